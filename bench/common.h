@@ -1,0 +1,21 @@
+/* What the benchmarks share. They are ordinary MPI programs, to be run with and without Shunt. */
+#ifndef BENCH_COMMON_H
+#define BENCH_COMMON_H
+
+#include <cuda.h>
+#include <mpi.h>
+
+extern int rank, ranks;
+
+/* Starts MPI, with the primary context of GPU (rank mod count) current. */
+void bench_start(int *argc, char ***argv);
+
+void check_cuda(CUresult result, const char *call);
+#define CUDA(call) check_cuda(call, #call)
+
+void *allocate(size_t bytes);
+
+/* Sorts the samples. */
+double median(double *samples, int count);
+
+#endif

@@ -1,0 +1,61 @@
+# shellcheck shell=bash disable=SC2154 # Sourced by ./dev, which sets $root.
+# Installs what is missing: Debian's packages, and the CUDA compiler from NVIDIA's Python packages.
+
+CUDA_PACKAGES=(nvidia-{cuda-nvcc,cuda-crt,nvvm}==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
+
+say() {
+    echo "dev: $*" >&2
+}
+
+die() {
+    say "$@"
+    exit 1
+}
+
+# need THING:PACKAGE...: installs the package of each command or absolute path that is absent.
+need() {
+    local pair missing=() sudo=()
+    for pair in "$@"; do
+        [[ ${pair%:*} == /* && -e ${pair%:*} ]] || command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+    done
+    ((${#missing[@]})) || return 0
+    command -v apt-get >/dev/null || die "install these Debian packages' equivalents first: ${missing[*]}"
+    ((EUID == 0)) || sudo=(sudo)
+    say "installing ${missing[*]}"
+    { "${sudo[@]}" apt-get update -qq &&
+        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${missing[@]}"; } \
+        >/dev/null </dev/null || die "apt-get could not install ${missing[*]}"
+}
+
+# Sets $nvcc.
+find_cuda() {
+    local own=$root/build/cuda/nvidia/cu13/bin/nvcc
+    for nvcc in "${NVCC-}" "${CUDA_HOME:+$CUDA_HOME/bin/nvcc}" nvcc /usr/local/cuda/bin/nvcc "$own"; do
+        nvcc=$(command -v "$nvcc") && return
+    done
+    need pip3:python3-pip
+    say "there is no CUDA toolkit: installing NVIDIA's compiler packages in build/cuda"
+    pip3 install --quiet --upgrade --only-binary=:all: --target "$root/build/cuda" "${CUDA_PACKAGES[@]}" >&2 ||
+        die "could not install a CUDA toolkit; set CUDA_HOME to one of version 12.1 or later"
+    nvcc=$own
+}
+
+need_build_tools() {
+    local triplet
+    triplet=$(uname -m)-linux-gnu
+    need gcc:gcc g++:g++ make:make autoreconf:autoconf automake:automake libtoolize:libtool flock:util-linux
+    if [[ $1 == mpich ]]; then
+        need mpiexec.mpich:mpich "/usr/include/$triplet/mpich/mpi.h:libmpich-dev"
+    else
+        need mpiexec.openmpi:openmpi-bin "/usr/lib/$triplet/openmpi/include/mpi.h:libopenmpi-dev"
+    fi
+    find_cuda
+}
+
+need_test_tools() {
+    need /usr/include/CUnit/CUnit.h:libcunit1-dev spin:spin
+}
+
+need_linters() {
+    need clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck
+}

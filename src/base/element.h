@@ -1,0 +1,50 @@
+/* What a reduction combines, and how. */
+#ifndef SHUNT_BASE_ELEMENT_H
+#define SHUNT_BASE_ELEMENT_H
+
+typedef enum {
+    ELEMENT_U8,
+    ELEMENT_U16,
+    ELEMENT_U32,
+    ELEMENT_U64,
+    ELEMENT_I8,
+    ELEMENT_I16,
+    ELEMENT_I32,
+    ELEMENT_I64,
+    ELEMENT_F16,
+    ELEMENT_BF16,
+    ELEMENT_F32,
+    ELEMENT_F64,
+    ELEMENT_COMPLEX_F16,
+    ELEMENT_COMPLEX_F32,
+    ELEMENT_COMPLEX_F64,
+    /* A value and its index, laid out as a C struct of the two. */
+    ELEMENT_I16_I32,
+    ELEMENT_I32_I32,
+    ELEMENT_I64_I32,
+    ELEMENT_I64_I64,
+    ELEMENT_F32_I32,
+    ELEMENT_F64_I32,
+    ELEMENT_F32_F32,
+    ELEMENT_F64_F64,
+    ELEMENT_COUNT
+} element_t;
+
+typedef enum {
+    OP_COPY, /* No reduction: one source, moved as bytes. */
+    OP_SUM,
+    OP_PROD,
+    OP_MIN,
+    OP_MAX,
+    OP_LAND,
+    OP_LOR,
+    OP_LXOR,
+    OP_BAND,
+    OP_BOR,
+    OP_BXOR,
+    OP_MINLOC,
+    OP_MAXLOC,
+    OP_COUNT
+} op_t;
+
+#endif

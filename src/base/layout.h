@@ -1,0 +1,29 @@
+/* Where one item of a datatype has its bytes: runs, in the order in which they are sent. */
+#ifndef SHUNT_BASE_LAYOUT_H
+#define SHUNT_BASE_LAYOUT_H
+
+#include "base/status.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    int64_t offset, bytes;
+} run_t;
+
+/* Zeroed, it is empty. A run that begins where the last one ends is merged with it. */
+typedef struct {
+    run_t *runs;
+    size_t count, capacity;
+    shunt_status_t status; /* Of the first addition that failed. Later ones then do nothing. */
+} layout_t;
+
+void layout_add(layout_t *layout, int64_t offset, int64_t bytes);
+
+/* Adds `count` copies of `item`, the first at `offset` and each `stride` after the one before. */
+void layout_repeat(layout_t *layout, const layout_t *item, int64_t offset, int64_t count,
+                   int64_t stride);
+
+void layout_free(layout_t *layout);
+
+#endif

@@ -1,0 +1,83 @@
+#include "base/log.h"
+
+#include "base/util.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+static log_level_t threshold = LOG_WARN;
+static atomic_int world_rank = -1;
+static _Thread_local char last_failure[200];
+
+void log_set_level(log_level_t level)
+{
+    threshold = level;
+}
+
+void log_set_rank(int rank)
+{
+    world_rank = rank;
+}
+
+bool log_wants(log_level_t level)
+{
+    return level <= threshold;
+}
+
+void log_at(log_level_t level, const char *format, ...)
+{
+    static const char *const labels[] = {
+        [LOG_ERROR] = "error", [LOG_WARN] = "warning", [LOG_INFO] = "info", [LOG_DEBUG] = "debug"};
+    if (!log_wants(level))
+        return;
+
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    /* One fprintf is one write, so that ranks' lines do not interleave. */
+    int rank = world_rank;
+    if (rank < 0)
+        fprintf(stderr, "shunt: %s: %s\n", labels[level], text);
+    else
+        fprintf(stderr, "shunt[%d]: %s: %s\n", rank, labels[level], text);
+}
+
+shunt_status_t log_failure(shunt_status_t status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(last_failure, sizeof last_failure, format, arguments);
+    va_end(arguments);
+    log_at(LOG_INFO, "%s", last_failure);
+    return status;
+}
+
+shunt_status_t log_system_failure(const char *call)
+{
+    char text[128];
+    return log_failure(SHUNT_ERROR_SYSTEM, "%s: %s", call, strerror_r(errno, text, sizeof text));
+}
+
+shunt_status_t log_no_memory(const char *purpose)
+{
+    return log_failure(SHUNT_ERROR_NO_MEMORY, "out of host memory for %s", purpose);
+}
+
+const char *log_last_failure(void)
+{
+    return last_failure;
+}
+
+void log_step_down(const char *consequence)
+{
+    static _Atomic uint64_t said[64];
+    uint64_t hash = hash_text(hash_text(0, last_failure), consequence);
+    if (atomic_exchange(&said[hash % COUNT_OF(said)], hash) != hash)
+        log_at(LOG_WARN, "%s; %s", last_failure, consequence);
+}

@@ -1,0 +1,36 @@
+#include "base/outcome.h"
+
+const char *route_name(route_id_t route)
+{
+    static const char *const names[ROUTE_COUNT] = {
+        [ROUTE_PEER] = "peer",
+        [ROUTE_STAGED] = "staged",
+        [ROUTE_MPI] = "mpi",
+    };
+    return names[route];
+}
+
+const char *reason_name(reason_t reason)
+{
+    static const char *const names[REASON_COUNT] = {
+        [REASON_NONE] = "",
+        [REASON_HEAP] = "through the heap",
+        [REASON_DISABLED] = "disabled",
+        [REASON_HOST_BUFFER] = "host buffer",
+        [REASON_EMPTY] = "no data",
+        [REASON_USER_OPERATION] = "user operation",
+        [REASON_DATATYPE] = "no kernel for the datatype",
+        [REASON_LAYOUT] = "datatype is not a plain run of bytes",
+        [REASON_ARGUMENTS] = "illegal arguments",
+        [REASON_TWO_ALLOCATIONS] = "buffer leaves its allocation",
+        [REASON_TWO_CONTEXTS] = "buffers in two contexts",
+        [REASON_INTERCOMMUNICATOR] = "intercommunicator",
+        [REASON_SEVERAL_HOSTS] = "several hosts",
+        [REASON_TOO_MANY_RANKS] = "too many ranks",
+        [REASON_OTHER_RANK] = "another rank declined",
+        [REASON_MISMATCH] = "ranks disagree on the call",
+        [REASON_HEAP_BUSY] = "heap in use by another thread",
+        [REASON_FAILURE] = "set-up failed",
+    };
+    return names[reason];
+}

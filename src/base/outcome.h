@@ -1,0 +1,37 @@
+/* Which way a call went, and why. The names are part of the report's format. */
+#ifndef SHUNT_BASE_OUTCOME_H
+#define SHUNT_BASE_OUTCOME_H
+
+typedef enum { ROUTE_PEER, ROUTE_STAGED, ROUTE_MPI, ROUTE_COUNT } route_id_t;
+
+typedef enum {
+    REASON_NONE,
+    REASON_HEAP, /* Offloaded, but some rank's data passed through its heap. */
+    REASON_DISABLED,
+    REASON_HOST_BUFFER,
+    REASON_EMPTY,
+    REASON_USER_OPERATION,
+    REASON_DATATYPE,
+    REASON_LAYOUT,
+    REASON_ARGUMENTS,
+    REASON_TWO_ALLOCATIONS,
+    REASON_TWO_CONTEXTS,
+    REASON_INTERCOMMUNICATOR,
+    REASON_SEVERAL_HOSTS,
+    REASON_TOO_MANY_RANKS,
+    REASON_OTHER_RANK,
+    REASON_MISMATCH,
+    REASON_HEAP_BUSY,
+    REASON_FAILURE,
+    REASON_COUNT
+} reason_t;
+
+typedef struct {
+    route_id_t route;
+    reason_t reason;
+} outcome_t;
+
+const char *route_name(route_id_t route);
+const char *reason_name(reason_t reason);
+
+#endif

@@ -1,0 +1,17 @@
+/* Values as people write them. Letter case does not matter. A parser that fails stores nothing. */
+#ifndef SHUNT_BASE_PARSE_H
+#define SHUNT_BASE_PARSE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* on, yes, true, 1; off, no, false, 0. */
+bool parse_bool(const char *text, bool *value);
+
+/* A whole number with an optional K, M, G or T, which may end in B or iB: all powers of 1024. */
+bool parse_bytes(const char *text, size_t *value);
+
+/* The index of `text` among `words`, which end with NULL. */
+bool parse_word(const char *text, const char *const words[], int *value);
+
+#endif

@@ -1,0 +1,126 @@
+#include "base/settings.h"
+
+#include "base/parse.h"
+#include "base/util.h"
+
+#include <ctype.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    bool (*parse)(const char *text, void *field);
+    const char *expected;
+} value_type_t;
+
+typedef struct {
+    const char *name;
+    size_t offset;
+    const char *preset;
+    const value_type_t *type;
+} setting_t;
+
+static bool to_switch(const char *text, void *field)
+{
+    return parse_bool(text, field);
+}
+
+static bool to_size(const char *text, void *field)
+{
+    return parse_bytes(text, field);
+}
+
+static bool to_heap_size(const char *text, void *field)
+{
+    return parse_bytes(text, field) && *(size_t *)field >= MIB && *(size_t *)field <= MIB * MIB;
+}
+
+static bool to_choice(const char *text, void *field)
+{
+    bool yes;
+    bool decided = parse_bool(text, &yes);
+    *(choice_t *)field = !decided ? CHOICE_AUTO : yes ? CHOICE_YES : CHOICE_NO;
+    return decided || strcasecmp(text, "auto") == 0;
+}
+
+static bool to_level(const char *text, void *field)
+{
+    static const char *const words[] = {"none", "error", "warn", "info", "debug", NULL};
+    return parse_word(text, words, field);
+}
+
+static bool to_mappings(const char *text, void *field)
+{
+    static const char *const words[] = {"keep", "close", "none", NULL};
+    return parse_word(text, words, field);
+}
+
+static bool to_report(const char *text, void *field)
+{
+    report_target_t *report = field;
+    report->path[0] = '\0';
+    if (parse_bool(text, &report->wanted))
+        return true;
+    report->wanted = true;
+    return (size_t)snprintf(report->path, sizeof report->path, "%s", text) < sizeof report->path;
+}
+
+static const value_type_t a_switch = {to_switch, "on or off"};
+static const value_type_t a_size = {to_size, "a size such as 65536, 64K or 8G"};
+static const value_type_t a_heap_size = {to_heap_size, "a size from 1M to 1T"};
+static const value_type_t a_choice = {to_choice, "auto, yes or no"};
+static const value_type_t a_level = {to_level, "none, error, warn, info or debug"};
+static const value_type_t a_mapping_rule = {to_mappings, "keep, close or none"};
+static const value_type_t a_report = {to_report, "on, off or the path of a JSON file"};
+
+#define FIELD(name) #name, offsetof(settings_t, name)
+
+/* docs/configuration.md explains each. */
+static const setting_t table[] = {
+    {FIELD(disable), "off", &a_switch},         {FIELD(report), "off", &a_report},
+    {FIELD(log_level), "warn", &a_level},       {FIELD(wait_default_stream), "on", &a_switch},
+    {FIELD(mpi_cuda_aware), "auto", &a_choice}, {FIELD(heap_size), "64M", &a_heap_size},
+    {FIELD(mappings), "keep", &a_mapping_rule}, {FIELD(cache_size), "8G", &a_size},
+    {FIELD(staging_size), "512M", &a_size},
+};
+
+static bool read_setting(const setting_t *setting, settings_t *values)
+{
+    char variable[64];
+    snprintf(variable, sizeof variable, "SHUNT_%s", setting->name);
+    for (char *c = variable; *c; c++)
+        *c = (char)toupper((unsigned char)*c);
+
+    const char *text = getenv(variable);
+    if (!text || !*text)
+        text = setting->preset;
+    if (setting->type->parse(text, (char *)values + setting->offset))
+        return true;
+    log_at(LOG_ERROR, "%s is \"%.200s\"; expected %s", variable, text, setting->type->expected);
+    return false;
+}
+
+bool settings_read(settings_t *values)
+{
+    bool good = true;
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        good &= read_setting(&table[i], values);
+    return good;
+}
+
+static settings_t current;
+
+static void load(void)
+{
+    if (!settings_read(&current))
+        exit(EXIT_FAILURE);
+    log_set_level(current.log_level);
+}
+
+const settings_t *settings(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return &current;
+}

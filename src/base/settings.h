@@ -1,0 +1,36 @@
+/* What a user can set. One table in settings.c names each setting, its default and its parser. */
+#ifndef SHUNT_BASE_SETTINGS_H
+#define SHUNT_BASE_SETTINGS_H
+
+#include "base/log.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum { MAPPINGS_KEEP, MAPPINGS_CLOSE, MAPPINGS_NONE } mappings_t;
+typedef enum { CHOICE_NO, CHOICE_YES, CHOICE_AUTO } choice_t;
+
+typedef struct {
+    bool wanted;
+    char path[4096]; /* Of a JSON file; empty for a table on standard error. */
+} report_target_t;
+
+typedef struct {
+    bool disable;
+    report_target_t report;
+    log_level_t log_level;
+    bool wait_default_stream;
+    choice_t mpi_cuda_aware;
+    size_t heap_size;
+    mappings_t mappings;
+    size_t cache_size;
+    size_t staging_size;
+} settings_t;
+
+/* The defaults, overridden by SHUNT_* variables. Logs each bad value and then returns false. */
+bool settings_read(settings_t *values);
+
+/* This process's settings, read on first use. A bad value ends the process. */
+const settings_t *settings(void);
+
+#endif

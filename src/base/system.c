@@ -1,0 +1,67 @@
+#include "base/system.h"
+
+#include "base/log.h"
+#include "base/util.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+shunt_status_t system_random(void *bytes, size_t count)
+{
+    ssize_t got;
+    do
+        got = getrandom(bytes, count, 0);
+    while (got < 0 && errno == EINTR);
+    return got == (ssize_t)count ? SHUNT_OK : log_system_failure("getrandom");
+}
+
+/* Containers can give two hosts one name. Where /proc is hidden, the name has to do. */
+static uint64_t hash_boot_id(void)
+{
+    char text[64] = "";
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    bool known = fd >= 0 && read(fd, text, sizeof text - 1) > 0;
+    system_close(&fd);
+    return known ? hash_text(0, text) : 0;
+}
+
+shunt_status_t system_host_id(uint64_t *id)
+{
+    char name[HOST_NAME_MAX + 1] = "";
+    if (gethostname(name, sizeof name - 1) != 0)
+        return log_system_failure("gethostname");
+    *id = hash_text(hash_boot_id(), name);
+    return SHUNT_OK;
+}
+
+shunt_status_t system_process_id(uint64_t *id)
+{
+    static _Atomic uint64_t chosen;
+    if (!chosen) {
+        uint64_t drawn, none = 0;
+        shunt_status_t status = system_random(&drawn, sizeof drawn);
+        if (status != SHUNT_OK)
+            return status;
+        atomic_compare_exchange_strong(&chosen, &none, drawn | 1);
+    }
+    *id = chosen;
+    return SHUNT_OK;
+}
+
+void system_close(int *fd)
+{
+    if (*fd >= 0 && close(*fd) != 0)
+        log_at(LOG_INFO, "close: %m");
+    *fd = -1;
+}
+
+void system_unmap(void *address, size_t bytes)
+{
+    if (munmap(address, bytes) != 0)
+        log_at(LOG_INFO, "munmap: %m");
+}

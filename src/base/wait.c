@@ -1,0 +1,39 @@
+#include "base/wait.h"
+
+#include "base/clock.h"
+
+#include <sched.h>
+
+/* A small collective is over within the spin, and a large one before the first yield. */
+#define SPIN_NS (30 * MICROSECOND)
+#define LONG_NS MILLISECOND
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+bool wait_is_long(const wait_t *wait)
+{
+    return wait->waited_ns >= LONG_NS;
+}
+
+void wait_turn(wait_t *wait)
+{
+    const progress_t *progress = wait->progress;
+    uint64_t now = clock_ns();
+    if (!wait->start_ns)
+        wait->start_ns = now;
+    wait->waited_ns = now - wait->start_ns;
+
+    if (wait->waited_ns < SPIN_NS)
+        relax();
+    else
+        progress->drive(progress->context);
+    if (progress->crowded || wait_is_long(wait))
+        sched_yield();
+}

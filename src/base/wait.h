@@ -1,0 +1,36 @@
+/*
+ * How every host-side wait passes the time: it spins briefly, then also drives the MPI, and then
+ * also yields the core.
+ *
+ *     for (wait_t wait = wait_begin(progress); !condition();)
+ *         wait_turn(&wait);
+ */
+#ifndef SHUNT_BASE_WAIT_H
+#define SHUNT_BASE_WAIT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    void (*drive)(void *context); /* Lets the program's pending messages advance. */
+    void *context;
+    bool crowded; /* No core is spare, so spinning could keep a peer from running. */
+} progress_t;
+
+typedef struct {
+    const progress_t *progress;
+    uint64_t start_ns; /* 0 until the first turn, so that a wait that is over costs nothing. */
+    uint64_t waited_ns;
+} wait_t;
+
+static inline wait_t wait_begin(const progress_t *progress)
+{
+    return (wait_t){.progress = progress};
+}
+
+void wait_turn(wait_t *wait);
+
+/* Whether the wait has gone on for so long that a costly check adds little to it. */
+bool wait_is_long(const wait_t *wait);
+
+#endif

@@ -1,0 +1,26 @@
+/* Decides, together with the other ranks, whether a call is offloaded, and runs it if so. */
+#ifndef SHUNT_CORE_DISPATCH_H
+#define SHUNT_CORE_DISPATCH_H
+
+#include "base/call.h"
+#include "base/outcome.h"
+#include "team/bootstrap.h"
+
+/* A team, with the state of its votes and its routes. */
+typedef struct dispatcher dispatcher_t;
+
+/* Collective. Touches no GPU. */
+shunt_status_t dispatcher_create(const bootstrap_t *bootstrap, dispatcher_t **dispatcher);
+
+/* Local. */
+void dispatcher_destroy(dispatcher_t *dispatcher);
+
+/*
+ * Collective. `obstacle` is why this rank cannot offload the call, and `call` is read only if it
+ * is REASON_NONE. If the outcome's route is ROUTE_MPI, as it then is on all ranks, no buffer has
+ * been touched and the call is still to be made. A failure is a failure on all ranks.
+ */
+shunt_status_t dispatch(dispatcher_t *dispatcher, const call_t *call, reason_t obstacle,
+                        outcome_t *outcome);
+
+#endif

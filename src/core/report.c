@@ -1,0 +1,76 @@
+#include "core/report.h"
+
+#include "base/log.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    const char *collective, *route, *reason;
+    tally_cell_t cell;
+} row_t;
+
+/* Finds the next row that has calls. *cursor starts at 0. */
+static bool next_row(const tally_t *tally, int *cursor, row_t *row)
+{
+    while (*cursor < COLLECTIVE_COUNT * ROUTE_COUNT * REASON_COUNT) {
+        int index = (*cursor)++;
+        collective_t collective = index / REASON_COUNT / ROUTE_COUNT;
+        route_id_t route = index / REASON_COUNT % ROUTE_COUNT;
+        reason_t reason = index % REASON_COUNT;
+        *row = (row_t){collective_name(collective), route_name(route), reason_name(reason),
+                       tally->cells[collective][route][reason]};
+        if (row->cell.count > 0)
+            return true;
+    }
+    return false;
+}
+
+void report_table(FILE *out, const tally_t *tally, int ranks)
+{
+    row_t row;
+    int cursor = 0;
+    if (!next_row(tally, &cursor, &row)) {
+        fprintf(out, "Shunt report: no collective was intercepted\n");
+        return;
+    }
+    fprintf(out, "Shunt report: calls and bytes, summed over %d rank%s\n", ranks,
+            ranks == 1 ? "" : "s");
+    fprintf(out, "%-16s %-7s %12s %16s  %s\n", "collective", "route", "calls", "bytes", "reason");
+    do
+        fprintf(out, "%-16s %-7s %12" PRIu64 " %16" PRIu64 "%s%s\n", row.collective, row.route,
+                row.cell.count, row.cell.bytes, *row.reason ? "  " : "", row.reason);
+    while (next_row(tally, &cursor, &row));
+}
+
+/* Every string is one of Shunt's own names, and none needs escaping. */
+void report_json(FILE *out, const tally_t *tally, int ranks)
+{
+    row_t row;
+    const char *separator = "";
+    fprintf(out, "{\"ranks\": %d, \"calls\": [", ranks);
+    for (int cursor = 0; next_row(tally, &cursor, &row); separator = ",")
+        fprintf(out,
+                "%s\n  {\"collective\": \"%s\", \"route\": \"%s\", \"reason\": \"%s\", "
+                "\"count\": %" PRIu64 ", \"bytes\": %" PRIu64 "}",
+                separator, row.collective, row.route, row.reason, row.cell.count, row.cell.bytes);
+    fprintf(out, "\n]}\n");
+}
+
+static bool write_file(const char *path, const tally_t *tally, int ranks)
+{
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return false;
+    report_json(file, tally, ranks);
+    bool written = !ferror(file);
+    return fclose(file) == 0 && written;
+}
+
+void report_write(const char *path, const tally_t *tally, int ranks)
+{
+    if (*path && write_file(path, tally, ranks))
+        return;
+    if (*path)
+        log_at(LOG_ERROR, "cannot write the report to %s: %m", path);
+    report_table(stderr, tally, ranks);
+}

@@ -1,0 +1,20 @@
+/* Counts this process's calls by collective, route and reason. */
+#ifndef SHUNT_CORE_TALLY_H
+#define SHUNT_CORE_TALLY_H
+
+#include "base/call.h"
+#include "base/outcome.h"
+
+typedef struct {
+    uint64_t count, bytes;
+} tally_cell_t;
+
+/* Nothing but 64-bit counters, so that ranks' tallies add up word by word. */
+typedef struct {
+    tally_cell_t cells[COLLECTIVE_COUNT][ROUTE_COUNT][REASON_COUNT];
+} tally_t;
+
+void tally_add(collective_t collective, outcome_t outcome, size_t bytes);
+void tally_read(tally_t *tally);
+
+#endif

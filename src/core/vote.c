@@ -1,0 +1,60 @@
+#include "core/vote.h"
+
+#include <stdatomic.h>
+
+enum { OFFERS = 1 << 0, PARITY = 1 << 1, CALL_SHIFT = 2 };
+
+typedef enum { NOT_YET, FOR, AGAINST } stance_t;
+
+void *vote_next_offer(const vote_t *vote, const team_t *team)
+{
+    return team->board.seats[team->rank].offers[vote->parity];
+}
+
+const void *vote_last_offer(const vote_t *vote, const team_t *team, int rank)
+{
+    return team->board.seats[rank].offers[!vote->parity];
+}
+
+static uint64_t cast(vote_t *vote, const team_t *team, bool offers)
+{
+    uint64_t ballot = ++vote->call << CALL_SHIFT | (vote->parity ? PARITY : 0) | offers;
+    /* Release: whoever sees the ballot sees the offer, and this rank is done with earlier ones. */
+    atomic_store_explicit(&team->board.seats[team->rank].ballot, ballot, memory_order_release);
+    return ballot;
+}
+
+void vote_decline(vote_t *vote, const team_t *team)
+{
+    cast(vote, team, false);
+}
+
+static stance_t stance_of(const seat_t *seat, uint64_t mine)
+{
+    const uint64_t flags = OFFERS | PARITY;
+    uint64_t theirs = atomic_load_explicit(&seat->ballot, memory_order_acquire);
+    /* A signed difference stays right when the call numbers wrap. */
+    int64_t lead = (int64_t)((theirs & ~flags) - (mine & ~flags));
+    if (lead < 0)
+        return NOT_YET;
+    if (lead == 0)
+        return theirs & OFFERS ? FOR : AGAINST;
+    return (theirs ^ mine) & PARITY ? FOR : AGAINST;
+}
+
+bool vote_offer(vote_t *vote, const team_t *team)
+{
+    uint64_t mine = cast(vote, team, true);
+    wait_t wait = wait_begin(&team->progress);
+    for (int rank = 0; rank < team->size; rank++) {
+        const seat_t *seat = &team->board.seats[rank];
+        stance_t stance;
+        while ((stance = stance_of(seat, mine)) == NOT_YET)
+            wait_turn(&wait);
+        if (stance == AGAINST)
+            return false;
+        __builtin_prefetch(seat->offers[vote->parity]);
+    }
+    vote->parity = !vote->parity;
+    return true;
+}

@@ -1,0 +1,90 @@
+#include "driver/context.h"
+
+#include "base/log.h"
+
+#include <pthread.h>
+
+enum { MAX_DEVICES = 128 };
+
+/* Retained once each: dropping the last reference after every call would destroy the context. */
+static struct {
+    CUdevice device;
+    CUcontext context;
+} primaries[MAX_DEVICES];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void release_primary(int ordinal)
+{
+    if (primaries[ordinal].context)
+        CUDA_RELEASE(DevicePrimaryCtxRelease, primaries[ordinal].device);
+    primaries[ordinal].context = NULL;
+}
+
+static shunt_status_t retain_primary(int ordinal)
+{
+    CUdevice device;
+    unsigned flags;
+    int active = 0;
+    shunt_status_t status = CUDA_CALL(DeviceGet, &device, ordinal);
+    if (status == SHUNT_OK)
+        status = CUDA_CALL(DevicePrimaryCtxGetState, device, &flags, &active);
+    if (status != SHUNT_OK || (active && primaries[ordinal].context))
+        return status;
+
+    /* Either the first use, or a reset has left the context inactive until its next retain. */
+    CUcontext context;
+    status = CUDA_CALL(DevicePrimaryCtxRetain, &context, device);
+    if (status != SHUNT_OK)
+        return status;
+    release_primary(ordinal);
+    primaries[ordinal].device = device;
+    primaries[ordinal].context = context;
+    return SHUNT_OK;
+}
+
+shunt_status_t context_of(const memory_t *memory, CUcontext *context)
+{
+    *context = memory->context;
+    if (*context)
+        return SHUNT_OK;
+    if (memory->device < 0 || memory->device >= MAX_DEVICES)
+        return log_failure(SHUNT_ERROR_DRIVER, "a buffer is on device %d", memory->device);
+
+    pthread_mutex_lock(&lock);
+    shunt_status_t status = retain_primary(memory->device);
+    *context = primaries[memory->device].context;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+void context_release_all(void)
+{
+    pthread_mutex_lock(&lock);
+    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
+        release_primary(ordinal);
+    pthread_mutex_unlock(&lock);
+}
+
+shunt_status_t context_enter(CUcontext context, context_scope_t *scope)
+{
+    CUcontext current = NULL;
+    shunt_status_t status = CUDA_CALL(CtxGetCurrent, &current);
+    scope->pushed = current != context;
+    return status == SHUNT_OK && scope->pushed ? CUDA_CALL(CtxPushCurrent, context) : status;
+}
+
+void context_leave(const context_scope_t *scope)
+{
+    CUcontext popped;
+    if (scope->pushed)
+        CUDA_RELEASE(CtxPopCurrent, &popped);
+}
+
+shunt_status_t context_wait(CUstream stream, const progress_t *progress)
+{
+    for (wait_t wait = wait_begin(progress);; wait_turn(&wait)) {
+        CUresult result = cuda.StreamQuery(stream);
+        if (result != CUDA_ERROR_NOT_READY)
+            return cuda_check(result, "cuStreamQuery");
+    }
+}

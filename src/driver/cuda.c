@@ -1,0 +1,98 @@
+#include "driver/cuda.h"
+
+#include "base/log.h"
+#include "base/util.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+cuda_t cuda;
+
+typedef enum { DRIVER_ABSENT, DRIVER_LOADED, DRIVER_TOO_OLD } driver_state_t;
+
+static _Atomic driver_state_t state;
+static atomic_ullong objects_at_last_look;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool resolve_all(void *library)
+{
+    static const struct {
+        const char *name;
+        int version;
+        void **slot;
+    } functions[] = {
+#define ENTRY(name, version) {"cu" #name, version, (void **)&cuda.name},
+        CUDA_FUNCTIONS(ENTRY)
+#undef ENTRY
+    };
+
+    PFN_cuGetProcAddress_v12000 resolve;
+    *(void **)&resolve = dlsym(library, "cuGetProcAddress_v2");
+    if (!resolve)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+        CUresult result = resolve(functions[i].name, functions[i].slot, functions[i].version,
+                                  CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
+        /* A function that the driver lacks gives success and NULL. */
+        if (result != CUDA_SUCCESS || !*functions[i].slot)
+            return false;
+    }
+    return true;
+}
+
+static void look_for_driver(void)
+{
+    /* The reference is kept, since the table outlives any dlclose by the program. */
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    if (!library)
+        return;
+    state = resolve_all(library) ? DRIVER_LOADED : DRIVER_TOO_OLD;
+    if (state == DRIVER_TOO_OLD)
+        log_at(LOG_INFO, "libcuda.so.1 is a stub or older than CUDA 12: all calls go to the MPI");
+}
+
+static int read_object_count(struct dl_phdr_info *info, size_t size, void *count)
+{
+    (void)size;
+    *(unsigned long long *)count = info->dlpi_adds;
+    return 1;
+}
+
+bool cuda_is_loaded(void)
+{
+    if (state != DRIVER_ABSENT)
+        return state == DRIVER_LOADED;
+
+    /* A failing dlopen searches the file system, so look only after something new was loaded. */
+    unsigned long long objects = 0;
+    dl_iterate_phdr(read_object_count, &objects);
+    if (objects != objects_at_last_look) {
+        pthread_mutex_lock(&lock);
+        if (state == DRIVER_ABSENT)
+            look_for_driver();
+        objects_at_last_look = objects;
+        pthread_mutex_unlock(&lock);
+    }
+    return state == DRIVER_LOADED;
+}
+
+static const char *error_name(CUresult result)
+{
+    const char *name;
+    return cuda.GetErrorName(result, &name) == CUDA_SUCCESS ? name : "an unknown error";
+}
+
+shunt_status_t cuda_check(CUresult result, const char *name)
+{
+    if (result == CUDA_SUCCESS)
+        return SHUNT_OK;
+    return log_failure(SHUNT_ERROR_DRIVER, "%s: %s", name, error_name(result));
+}
+
+void cuda_check_release(CUresult result, const char *name)
+{
+    if (result != CUDA_SUCCESS)
+        log_at(LOG_INFO, "%s: %s", name, error_name(result));
+}

@@ -1,0 +1,82 @@
+/* The CUDA driver as a table of functions, so that libshunt.so loads where there is no driver. */
+#ifndef SHUNT_DRIVER_CUDA_H
+#define SHUNT_DRIVER_CUDA_H
+
+#include "base/status.h"
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#include <stdbool.h>
+
+/* Each function is asked for at its typedef's version: later versions may take other arguments. */
+#define CUDA_FUNCTIONS(X)                                                                          \
+    X(GetErrorName, 6000)                                                                          \
+    X(PointerGetAttributes, 7000)                                                                  \
+    X(DeviceGet, 2000)                                                                             \
+    X(DeviceGetUuid, 11040)                                                                        \
+    X(DeviceGetAttribute, 2000)                                                                    \
+    X(DevicePrimaryCtxRetain, 7000)                                                                \
+    X(DevicePrimaryCtxRelease, 11000)                                                              \
+    X(DevicePrimaryCtxGetState, 7000)                                                              \
+    X(CtxGetCurrent, 4000)                                                                         \
+    X(CtxPushCurrent, 4000)                                                                        \
+    X(CtxPopCurrent, 4000)                                                                         \
+    X(CtxGetStreamPriorityRange, 5050)                                                             \
+    X(StreamCreateWithPriority, 5050)                                                              \
+    X(StreamDestroy, 4000)                                                                         \
+    X(StreamQuery, 2000)                                                                           \
+    X(StreamSynchronize, 2000)                                                                     \
+    X(MemAlloc, 3020)                                                                              \
+    X(MemFree, 3020)                                                                               \
+    X(MemsetD8Async, 3020)                                                                         \
+    X(MemcpyAsync, 4000)                                                                           \
+    X(Memcpy2DAsync, 3020)                                                                         \
+    X(MemHostAlloc, 2020)                                                                          \
+    X(MemFreeHost, 2000)                                                                           \
+    X(MemHostRegister, 6050)                                                                       \
+    X(MemHostUnregister, 4000)                                                                     \
+    X(MemHostGetDevicePointer, 3020)                                                               \
+    X(IpcGetMemHandle, 4010)                                                                       \
+    X(IpcOpenMemHandle, 11000)                                                                     \
+    X(IpcCloseMemHandle, 4010)                                                                     \
+    X(MemGetAllocationGranularity, 10020)                                                          \
+    X(MemCreate, 10020)                                                                            \
+    X(MemRelease, 10020)                                                                           \
+    X(MemExportToShareableHandle, 10020)                                                           \
+    X(MemImportFromShareableHandle, 10020)                                                         \
+    X(MemAddressReserve, 10020)                                                                    \
+    X(MemAddressFree, 10020)                                                                       \
+    X(MemMap, 10020)                                                                               \
+    X(MemUnmap, 10020)                                                                             \
+    X(MemSetAccess, 10020)                                                                         \
+    X(ModuleLoadData, 2000)                                                                        \
+    X(ModuleUnload, 2000)                                                                          \
+    X(ModuleGetFunction, 2000)                                                                     \
+    X(LaunchKernel, 4000)
+
+typedef struct {
+#define DECLARE(name, version) PFN_cu##name##_v##version name;
+    CUDA_FUNCTIONS(DECLARE)
+#undef DECLARE
+} cuda_t;
+
+/* Filled in once cuda_is_loaded() has returned true. */
+extern cuda_t cuda;
+
+/*
+ * Whether the program has loaded the driver. Until it has, it can own no device memory, so Shunt
+ * never loads or initialises the driver itself.
+ */
+bool cuda_is_loaded(void);
+
+/* Logs a failure of the driver function `name`. */
+shunt_status_t cuda_check(CUresult result, const char *name);
+
+/* Calls cu<name> and gives a shunt_status_t. */
+#define CUDA_CALL(name, ...) cuda_check(cuda.name(__VA_ARGS__), "cu" #name)
+
+/* The same for a call that releases something, whose failure must not hide an earlier one. */
+void cuda_check_release(CUresult result, const char *name);
+#define CUDA_RELEASE(name, ...) cuda_check_release(cuda.name(__VA_ARGS__), "cu" #name)
+
+#endif

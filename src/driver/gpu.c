@@ -1,0 +1,195 @@
+#include "driver/gpu.h"
+
+#include "base/log.h"
+#include "driver/pointer.h"
+
+#include <stdlib.h>
+
+static gpu_t *gpus;
+static uint32_t last_serial;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static shunt_status_t identify(gpu_t *gpu, int ordinal)
+{
+    shunt_status_t status = CUDA_CALL(DeviceGet, &gpu->device, ordinal);
+    if (status == SHUNT_OK)
+        status = CUDA_CALL(DeviceGetUuid, &gpu->uuid, gpu->device);
+    if (status == SHUNT_OK)
+        status = CUDA_CALL(DeviceGetAttribute, &gpu->multiprocessors,
+                           CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device);
+    return status;
+}
+
+/* Other ranks wait for these kernels, so they go ahead of the program's queued work. */
+static shunt_status_t create_stream(gpu_t *gpu)
+{
+    int lowest, highest;
+    CUstream stream;
+    shunt_status_t status = CUDA_CALL(CtxGetStreamPriorityRange, &lowest, &highest);
+    if (status == SHUNT_OK)
+        status = CUDA_CALL(StreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, highest);
+    if (status == SHUNT_OK)
+        gpu->stream = stream;
+    return status;
+}
+
+static shunt_status_t create_counter(gpu_t *gpu)
+{
+    CUdeviceptr counter;
+    shunt_status_t status = CUDA_CALL(MemAlloc, &counter, sizeof(uint32_t));
+    if (status != SHUNT_OK)
+        return status;
+    gpu->counter = counter;
+    gpu->counter_id = pointer_query(counter).id;
+    return CUDA_CALL(MemsetD8Async, counter, 0, sizeof(uint32_t), gpu->stream);
+}
+
+/* Frees all but the object itself, which teams may still point to. */
+static void retire(gpu_t *gpu, bool alive)
+{
+    if (alive && gpu->stream)
+        CUDA_RELEASE(StreamSynchronize, gpu->stream);
+    for (int i = GPU_MAX_PARTS - 1; i >= 0; i--) {
+        const gpu_part_t *kind = gpu->parts[i].kind;
+        if (!kind)
+            continue;
+        gpu->parts[i].kind = NULL;
+        kind->destroy(gpu->parts[i].state, alive);
+        free(gpu->parts[i].state);
+    }
+    if (alive && gpu->counter)
+        CUDA_RELEASE(MemFree, gpu->counter);
+    if (alive && gpu->stream)
+        CUDA_RELEASE(StreamDestroy, gpu->stream);
+    gpu->dead = true;
+}
+
+static shunt_status_t create(CUcontext context, int ordinal, gpu_t **result)
+{
+    gpu_t *gpu = malloc(sizeof *gpu);
+    if (!gpu)
+        return log_no_memory("a GPU's state");
+    *gpu = (gpu_t){.context = context,
+                   .serial = ++last_serial,
+                   .next = gpus,
+                   .parts_lock = PTHREAD_MUTEX_INITIALIZER};
+
+    shunt_status_t status = identify(gpu, ordinal);
+    if (status == SHUNT_OK)
+        status = create_stream(gpu);
+    if (status == SHUNT_OK)
+        status = create_counter(gpu);
+    if (status != SHUNT_OK) {
+        retire(gpu, true);
+        free(gpu);
+        return status;
+    }
+    *result = gpus = gpu;
+    return SHUNT_OK;
+}
+
+static bool is_alive(const gpu_t *gpu)
+{
+    return pointer_is_alive(gpu->counter, gpu->counter_id);
+}
+
+static gpu_t *find(CUcontext context)
+{
+    for (gpu_t *gpu = gpus; gpu; gpu = gpu->next) {
+        if (!gpu->dead && gpu->context == context && is_alive(gpu))
+            return gpu;
+    }
+    return NULL;
+}
+
+static void retire_dead(void)
+{
+    for (gpu_t *gpu = gpus; gpu; gpu = gpu->next) {
+        if (!gpu->dead && !is_alive(gpu))
+            retire(gpu, false);
+    }
+}
+
+shunt_status_t gpu_get(CUcontext context, int ordinal, gpu_t **gpu)
+{
+    shunt_status_t status = SHUNT_OK;
+    pthread_mutex_lock(&lock);
+    *gpu = find(context);
+    if (!*gpu) {
+        retire_dead();
+        status = create(context, ordinal, gpu);
+    }
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+bool gpu_enter(const gpu_t *gpu, context_scope_t *scope)
+{
+    return is_alive(gpu) && context_enter(gpu->context, scope) == SHUNT_OK;
+}
+
+void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind)
+{
+    for (int i = 0; i < GPU_MAX_PARTS; i++) {
+        if (gpu->parts[i].kind == kind)
+            return gpu->parts[i].state;
+    }
+    return NULL;
+}
+
+static void *add_part(gpu_t *gpu, const gpu_part_t *kind)
+{
+    int slot = 0;
+    while (slot < GPU_MAX_PARTS && gpu->parts[slot].kind)
+        slot++;
+    void *state = slot < GPU_MAX_PARTS ? calloc(1, kind->size) : NULL;
+    if (!state) {
+        log_no_memory("a GPU's state");
+        return NULL;
+    }
+    if (kind->create(gpu, state) != SHUNT_OK) {
+        kind->destroy(state, true);
+        free(state);
+        return NULL;
+    }
+    /* The kind is stored last: gpu_find_part() takes no lock. */
+    gpu->parts[slot].state = state;
+    gpu->parts[slot].kind = kind;
+    return state;
+}
+
+void *gpu_part(gpu_t *gpu, const gpu_part_t *kind)
+{
+    void *state = gpu_find_part(gpu, kind);
+    if (state)
+        return state;
+    pthread_mutex_lock(&gpu->parts_lock);
+    state = gpu_find_part(gpu, kind);
+    if (!state)
+        state = add_part(gpu, kind);
+    pthread_mutex_unlock(&gpu->parts_lock);
+    return state;
+}
+
+static void close_gpu(gpu_t *gpu)
+{
+    context_scope_t scope;
+    bool alive = gpu_enter(gpu, &scope);
+    retire(gpu, alive);
+    if (alive)
+        context_leave(&scope);
+}
+
+void gpu_close_all(void)
+{
+    pthread_mutex_lock(&lock);
+    while (gpus) {
+        gpu_t *gpu = gpus;
+        gpus = gpu->next;
+        if (!gpu->dead)
+            close_gpu(gpu);
+        free(gpu);
+    }
+    pthread_mutex_unlock(&lock);
+    context_release_all();
+}

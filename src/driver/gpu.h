@@ -1,0 +1,61 @@
+/*
+ * Shunt's state in one CUDA context. A device reset destroys all that the context held and then
+ * reuses its handle, so a gpu_t lasts for one life of the context, and is dead after it.
+ */
+#ifndef SHUNT_DRIVER_GPU_H
+#define SHUNT_DRIVER_GPU_H
+
+#include "driver/context.h"
+
+#include <pthread.h>
+
+typedef struct gpu gpu_t;
+
+/* Something that a higher layer keeps for each GPU: the kernels, the heap, the mapping cache. */
+typedef struct {
+    size_t size;
+    /* Fills in zeroed memory. On failure, destroy() is given what was built so far. */
+    shunt_status_t (*create)(const gpu_t *gpu, void *part);
+    /* If the context is alive it is current. If not, what it owned is gone already. */
+    void (*destroy)(void *part, bool alive);
+} gpu_part_t;
+
+enum { GPU_MAX_PARTS = 6 };
+
+struct gpu {
+    CUcontext context;
+    CUdevice device;
+    CUuuid uuid;
+    int multiprocessors;
+    uint32_t serial; /* Tells this process's gpu_t objects apart. Never 0. */
+    CUstream stream; /* Shunt's kernels run here, one after the other. */
+
+    /* A zeroed word for the kernels. The context is alive as long as this allocation is. */
+    CUdeviceptr counter;
+    uint64_t counter_id;
+
+    /* Private to gpu.c. */
+    gpu_t *next;
+    bool dead;
+    pthread_mutex_t parts_lock;
+    struct {
+        const gpu_part_t *_Atomic kind;
+        void *state;
+    } parts[GPU_MAX_PARTS];
+};
+
+/* The state of the current context, which is on device `ordinal`. Valid until gpu_close_all(). */
+shunt_status_t gpu_get(CUcontext context, int ordinal, gpu_t **gpu);
+
+/* Makes the GPU's context current, if it is still alive. */
+bool gpu_enter(const gpu_t *gpu, context_scope_t *scope);
+
+/* The GPU's part of this kind, or NULL if it has not been made. */
+void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind);
+
+/* The same, made on first use in the current context. NULL after a logged failure. */
+void *gpu_part(gpu_t *gpu, const gpu_part_t *kind);
+
+void gpu_close_all(void);
+
+#endif

@@ -1,0 +1,13 @@
+/* What memory an address is in. */
+#ifndef SHUNT_DRIVER_POINTER_H
+#define SHUNT_DRIVER_POINTER_H
+
+#include "base/call.h"
+
+/* Needs no current context, and makes none. Whatever the driver does not know is host memory. */
+memory_t pointer_query(uintptr_t address);
+
+/* Whether `base` is still in the allocation that had this id. */
+bool pointer_is_alive(uintptr_t base, uint64_t id);
+
+#endif

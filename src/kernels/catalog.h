@@ -1,0 +1,22 @@
+/* Which kernel does an operation on an element type. */
+#ifndef SHUNT_KERNELS_CATALOG_H
+#define SHUNT_KERNELS_CATALOG_H
+
+#include "base/element.h"
+#include "kernels/list.h"
+
+typedef enum {
+    KERNEL_NONE,
+#define ENUMERATE(op, element) KERNEL_##op##_##element,
+    FOR_EACH_KERNEL(ENUMERATE)
+#undef ENUMERATE
+        KERNEL_COUNT
+} kernel_t;
+
+/* KERNEL_NONE if the operation has no meaning for the type. */
+kernel_t kernel_for(op_t op, element_t element);
+
+/* Its symbol in the fatbin. */
+const char *kernel_name(kernel_t kernel);
+
+#endif

@@ -1,0 +1,71 @@
+/* The kernels of list.h. Each runs a batch of moves and then raises the host's flag. */
+#include "kernels/list.h"
+#include "kernels/move.cuh"
+
+/* Finds the move that this thread's warp works on. The grid's last few warps may have none. */
+static DEVICE bool find_move(const batch_t &batch, Move &move)
+{
+    const unsigned thread = block_index() * BLOCK_THREADS + thread_index();
+    unsigned begin = 0;
+    ROLLED
+    for (unsigned i = 0; i < batch.move_count; i++) {
+        const batch_move_t &found = batch.moves[i];
+        const unsigned end = found.end_warp * WARP_THREADS;
+        if (thread < end) {
+            const uint64_t *sources = batch.addresses + found.first;
+            move = {sources,         sources + found.sources,
+                    found.sources,   found.destinations,
+                    found.alignment, found.bytes,
+                    thread - begin,  end - begin};
+            return true;
+        }
+        begin = end;
+    }
+    return false;
+}
+
+/*
+ * Each block releases its stores and then counts itself, and the last one acquires them all. A
+ * store on its way to another GPU is released at system scope by the block that made it.
+ */
+static DEVICE bool is_last_block(const batch_t &batch)
+{
+    const uint32_t last = block_count() - 1;
+    if (last == 0)
+        return true;
+    if (batch.crosses_gpus)
+        fence_system();
+    else
+        fence_gpu();
+    if (count_up(batch.counter, last) != last)
+        return false;
+    fence_gpu();
+    return true;
+}
+
+/* A host that reads the flag knows that no thread touches a buffer any more. */
+static DEVICE void complete(const batch_t &batch)
+{
+    if (!batch.flag)
+        return;
+    block_sync();
+    if (thread_index() == 0 && is_last_block(batch))
+        store_release(batch.flag, batch.flag_value);
+}
+
+template <class Op, class T>
+static DEVICE void run_batch(const batch_t &batch)
+{
+    Move move;
+    if (find_move(batch, move))
+        run_move<Op, T>(move);
+    complete(batch);
+}
+
+#define DEFINE_KERNEL(op, element)                                                                 \
+    KERNEL(shunt_##op##_##element, BLOCK_THREADS, BLOCKS_PER_MULTIPROCESSOR, batch_t, batch)       \
+    {                                                                                              \
+        run_batch<op, element>(batch);                                                             \
+    }
+
+FOR_EACH_KERNEL(DEFINE_KERNEL)

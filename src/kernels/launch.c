@@ -1,0 +1,94 @@
+#include "kernels/launch.h"
+
+#include "base/util.h"
+
+#include <string.h>
+
+/* What a warp moves with one vector for each thread. */
+#define WARP_BYTES ((size_t)WARP_THREADS * VECTOR_BYTES)
+
+void launch_begin(launch_t *launch, const gpu_t *gpu, CUfunction function, bool crosses_gpus)
+{
+    *launch = (launch_t){
+        .gpu = gpu,
+        .function = function,
+        .batch = {.counter = gpu->counter, .crosses_gpus = crosses_gpus},
+    };
+}
+
+static size_t traffic(const batch_move_t *move)
+{
+    return move->bytes * ((size_t)move->sources + move->destinations);
+}
+
+/*
+ * Gives each move a warp for every WARP_BYTES, so that a small call takes one trip to memory. When
+ * the GPU cannot hold that many at once, the moves share its warps in proportion to their traffic,
+ * and so end together. Returns the number of blocks.
+ */
+static unsigned share_warps(batch_t *batch, size_t resident_warps)
+{
+    size_t wanted = 0, total_traffic = 0, end = 0;
+    for (unsigned i = 0; i < batch->move_count; i++) {
+        wanted += divide_up(batch->moves[i].bytes, WARP_BYTES);
+        total_traffic += traffic(&batch->moves[i]);
+    }
+    /* Each move has one warp for certain. */
+    size_t spare = max_size(resident_warps, batch->move_count) - batch->move_count;
+    for (unsigned i = 0; i < batch->move_count; i++) {
+        batch_move_t *move = &batch->moves[i];
+        end += wanted <= resident_warps ? divide_up(move->bytes, WARP_BYTES)
+                                        : 1 + spare * traffic(move) / total_traffic;
+        move->end_warp = (uint16_t)end;
+    }
+    return (unsigned)max_size(1, divide_up(end, BLOCK_WARPS));
+}
+
+static void flush(launch_t *launch)
+{
+    const gpu_t *gpu = launch->gpu;
+    size_t resident_warps = (size_t)gpu->multiprocessors * BLOCKS_PER_MULTIPROCESSOR * BLOCK_WARPS;
+    unsigned blocks = share_warps(&launch->batch, min_size(resident_warps, UINT16_MAX));
+    void *arguments[] = {&launch->batch};
+    if (launch->status == SHUNT_OK)
+        launch->status = CUDA_CALL(LaunchKernel, launch->function, blocks, 1, 1, BLOCK_THREADS, 1,
+                                   1, 0, gpu->stream, arguments, NULL);
+    launch->batch.move_count = 0;
+    launch->address_count = 0;
+}
+
+static uint8_t common_alignment(const uint64_t *addresses, unsigned count)
+{
+    uint64_t differences = VECTOR_BYTES;
+    for (unsigned i = 1; i < count; i++)
+        differences |= addresses[i] ^ addresses[0];
+    return (uint8_t)(differences & -differences);
+}
+
+void launch_add(launch_t *launch, size_t bytes, const uint64_t *addresses, int sources,
+                int destinations)
+{
+    batch_t *batch = &launch->batch;
+    unsigned count = (unsigned)(sources + destinations);
+    if (batch->move_count == BATCH_MOVES || launch->address_count + count > BATCH_ADDRESSES)
+        flush(launch);
+
+    batch->moves[batch->move_count++] = (batch_move_t){
+        .bytes = bytes,
+        .first = (uint8_t)launch->address_count,
+        .sources = (uint8_t)sources,
+        .destinations = (uint8_t)destinations,
+        .alignment = common_alignment(addresses, count),
+    };
+    memcpy(batch->addresses + launch->address_count, addresses, count * sizeof *addresses);
+    launch->address_count += count;
+}
+
+shunt_status_t launch_end(launch_t *launch, CUdeviceptr flag, uint64_t value)
+{
+    /* The stream runs batches in order, so the last one's flag speaks for all. */
+    launch->batch.flag = flag;
+    launch->batch.flag_value = value;
+    flush(launch);
+    return launch->status;
+}

@@ -1,0 +1,29 @@
+/*
+ * Every kernel, as X(operation, element), for both the device and the host. catalog.c serves the
+ * other legal pairs with these: a signed sum, for example, has the bits of the unsigned one.
+ */
+#ifndef SHUNT_KERNELS_LIST_H
+#define SHUNT_KERNELS_LIST_H
+
+// clang-format off
+#define FOR_UNSIGNED(X, op) X(op, U8) X(op, U16) X(op, U32) X(op, U64)
+#define FOR_SIGNED(X, op) X(op, I8) X(op, I16) X(op, I32) X(op, I64)
+#define FOR_REAL(X, op) X(op, F16) X(op, BF16) X(op, F32) X(op, F64)
+#define FOR_COMPLEX(X, op) X(op, COMPLEX_F16) X(op, COMPLEX_F32) X(op, COMPLEX_F64)
+#define FOR_BITS(X, op) X(op, U8) X(op, U32)
+#define FOR_PAIRS(X, op) \
+    X(op, I16_I32) X(op, I32_I32) X(op, I64_I32) X(op, I64_I64) \
+    X(op, F32_I32) X(op, F64_I32) X(op, F32_F32) X(op, F64_F64)
+
+#define FOR_EACH_KERNEL(X) \
+    X(COPY, U8) \
+    FOR_UNSIGNED(X, SUM) FOR_REAL(X, SUM) \
+    FOR_UNSIGNED(X, PROD) FOR_REAL(X, PROD) FOR_COMPLEX(X, PROD) \
+    FOR_UNSIGNED(X, MIN) FOR_SIGNED(X, MIN) FOR_REAL(X, MIN) \
+    FOR_UNSIGNED(X, MAX) FOR_SIGNED(X, MAX) FOR_REAL(X, MAX) \
+    FOR_UNSIGNED(X, LAND) FOR_UNSIGNED(X, LOR) FOR_UNSIGNED(X, LXOR) \
+    FOR_BITS(X, BAND) FOR_BITS(X, BOR) FOR_BITS(X, BXOR) \
+    FOR_PAIRS(X, MINLOC) FOR_PAIRS(X, MAXLOC)
+// clang-format on
+
+#endif

@@ -1,0 +1,128 @@
+/*
+ * Runs one move. It costs (sources + destinations) x bytes of memory traffic. One thread does all
+ * that touches an element, reads first, so a destination may be one of the sources.
+ */
+#ifndef SHUNT_KERNELS_MOVE_CUH
+#define SHUNT_KERNELS_MOVE_CUH
+
+#include "kernels/operations.cuh"
+#include "kernels/pack.cuh"
+
+/* A thread issues this many loads before it waits for the first. */
+constexpr unsigned LOADS_IN_FLIGHT = 4;
+
+/* A move as one of its threads sees it. */
+struct Move {
+    const uint64_t *sources, *destinations;
+    unsigned source_count, destination_count;
+    unsigned alignment;
+    uint64_t bytes;
+    unsigned thread, threads;
+};
+
+template <class P>
+DEVICE void write_all(const Move &move, uint64_t offset, const P &pack)
+{
+    ROLLED
+    for (unsigned i = 0; i < move.destination_count; i++)
+        pack.write(move.destinations[i] + offset);
+}
+
+/* The sources' packs at `offset`, combined from the first to the last. */
+template <class Op, class P>
+DEVICE P combine_all(const Move &move, uint64_t offset)
+{
+    typename P::Element elements[P::lanes];
+    decltype(widen(elements[0])) totals[P::lanes] = {};
+    P packs[LOADS_IN_FLIGHT];
+
+    ROLLED
+    for (unsigned first = 0; first < move.source_count; first += LOADS_IN_FLIGHT) {
+        UNROLLED
+        for (unsigned i = 0; i < LOADS_IN_FLIGHT; i++) {
+            if (first + i < move.source_count)
+                packs[i].read(move.sources[first + i] + offset);
+        }
+        UNROLLED
+        for (unsigned i = 0; i < LOADS_IN_FLIGHT && first + i < move.source_count; i++) {
+            packs[i].unpack(elements);
+            UNROLLED
+            for (unsigned lane = 0; lane < P::lanes; lane++) {
+                auto next = widen(elements[lane]);
+                totals[lane] = i == 0 && first == 0 ? next : Op::combine(totals[lane], next);
+            }
+        }
+    }
+    UNROLLED
+    for (unsigned lane = 0; lane < P::lanes; lane++)
+        narrow(totals[lane], elements[lane]);
+    packs[0].pack(elements);
+    return packs[0];
+}
+
+/* With one source, the loads in flight are of several packs. */
+template <class P>
+DEVICE void copy_packs(const Move &move, uint64_t offset, uint64_t stride, uint64_t end)
+{
+    P packs[LOADS_IN_FLIGHT];
+    UNROLLED
+    for (unsigned i = 0; i < LOADS_IN_FLIGHT; i++) {
+        if (offset + i * stride < end)
+            packs[i].read(move.sources[0] + offset + i * stride);
+    }
+    UNROLLED
+    for (unsigned i = 0; i < LOADS_IN_FLIGHT && offset + i * stride < end; i++)
+        write_all(move, offset + i * stride, packs[i]);
+}
+
+/* Does bytes [begin, end) of the move. Neighbouring threads take neighbouring packs. */
+template <class Op, class P>
+DEVICE void sweep(const Move &move, uint64_t begin, uint64_t end)
+{
+    constexpr bool copying = std::is_same_v<Op, COPY>;
+    const uint64_t stride = uint64_t{move.threads} * P::bytes;
+    ROLLED
+    for (uint64_t offset = begin + uint64_t{move.thread} * P::bytes; offset < end;
+         offset += stride * (copying ? LOADS_IN_FLIGHT : 1)) {
+        if constexpr (copying)
+            copy_packs<P>(move, offset, stride, end);
+        else
+            write_all(move, offset, combine_all<Op, P>(move, offset));
+    }
+}
+
+/* The bytes of a move that packs wider than BytePack have done. */
+struct Body {
+    uint64_t begin, end;
+};
+
+/* Does as much of the move as fits in aligned packs, unless these would cut an element. */
+template <class Op, class P>
+DEVICE bool try_body(const Move &move, Body &body)
+{
+    uint64_t head = -move.sources[0] % P::word_bytes;
+    if (move.alignment < P::word_bytes || head % sizeof(typename P::Element) != 0 ||
+        move.bytes < head + P::bytes)
+        return false;
+    body = {head, move.bytes - (move.bytes - head) % P::bytes};
+    sweep<Op, P>(move, body.begin, body.end);
+    return true;
+}
+
+template <class Op, class T>
+DEVICE void run_move(const Move &move)
+{
+    Body body = {0, 0};
+    bool padded = Padding<T>::end != 0; /* Then no vector access is possible. */
+    if (padded || !try_body<Op, VectorPack<T>>(move, body))
+        try_body<Op, ScalarPack<T>>(move, body);
+    if (body.begin == 0 && body.end == move.bytes)
+        return;
+
+    /* The two ends share one copy of the slow code. */
+    ROLLED
+    for (int tail = 0; tail < 2; tail++)
+        sweep<Op, BytePack<T>>(move, tail ? body.end : 0, tail ? move.bytes : body.begin);
+}
+
+#endif

@@ -1,0 +1,76 @@
+/* The elements that a thread handles at once, and the words in which it loads and stores them. */
+#ifndef SHUNT_KERNELS_PACK_CUH
+#define SHUNT_KERNELS_PACK_CUH
+
+#include "kernels/batch.h"
+#include "kernels/elements.cuh"
+
+#include <string.h>
+#include <type_traits>
+
+template <unsigned BYTES>
+using Word = std::conditional_t<
+    BYTES == 1, U8,
+    std::conditional_t<
+        BYTES == 2, U16,
+        std::conditional_t<BYTES == 4, U32, std::conditional_t<BYTES == 8, U64, uint4>>>>;
+
+template <class T, unsigned BYTES, unsigned WORD_BYTES>
+struct Pack {
+    using Element = T;
+    static constexpr unsigned bytes = BYTES;
+    static constexpr unsigned lanes = BYTES / sizeof(T);
+    static constexpr unsigned word_bytes =
+        WORD_BYTES < Padding<T>::widest_word ? WORD_BYTES : Padding<T>::widest_word;
+    static constexpr unsigned word_count = BYTES / word_bytes;
+
+    Word<word_bytes> words[word_count];
+
+    static DEVICE bool is_data(unsigned word)
+    {
+        unsigned offset = word * word_bytes % sizeof(T);
+        return offset + 1 <= Padding<T>::begin || offset + 1 > Padding<T>::end;
+    }
+
+    DEVICE void read(uint64_t address)
+    {
+        UNROLLED
+        for (unsigned i = 0; i < word_count; i++)
+            words[i] = is_data(i) ? load<Word<word_bytes>>(address + uint64_t{i} * word_bytes)
+                                  : Word<word_bytes>{};
+    }
+
+    DEVICE void write(uint64_t address) const
+    {
+        UNROLLED
+        for (unsigned i = 0; i < word_count; i++) {
+            if (is_data(i))
+                store(address + uint64_t{i} * word_bytes, words[i]);
+        }
+    }
+
+    /* The compiler turns both copies into register moves. */
+    DEVICE void unpack(T (&elements)[lanes]) const
+    {
+        memcpy(static_cast<void *>(elements), words, BYTES);
+    }
+
+    DEVICE void pack(const T (&elements)[lanes])
+    {
+        memcpy(words, static_cast<const void *>(elements), BYTES);
+    }
+};
+
+/* For addresses that agree modulo 16: the full width of the memory system. */
+template <class T>
+using VectorPack = Pack<T, VECTOR_BYTES, VECTOR_BYTES>;
+
+/* For addresses that agree in the element's own alignment, or modulo 4: still coalesced. */
+template <class T>
+using ScalarPack = Pack<T, (sizeof(T) > 4 ? sizeof(T) : 4), (alignof(T) > 4 ? alignof(T) : 4)>;
+
+/* For any addresses, and for the ends that wider packs leave. */
+template <class T>
+using BytePack = Pack<T, sizeof(T), 1>;
+
+#endif

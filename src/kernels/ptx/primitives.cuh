@@ -1,0 +1,87 @@
+/*
+ * All that the kernels know of the GPU. They touch memory only through these functions, so that
+ * the same source also compiles for the host against another header of this name.
+ */
+#ifndef SHUNT_KERNELS_PRIMITIVES_CUH
+#define SHUNT_KERNELS_PRIMITIVES_CUH
+
+#include <stdint.h>
+
+#define DEVICE __device__ __forceinline__
+#define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+/* __grid_constant__ lets the argument be indexed where it lies, without a copy for each thread. */
+#define KERNEL(name, threads, blocks, type, argument)                                              \
+    extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \
+        name(const __grid_constant__ type argument)
+
+DEVICE unsigned thread_index()
+{
+    return threadIdx.x;
+}
+
+DEVICE unsigned block_index()
+{
+    return blockIdx.x;
+}
+
+DEVICE unsigned block_count()
+{
+    return gridDim.x;
+}
+
+/* Orders the accesses of the block's threads before it ahead of those after it. */
+DEVICE void block_sync()
+{
+    __syncthreads();
+}
+
+/* A weak load of an aligned word. */
+template <class Word>
+DEVICE Word load(uint64_t address)
+{
+    const Word *pointer = reinterpret_cast<const Word *>(address);
+    __builtin_assume(__isGlobal(pointer));
+    return *pointer;
+}
+
+/* A weak store of an aligned word. */
+template <class Word>
+DEVICE void store(uint64_t address, Word value)
+{
+    Word *pointer = reinterpret_cast<Word *>(address);
+    __builtin_assume(__isGlobal(pointer));
+    *pointer = value;
+}
+
+/* Acquire and release, toward the threads of this GPU. */
+DEVICE void fence_gpu()
+{
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
+/* Acquire and release, toward every GPU and the host. */
+DEVICE void fence_system()
+{
+    asm volatile("fence.acq_rel.sys;" ::: "memory");
+}
+
+/* Relaxed. Adds one, or wraps to 0 from `last`, and returns the old value. */
+DEVICE uint32_t count_up(uint64_t address, uint32_t last)
+{
+    uint32_t old;
+    asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(old)
+                 : "l"(address), "r"(last)
+                 : "memory");
+    return old;
+}
+
+/* Release: whoever acquires the value, the host included, sees all that this thread has seen. */
+DEVICE void store_release(uint64_t address, uint64_t value)
+{
+    asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
+}
+
+#endif

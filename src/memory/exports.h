@@ -1,0 +1,32 @@
+/*
+ * The allocations of this process that others may have mapped. A mapping keeps freed memory
+ * allocated, and nothing tells the importer of the free, so the owner checks its exports and
+ * withdraws the dead ones. An allocation is known by its id, since a freed address comes back.
+ */
+#ifndef SHUNT_MEMORY_EXPORTS_H
+#define SHUNT_MEMORY_EXPORTS_H
+
+#include "base/call.h"
+#include "driver/cuda.h"
+
+enum { RECENT_WITHDRAWALS = 8 };
+
+typedef struct {
+    uint64_t size;
+    CUipcMemHandle handle;
+} export_t;
+
+/* Withdrawal number n, counted from 0, is in `recent[n % RECENT_WITHDRAWALS]`. */
+typedef struct {
+    uint64_t process;
+    uint64_t count;
+    uint64_t recent[RECENT_WITHDRAWALS];
+} withdrawals_t;
+
+/* Exports an allocation of the current context, or finds that it is exported already. */
+shunt_status_t exports_add(const memory_t *memory, export_t *export);
+
+/* What importers must hear before they map anything that exports_add() has given. */
+shunt_status_t exports_withdrawals(withdrawals_t *withdrawals);
+
+#endif

@@ -1,0 +1,221 @@
+#include "memory/mappings.h"
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/util.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+typedef struct owner {
+    SLIST_ENTRY(owner) link;
+    uint64_t process;
+    uint64_t withdrawals_heard;
+    size_t bytes;
+    TAILQ_HEAD(mapping_list, mapping) mappings; /* The most recently used first. */
+} owner_t;
+
+struct mapping {
+    TAILQ_ENTRY(mapping) link;
+    owner_t *owner;
+    uint64_t id;
+    CUdeviceptr base;
+    size_t bytes;
+    int holds;   /* By calls in progress, on any thread. */
+    bool doomed; /* To be closed when the last hold goes. */
+};
+
+typedef SLIST_HEAD(cache, owner) cache_t;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+size_t mapping_cost(size_t allocation_size)
+{
+    return round_up(allocation_size, 2 * MIB);
+}
+
+static void forget(owner_t *owner, mapping_t *mapping)
+{
+    TAILQ_REMOVE(&owner->mappings, mapping, link);
+    owner->bytes -= mapping->bytes;
+    free(mapping);
+}
+
+static void doom(owner_t *owner, mapping_t *mapping)
+{
+    mapping->doomed = true;
+    if (mapping->holds == 0) {
+        CUDA_RELEASE(IpcCloseMemHandle, mapping->base);
+        forget(owner, mapping);
+    }
+}
+
+static void doom_all(owner_t *owner)
+{
+    for (mapping_t *mapping = TAILQ_FIRST(&owner->mappings), *next; mapping; mapping = next) {
+        next = TAILQ_NEXT(mapping, link);
+        doom(owner, mapping);
+    }
+}
+
+static void trim(owner_t *owner)
+{
+    mapping_t *mapping = TAILQ_LAST(&owner->mappings, mapping_list);
+    while (mapping && owner->bytes > settings()->cache_size) {
+        mapping_t *newer = TAILQ_PREV(mapping, mapping_list, link);
+        if (mapping->holds == 0)
+            doom(owner, mapping);
+        mapping = newer;
+    }
+}
+
+static shunt_status_t create_cache(const gpu_t *gpu, void *part)
+{
+    (void)gpu;
+    SLIST_INIT((cache_t *)part);
+    return SHUNT_OK;
+}
+
+static void destroy_cache(void *part, bool alive)
+{
+    for (owner_t *owner = SLIST_FIRST((cache_t *)part), *next; owner; owner = next) {
+        next = SLIST_NEXT(owner, link);
+        for (mapping_t *mapping = TAILQ_FIRST(&owner->mappings), *older; mapping; mapping = older) {
+            older = TAILQ_NEXT(mapping, link);
+            if (alive)
+                CUDA_RELEASE(IpcCloseMemHandle, mapping->base);
+            free(mapping);
+        }
+        free(owner);
+    }
+}
+
+static const gpu_part_t cache_kind = {sizeof(cache_t), create_cache, destroy_cache};
+
+static owner_t *find_owner(cache_t *cache, uint64_t process)
+{
+    owner_t *owner;
+    SLIST_FOREACH (owner, cache, link) {
+        if (owner->process == process)
+            break;
+    }
+    return owner;
+}
+
+static mapping_t *find_mapping(owner_t *owner, uint64_t id)
+{
+    mapping_t *mapping;
+    TAILQ_FOREACH (mapping, &owner->mappings, link) {
+        if (mapping->id == id)
+            break;
+    }
+    return mapping;
+}
+
+static void hear(owner_t *owner, const withdrawals_t *withdrawals)
+{
+    if (withdrawals->count - owner->withdrawals_heard > RECENT_WITHDRAWALS) {
+        doom_all(owner); /* Some have gone by unheard, and they could be any. */
+    } else {
+        for (uint64_t n = owner->withdrawals_heard; n < withdrawals->count; n++) {
+            mapping_t *mapping = find_mapping(owner, withdrawals->recent[n % RECENT_WITHDRAWALS]);
+            if (mapping)
+                doom(owner, mapping);
+        }
+    }
+    owner->withdrawals_heard = withdrawals->count;
+}
+
+void mappings_withdraw(gpu_t *gpu, const withdrawals_t *withdrawals)
+{
+    cache_t *cache = gpu_find_part(gpu, &cache_kind);
+    if (!cache)
+        return;
+    pthread_mutex_lock(&lock);
+    owner_t *owner = find_owner(cache, withdrawals->process);
+    /* Another thread's team may have brought later news already. */
+    if (owner && withdrawals->count > owner->withdrawals_heard)
+        hear(owner, withdrawals);
+    pthread_mutex_unlock(&lock);
+}
+
+static owner_t *get_owner(cache_t *cache, const withdrawals_t *withdrawals)
+{
+    owner_t *owner = find_owner(cache, withdrawals->process);
+    if (owner)
+        return owner;
+    owner = malloc(sizeof *owner);
+    if (!owner) {
+        log_no_memory("the mapping cache");
+        return NULL;
+    }
+    *owner = (owner_t){.process = withdrawals->process, .withdrawals_heard = withdrawals->count};
+    TAILQ_INIT(&owner->mappings);
+    SLIST_INSERT_HEAD(cache, owner, link);
+    return owner;
+}
+
+static shunt_status_t open_handle(const export_t *export, CUdeviceptr *base)
+{
+    return CUDA_CALL(IpcOpenMemHandle, base, export->handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+}
+
+static mapping_t *open_mapping(owner_t *owner, uint64_t id, const export_t *export)
+{
+    mapping_t *mapping = malloc(sizeof *mapping);
+    if (!mapping) {
+        log_no_memory("the mapping cache");
+        return NULL;
+    }
+    *mapping = (mapping_t){.owner = owner, .id = id, .bytes = mapping_cost(export->size)};
+    shunt_status_t status = open_handle(export, &mapping->base);
+    if (status != SHUNT_OK && !TAILQ_EMPTY(&owner->mappings)) {
+        doom_all(owner); /* They may be what stands in the way. */
+        status = open_handle(export, &mapping->base);
+    }
+    if (status != SHUNT_OK) {
+        free(mapping);
+        return NULL;
+    }
+    owner->bytes += mapping->bytes;
+    return mapping;
+}
+
+static mapping_t *hold(owner_t *owner, uint64_t id, const export_t *export)
+{
+    mapping_t *mapping = find_mapping(owner, id);
+    if (mapping)
+        TAILQ_REMOVE(&owner->mappings, mapping, link);
+    else
+        mapping = open_mapping(owner, id, export);
+    if (mapping) {
+        TAILQ_INSERT_HEAD(&owner->mappings, mapping, link);
+        mapping->holds++;
+    }
+    return mapping;
+}
+
+shunt_status_t mappings_hold(gpu_t *gpu, const withdrawals_t *withdrawals, uint64_t id,
+                             const export_t *export, mapping_t **mapping, CUdeviceptr *base)
+{
+    cache_t *cache = gpu_part(gpu, &cache_kind);
+    pthread_mutex_lock(&lock);
+    owner_t *owner = cache ? get_owner(cache, withdrawals) : NULL;
+    *mapping = owner ? hold(owner, id, export) : NULL;
+    pthread_mutex_unlock(&lock);
+    if (!*mapping)
+        return SHUNT_ERROR_DRIVER;
+    *base = (*mapping)->base;
+    return SHUNT_OK;
+}
+
+void mappings_release(mapping_t *mapping, bool keep)
+{
+    pthread_mutex_lock(&lock);
+    owner_t *owner = mapping->owner;
+    mapping->holds--;
+    if (!keep || mapping->doomed)
+        doom(owner, mapping);
+    trim(owner);
+    pthread_mutex_unlock(&lock);
+}

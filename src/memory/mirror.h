@@ -1,0 +1,30 @@
+/*
+ * Copies runs of bytes between a buffer and its mirror, a copy at a fixed distance in host memory.
+ * Runs that touch become one copy, and so do equal runs at equal distances.
+ */
+#ifndef SHUNT_MEMORY_MIRROR_H
+#define SHUNT_MEMORY_MIRROR_H
+
+#include "driver/context.h"
+
+typedef enum { TO_MIRROR, FROM_MIRROR } direction_t;
+
+typedef struct {
+    const memory_t *memory;
+    uintptr_t shift; /* A byte's address in the mirror, less its address in the buffer. */
+    direction_t direction;
+    shunt_status_t status;
+    /* The copy that is being put together. */
+    uintptr_t start;
+    size_t width, pitch, rows;
+} mirror_t;
+
+/* The context of `memory`, the allocation that most runs are in, must be current until the end. */
+mirror_t mirror_begin(const memory_t *memory, uintptr_t shift, direction_t direction);
+
+void mirror_add(mirror_t *mirror, uintptr_t address, size_t bytes);
+
+/* Waits for the copies. They are on the default stream, behind the program's work there. */
+shunt_status_t mirror_end(mirror_t *mirror, const progress_t *progress);
+
+#endif

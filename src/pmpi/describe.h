@@ -1,0 +1,20 @@
+/* Turns a call's arguments into the memory that it touches, and into a call_t if it can be one. */
+#ifndef SHUNT_PMPI_DESCRIBE_H
+#define SHUNT_PMPI_DESCRIBE_H
+
+#include "pmpi/arguments.h"
+#include "pmpi/communicator.h"
+#include "pmpi/region.h"
+
+typedef struct {
+    region_t input, output; /* Both empty if the arguments do not say what memory they mean. */
+    datatype_t types[2];    /* For the regions to point to, where theirs are not predefined. */
+    reason_t obstacle;
+    call_t call; /* `bytes` and `in_place` are always set; the rest only without an obstacle. */
+} description_t;
+
+/* Returns the code of an error that the MPI has raised about a datatype, or MPI_SUCCESS. */
+int describe(const arguments_t *arguments, const communicator_t *communicator,
+             description_t *description);
+
+#endif

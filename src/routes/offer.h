@@ -1,0 +1,45 @@
+/* What a rank tells the others when it votes to offload a call. */
+#ifndef SHUNT_ROUTES_OFFER_H
+#define SHUNT_ROUTES_OFFER_H
+
+#include "memory/exports.h"
+#include "routes/plan.h"
+#include "team/board.h"
+
+#include <assert.h>
+
+/* A buffer that others can map. The id is 0 if it is empty or hidden from them. */
+typedef struct {
+    uint64_t id;
+    uint64_t offset;
+} buffer_name_t;
+
+/* What every call needs comes first, so that reading an offer takes few cache lines. */
+typedef struct {
+    uint64_t signature; /* Of all that MPI requires to be equal on all ranks. */
+    uint32_t gpu_serial;
+    part_t part;
+    bool wants_closing;       /* Its buffers are to be unmapped before the call returns. */
+    buffer_name_t buffers[2]; /* By space_t. */
+    withdrawals_t withdrawals;
+    size_t piece_offsets[MAX_RANKS];
+    export_t exports[2];
+    CUuuid uuid;
+} offer_t;
+
+static_assert(sizeof(offer_t) <= OFFER_BYTES, "an offer must fit its place on the board");
+
+/* A call that every rank has offered, as one rank sees it. The GPU's context is current. */
+typedef struct {
+    const call_t *call;
+    gpu_t *gpu;
+    const offer_t *offers[MAX_RANKS];
+} job_t;
+
+typedef enum {
+    RUN_DONE,
+    RUN_STEP_DOWN, /* No buffer was touched. The route has noted why, and the ranks vote again. */
+    RUN_FAILED,    /* The output may be half written. */
+} run_result_t;
+
+#endif

@@ -1,0 +1,29 @@
+#include "routes/placement.h"
+
+#include <string.h>
+
+/* GPUs are told apart by UUID: with CUDA_VISIBLE_DEVICES, every rank may call its own GPU 0. */
+static int first_on_same_gpu(const offer_t *const offers[], int rank)
+{
+    int first = 0;
+    while (memcmp(&offers[first]->uuid, &offers[rank]->uuid, sizeof(CUuuid)) != 0)
+        first++;
+    return first;
+}
+
+bool placement_update(placement_t *placement, const offer_t *const offers[], int ranks)
+{
+    bool changed = false;
+    for (int rank = 0; rank < ranks; rank++)
+        changed |= placement->serials[rank] != offers[rank]->gpu_serial;
+    if (!changed)
+        return false;
+
+    placement->gpu_count = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        placement->serials[rank] = offers[rank]->gpu_serial;
+        placement->launcher_of[rank] = first_on_same_gpu(offers, rank);
+        placement->gpu_count += placement->launcher_of[rank] == rank;
+    }
+    return true;
+}

@@ -1,0 +1,16 @@
+/* Which ranks share a GPU. A rank may use another GPU in each call, so every vote can change it. */
+#ifndef SHUNT_ROUTES_PLACEMENT_H
+#define SHUNT_ROUTES_PLACEMENT_H
+
+#include "routes/offer.h"
+
+typedef struct {
+    uint32_t serials[MAX_RANKS];
+    int launcher_of[MAX_RANKS]; /* The lowest rank on the same GPU, which launches for them all. */
+    int gpu_count;
+} placement_t;
+
+/* Brings the placement, zeroed at first, up to date. Returns whether it changed. */
+bool placement_update(placement_t *placement, const offer_t *const offers[], int ranks);
+
+#endif

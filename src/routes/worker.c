@@ -1,0 +1,98 @@
+#include "routes/worker.h"
+
+#include "kernels/module.h"
+
+static shunt_status_t map_buffer(worker_t *worker, int rank, space_t space)
+{
+    const offer_t *offer = worker->job->offers[rank];
+    const buffer_name_t *name = &offer->buffers[space];
+    if (!name->id || !plan_reaches(worker->plan, worker->team->rank, rank, space))
+        return SHUNT_OK;
+    CUdeviceptr base = 0;
+    shunt_status_t status =
+        mappings_hold(worker->job->gpu, &offer->withdrawals, name->id, &offer->exports[space],
+                      &worker->held[rank][space], &base);
+    worker->bases[rank][space] = base + name->offset;
+    return status;
+}
+
+static shunt_status_t map_buffers(worker_t *worker)
+{
+    const team_t *team = worker->team;
+    shunt_status_t status = SHUNT_OK;
+    for (int rank = 0; rank < team->size && status == SHUNT_OK; rank++) {
+        if (rank != team->rank)
+            status = map_buffer(worker, rank, SPACE_INPUT);
+        if (rank != team->rank && status == SHUNT_OK)
+            status = map_buffer(worker, rank, SPACE_OUTPUT);
+    }
+    return status;
+}
+
+verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const plan_t *plan,
+                         const segment_t *heaps, bool crosses_gpus)
+{
+    worker->team = team;
+    worker->job = job;
+    worker->plan = plan;
+    worker->crosses_gpus = crosses_gpus;
+    for (int rank = 0; rank < team->size; rank++) {
+        worker->held[rank][SPACE_INPUT] = worker->held[rank][SPACE_OUTPUT] = NULL;
+        worker->bases[rank][SPACE_HEAP] = segment_address(heaps, rank);
+    }
+    worker->bases[team->rank][SPACE_INPUT] = job->call->input.address;
+    worker->bases[team->rank][SPACE_OUTPUT] = job->call->output.address;
+
+    const module_t *module = module_get(job->gpu);
+    if (!module || board_show(&team->board, job->gpu) != SHUNT_OK)
+        return STEP_FAILED;
+    worker->function = module->functions[kernel_for(job->call->op, job->call->element)];
+    return map_buffers(worker) == SHUNT_OK ? STEP_OK : STEP_CANNOT_MAP;
+}
+
+typedef struct {
+    const worker_t *worker;
+    launch_t launch;
+} phase_t;
+
+static void add_move(void *context, const move_t *move)
+{
+    phase_t *phase = context;
+    uint64_t addresses[COUNT_OF(move->places)];
+    for (int i = 0; i < move->sources + move->destinations; i++) {
+        const place_t *place = &move->places[i];
+        addresses[i] = phase->worker->bases[place->rank][place->space] + place->offset;
+    }
+    launch_add(&phase->launch, move->bytes, addresses, move->sources, move->destinations);
+}
+
+void worker_run(const worker_t *worker, size_t number)
+{
+    const team_t *team = worker->team;
+    const gpu_t *gpu = worker->job->gpu;
+    phase_t phase;
+    phase.worker = worker;
+    launch_begin(&phase.launch, gpu, worker->function, worker->crosses_gpus);
+    plan_visit(worker->plan, number, team->rank, add_move, &phase);
+
+    if (launch_is_empty(&phase.launch)) {
+        step_post(team, STEP_OK);
+    } else if (launch_end(&phase.launch, step_flag(team), step_flag_value(team)) == SHUNT_OK) {
+        step_await_kernel(team, gpu->stream);
+    } else {
+        /* Earlier batches of the phase may be running, and must not outlast the call. */
+        CUDA_RELEASE(StreamSynchronize, gpu->stream);
+        step_post(team, STEP_FAILED);
+    }
+}
+
+void worker_release(worker_t *worker)
+{
+    for (int rank = 0; rank < worker->team->size; rank++) {
+        for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
+            if (worker->held[rank][space])
+                mappings_release(worker->held[rank][space],
+                                 !worker->job->offers[rank]->wants_closing);
+        }
+    }
+}

@@ -1,0 +1,35 @@
+/*
+ * A step is a barrier on the board that also carries a verdict. Only the ranks that have work post
+ * it, from the host or from a kernel, and all ranks wait for those. The ready round is a step, and
+ * so is each phase of a plan.
+ *
+ * A call takes no further step after one that went wrong. So a worker that is seen to be past a
+ * step has found all well in it, and a bad verdict stays on the board until the next vote.
+ */
+#ifndef SHUNT_TEAM_STEP_H
+#define SHUNT_TEAM_STEP_H
+
+#include "team/team.h"
+
+/* From best to worst. */
+typedef enum { STEP_OK, STEP_CANNOT_MAP, STEP_FAILED } verdict_t;
+
+/* Every rank begins every step, worker or not. */
+static inline void step_begin(team_t *team)
+{
+    team->step++;
+}
+
+void step_post(const team_t *team, verdict_t verdict);
+
+/* What a kernel stores, and where, to post STEP_OK for this rank. Needs board_show(). */
+uint64_t step_flag_value(const team_t *team);
+CUdeviceptr step_flag(const team_t *team);
+
+/* Waits for this rank's kernel on `stream` to post the step, or posts for it if it has failed. */
+void step_await_kernel(const team_t *team, CUstream stream);
+
+/* Waits for all the workers. Returns the worst verdict, and the lowest rank that gave it. */
+verdict_t step_await(const team_t *team, const bool workers[], int *culprit);
+
+#endif

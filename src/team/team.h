@@ -1,0 +1,35 @@
+/* A group of ranks that make the same calls in the same order, one thread at a time. */
+#ifndef SHUNT_TEAM_TEAM_H
+#define SHUNT_TEAM_TEAM_H
+
+#include "base/limits.h"
+#include "base/outcome.h"
+#include "base/wait.h"
+#include "team/board.h"
+#include "team/bootstrap.h"
+
+typedef struct team {
+    bootstrap_t bootstrap;
+    int rank, size;
+    progress_t progress;
+    reason_t obstacle; /* Why no call can be offloaded, if so. The same on all ranks. */
+    board_t board;     /* Mapped unless there is an obstacle. */
+    uint64_t step;     /* The latest step begun; see step.h. */
+} team_t;
+
+/* Collective. Needs no GPU. Fails only if the bootstrap does: other trouble is an obstacle. */
+shunt_status_t team_init(team_t *team, const bootstrap_t *bootstrap);
+
+/* Local: other ranks may still be using their side of the team. */
+void team_close(team_t *team);
+
+/* Collective. */
+shunt_status_t team_allgather(const team_t *team, const void *mine, void *all, size_t bytes);
+
+/*
+ * Collective, for a team of at most MAX_RANKS: succeeds on all ranks or on none. The lowest rank
+ * that failed warns of its last failure and of `consequence`.
+ */
+shunt_status_t team_agree(const team_t *team, shunt_status_t mine, const char *consequence);
+
+#endif

@@ -1,0 +1,166 @@
+/* The mapping cache: never stale, and bounded. */
+#include "trial.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Gathers a word that names the round from each rank, at the start of `recv`. */
+static void gather_round(memory_t send, memory_t recv, int round)
+{
+    int counts[MAX_TEST_RANKS], displacements[MAX_TEST_RANKS], expected[MAX_TEST_RANKS];
+    for (int r = 0; r < ranks; r++) {
+        counts[r] = 1;
+        displacements[r] = r;
+        expected[r] = round * MAX_TEST_RANKS + r;
+    }
+    copy(send.bytes, &expected[rank], sizeof(int));
+    MPI_Allgatherv(send.bytes, 1, MPI_INT, recv.bytes, counts, displacements, MPI_INT, comm);
+    EXPECT_ROUTE("peer", "");
+    EXPECT_BYTES(recv.bytes, expected, ranks * sizeof(int));
+}
+
+static void gather_in_fresh_memory(size_t size, int round)
+{
+    memory_t send = memory_new(DEVICE, size), recv = memory_new(DEVICE, size);
+    gather_round(send, recv, round);
+    memory_free(send);
+    memory_free(recv);
+}
+
+static void freed_and_reallocated(void)
+{
+    for (int round = 0; round < 200; round++)
+        gather_in_fresh_memory(round % 2 ? 4 * MIB : 64 * KIB, round);
+}
+
+/* While no rank allocates or frees. */
+static int64_t free_memory(void)
+{
+    size_t free_bytes, total;
+    MPI_Barrier(comm);
+    CUDA(cuMemGetInfo(&free_bytes, &total));
+    MPI_Barrier(comm);
+    return (int64_t)free_bytes;
+}
+
+/* Only the latest round's allocations may still be held after they are freed. */
+static void freed_memory_comes_back(void)
+{
+    gather_in_fresh_memory(KIB, 0);
+    int64_t before = free_memory();
+    for (int round = 0; round < 500; round++) {
+        gather_in_fresh_memory(64 * MIB + 4 * KIB * round, round);
+        if (round % 50 == 49)
+            EXPECT(before - free_memory() <= (int64_t)(68 * MIB * 2 * ranks));
+    }
+}
+
+/* No new allocation makes the owner look: it notices the free by itself. */
+static void dead_buffers_are_withdrawn(void)
+{
+    memory_t small = memory_new(DEVICE, KIB), result = memory_new(DEVICE, KIB);
+    gather_round(small, result, 0);
+    int64_t before = free_memory();
+    memory_t large = memory_new(DEVICE, 128 * MIB);
+    gather_round(small, large, 1);
+    memory_free(large);
+    usleep(20000);
+    gather_round(small, result, 2);
+    EXPECT(before - free_memory() < (int64_t)(64 * MIB));
+    memory_free(small);
+    memory_free(result);
+}
+
+/* More live buffers than an owner keeps track of, freed in bursts too long for it to list. */
+static void many_buffers(void)
+{
+    memory_t send = memory_new(DEVICE, KIB), buffers[300];
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+            buffers[i] = pass ? buffers[i] : memory_new(DEVICE, KIB);
+            gather_round(send, buffers[i], (int)i + pass);
+        }
+    }
+    EXPECT(!sim || sim->live(SIM_IPC_MAPPINGS) <= 256L * (ranks - 1));
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        memory_free(buffers[i]);
+    memory_free(send);
+    gather_in_fresh_memory(KIB, 0);
+    EXPECT(!sim || sim->live(SIM_IPC_MAPPINGS) <= 2L * (ranks - 1));
+}
+
+/* With SHUNT_CACHE_SIZE=64M. */
+static void cache_has_a_limit(void)
+{
+    memory_t send = memory_new(DEVICE, KIB), buffers[12];
+    gather_round(send, buffers[0] = memory_new(DEVICE, 30 * MIB), 0);
+    int64_t before = free_memory();
+    for (size_t i = 1; i < COUNT_OF(buffers); i++)
+        gather_round(send, buffers[i] = memory_new(DEVICE, 30 * MIB), (int)i);
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        memory_free(buffers[i]);
+    memory_free(send);
+    EXPECT(before - free_memory() <= (int64_t)((64 - 30) * MIB * ranks));
+    trial_run((trial_t){ALLREDUCE, .count = 10, .output_shift = 64 * MIB}, HEAP);
+}
+
+/* With SHUNT_MAPPINGS=close. */
+static void mappings_are_closed(void)
+{
+    gather_in_fresh_memory(KIB, 0);
+    int64_t before = free_memory();
+    gather_in_fresh_memory(128 * MIB, 1);
+    EXPECT(before - free_memory() < (int64_t)(64 * MIB));
+    trial_run_all((trial_t){.count = 100}, "");
+    EXPECT(!sim || sim->live(SIM_IPC_MAPPINGS) == 0);
+}
+
+static int open_descriptors(void)
+{
+    int count = 0;
+    DIR *directory = opendir("/proc/self/fd");
+    EXPECT(directory != NULL);
+    while (readdir(directory))
+        count++;
+    closedir(directory);
+    return count;
+}
+
+static void use_duplicate(MPI_Comm *duplicate, int round)
+{
+    kind_t kind = round % 10 ? DEVICE : POOL;
+    MPI_Comm_dup(comm, duplicate);
+    trial_run(
+        (trial_t){ALLREDUCE, .count = 9, .seed = round, .comm = duplicate, .output_kind = kind},
+        kind == POOL ? HEAP : "");
+}
+
+static void many_communicators(void)
+{
+    MPI_Comm duplicates[200];
+    for (size_t i = 0; i < COUNT_OF(duplicates); i++)
+        use_duplicate(&duplicates[i], (int)i);
+    for (size_t i = 0; i < COUNT_OF(duplicates); i++)
+        MPI_Comm_free(&duplicates[i]);
+    int descriptors = open_descriptors();
+    int64_t memory = free_memory();
+    for (int round = 0; round < 2000; round++) {
+        use_duplicate(duplicates, round);
+        MPI_Comm_free(duplicates);
+    }
+    EXPECT(open_descriptors() <= descriptors);
+    EXPECT(memory - free_memory() <= (int64_t)(32 * MIB * ranks));
+    EXPECT(!sim || sim->live(SIM_REGISTRATIONS) + sim->live(SIM_VMM_MAPPINGS) == 0);
+}
+
+const test_t cache_tests[] = {
+    {"freed_and_reallocated", .run = freed_and_reallocated},
+    {"freed_memory_comes_back", .run = freed_memory_comes_back},
+    {"dead_buffers_are_withdrawn", .run = dead_buffers_are_withdrawn},
+    {"many_buffers", .run = many_buffers},
+    {"many_communicators", .run = many_communicators},
+    {"cache_has_a_limit", cache_has_a_limit, .by_name = true},
+    {"mappings_are_closed", mappings_are_closed, .by_name = true},
+    {0},
+};

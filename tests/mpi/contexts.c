@@ -1,0 +1,146 @@
+/* Contexts that come late, change, are reset, or must not be made at all. */
+#include "trial.h"
+
+#include <string.h>
+
+static void late_context(void)
+{
+    int sum = 1, count;
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm);
+    EXPECT(sum == ranks);
+    EXPECT_ROUTE("mpi", "host buffer");
+    EXPECT(!sim || cuDeviceGetCount(&count) == CUDA_ERROR_NOT_INITIALIZED);
+    gpu_open();
+    trial_run_all((trial_t){.count = 100}, "");
+}
+
+static void expect_contexts_only_on(CUdevice allowed)
+{
+    for (CUdevice other = 0; other < gpu_count(); other++) {
+        unsigned flags;
+        int active;
+        CUDA(cuDevicePrimaryCtxGetState(other, &flags, &active));
+        EXPECT(active == (other == allowed));
+    }
+}
+
+static void expect_current(CUcontext expected)
+{
+    CUcontext current;
+    CUDA(cuCtxGetCurrent(&current));
+    EXPECT(current == expected);
+}
+
+static void no_stray_contexts(void)
+{
+    int sum = 1;
+    CUDA(cuInit(0));
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm);
+    expect_contexts_only_on(-1);
+    expect_current(NULL);
+    gpu_open();
+    trial_run_all((trial_t){.count = 100}, "");
+    trial_run_all((trial_t){.count = 100, .input_kind = POOL, .output_kind = POOL}, HEAP);
+    expect_contexts_only_on(device);
+    expect_current(context);
+}
+
+static void without_a_current_context(void)
+{
+    for (kind_t kind = DEVICE; kind <= POOL; kind++) {
+        memory_t buffer = memory_new(kind, sizeof(long double));
+        copy(buffer.bytes, &(long double){1}, sizeof(long double));
+        CUDA(cuCtxSetCurrent(NULL));
+        MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 1, MPI_LONG_DOUBLE, MPI_SUM, comm);
+        EXPECT_ROUTE(fallback_route(), "no kernel for the datatype");
+        MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, (int)buffer.size, MPI_BYTE, MPI_BOR, comm);
+        EXPECT_ROUTE("peer", kind == POOL ? HEAP : "");
+        expect_current(NULL);
+        CUDA(cuCtxSetCurrent(context));
+        long double sum;
+        copy(&sum, buffer.bytes, sizeof sum);
+        EXPECT(sum == ranks);
+        memory_free(buffer);
+    }
+}
+
+static void try_every_route(void)
+{
+    trial_run_all((trial_t){.count = 100}, "");
+    trial_run_all((trial_t){.count = 100, .input_kind = POOL, .output_kind = POOL}, HEAP);
+    trial_run((trial_t){ALLREDUCE, .count = 100, .input_kind = PAGEABLE}, "host buffer");
+}
+
+/* The last reset is followed by nothing but MPI_Comm_free and MPI_Finalize. */
+static void device_reset(void)
+{
+    for (int round = 0; round < 3; round++) {
+        gpu_open();
+        try_every_route();
+        if (round > 0 || rank == 0)
+            gpu_reset();
+    }
+}
+
+static void switch_to(CUdevice next)
+{
+    device = next;
+    CUDA(cuDevicePrimaryCtxRetain(&context, device));
+    CUDA(cuCtxSetCurrent(context));
+}
+
+static void changing_gpus(void)
+{
+    if (gpu_count() < 2) {
+        skip("needs two GPUs");
+        return;
+    }
+    CUdevice home = device, next = (device + 1) % gpu_count();
+    memory_t send = memory_with(&rank, sizeof rank);
+    try_every_route();
+    switch_to(rank % 2 ? home : next);
+    try_every_route();
+
+    memory_t recv = memory_new(DEVICE, sizeof rank);
+    MPI_Allreduce(send.bytes, recv.bytes, 1, MPI_INT, MPI_MAX, comm);
+    EXPECT_ROUTE(fallback_route(), rank % 2 ? OTHER_RANK : "buffers in two contexts");
+    EXPECT_BYTES(recv.bytes, &(int){ranks - 1}, sizeof rank);
+    memory_free(recv);
+
+    CUdevice away = device;
+    switch_to(home);
+    try_every_route();
+    memory_free(send);
+    CUDA(cuDevicePrimaryCtxRelease(away));
+    CUDA(cuDevicePrimaryCtxRelease(home));
+}
+
+/* Of the ranks with one UUID, only the lowest launches, and only once. */
+static void one_kernel_per_gpu(void)
+{
+    if (!sim) {
+        skip("needs the simulated driver");
+        return;
+    }
+    CUuuid uuids[MAX_TEST_RANKS], mine;
+    CUDA(cuDeviceGetUuid_v2(&mine, device));
+    MPI_Allgather(&mine, sizeof mine, MPI_BYTE, uuids, sizeof mine, MPI_BYTE, comm);
+    bool is_lowest = true;
+    for (int r = 0; r < rank; r++)
+        is_lowest &= memcmp(&uuids[r], &mine, sizeof mine) != 0;
+    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+        long before = sim->launches();
+        trial_run((trial_t){collective, .count = 10000}, "");
+        EXPECT(sim->launches() - before == is_lowest);
+    }
+}
+
+const test_t context_tests[] = {
+    {"without_a_current_context", .run = without_a_current_context},
+    {"changing_gpus", .run = changing_gpus},
+    {"one_kernel_per_gpu", .run = one_kernel_per_gpu},
+    {"device_reset", device_reset, .by_name = true},
+    {"late_context", late_context, .by_name = true, .no_context = true},
+    {"no_stray_contexts", no_stray_contexts, .by_name = true, .no_context = true},
+    {0},
+};

@@ -1,0 +1,145 @@
+/* Usage: suite TEST...   where a TEST is a test's name or a group's. Prints a line for each test.
+ */
+#include "harness.h"
+
+#include "gpu.h"
+
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+MPI_Comm comm;
+int rank, ranks;
+const sim_control_t *sim;
+
+static const char *running = "start-up", *skipped;
+
+static const struct {
+    const char *name;
+    const test_t *tests;
+} groups[] = {
+    {"shapes", shape_tests},      {"types", type_tests},       {"memory", memory_tests},
+    {"cache", cache_tests},       {"contexts", context_tests}, {"ordering", ordering_tests},
+    {"fallback", fallback_tests}, {"layouts", layout_tests},   {"errors", error_tests},
+    {"failures", failure_tests},  {"routes", route_tests},
+};
+
+void fail_at(const char *file, int line, const char *format, ...)
+{
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "FAIL %s: rank %d of %d: %s:%d: %s\n", running, rank, ranks, file, line, text);
+    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    abort();
+}
+
+void check_cuda(CUresult result, const char *file, int line)
+{
+    if (result != CUDA_SUCCESS)
+        fail_at(file, line, "CUDA error %d", result);
+}
+
+void skip(const char *why)
+{
+    skipped = why;
+}
+
+void *allocate(size_t bytes)
+{
+    void *memory = calloc(1, bytes + 1);
+    EXPECT(memory != NULL);
+    return memory;
+}
+
+static const char *ask_shunt(const char *symbol)
+{
+    const char *(*function)(void);
+    *(void **)&function = dlsym(RTLD_DEFAULT, symbol);
+    if (!function)
+        FAIL("Shunt is not loaded");
+    return function();
+}
+
+const char *last_route(void)
+{
+    return ask_shunt("shunt_last_route");
+}
+
+const char *last_reason(void)
+{
+    return ask_shunt("shunt_last_reason");
+}
+
+bool took_route(const char *route, const char *reason)
+{
+    return strcmp(last_route(), route) == 0 && strcmp(last_reason(), reason) == 0;
+}
+
+const char *fallback_route(void)
+{
+    int (*query)(void);
+    *(void **)&query = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
+    const char *forced = getenv("SHUNT_MPI_CUDA_AWARE");
+    return (forced ? strcmp(forced, "yes") == 0 : query && query()) ? "mpi" : "staged";
+}
+
+static void run(const test_t *test)
+{
+    int world_size;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &world_size);
+    running = test->name;
+    ranks = test->ranks ? test->ranks : world_size;
+    EXPECT(ranks <= MAX_TEST_RANKS);
+    if (ranks > world_size)
+        return; /* Another run has enough ranks for it. */
+
+    skipped = NULL;
+    if (!test->no_context)
+        gpu_open();
+    MPI_Comm_split(MPI_COMM_WORLD, rank < ranks ? 0 : MPI_UNDEFINED, rank, &comm);
+    if (comm != MPI_COMM_NULL) {
+        test->run();
+        MPI_Comm_free(&comm);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0 && skipped)
+        printf("skip %s: %s\n", test->name, skipped);
+    else if (rank == 0)
+        printf("ok %s\n", test->name);
+    fflush(stdout);
+}
+
+static void run_named(const char *name)
+{
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        for (const test_t *test = groups[i].tests; test->name; test++) {
+            bool in_group = strcmp(name, groups[i].name) == 0 && !test->by_name;
+            if (in_group || strcmp(name, test->name) == 0) {
+                run(test);
+                found = true;
+            }
+        }
+    }
+    if (!found)
+        FAIL("there is no test or group \"%s\"", name);
+}
+
+int main(int argc, char **argv)
+{
+    int provided;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+    EXPECT(provided == MPI_THREAD_MULTIPLE);
+    sim = dlsym(RTLD_DEFAULT, SIM_CONTROL);
+    for (int i = 1; i < argc; i++)
+        run_named(argv[i]);
+    gpu_close();
+    MPI_Finalize();
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,69 @@
+/*
+ * The MPI suite is an ordinary MPI program, the same on a GPU and on the simulated driver. It
+ * finds Shunt, which is preloaded or linked, only to ask which route a call took.
+ */
+#ifndef TESTS_HARNESS_H
+#define TESTS_HARNESS_H
+
+#include "tests/sim/control.h"
+
+#include <cuda.h>
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+enum { MAX_TEST_RANKS = 32 };
+
+typedef struct {
+    const char *name;
+    void (*run)(void);
+    int ranks;       /* It runs on the first so many ranks, or on all if this is 0. */
+    bool by_name;    /* It needs a set-up of its own, so it is not run with its group. */
+    bool no_context; /* It starts before cuInit, and so must be the first to run. */
+} test_t;
+
+/* Each file's tests, ending with a NULL name. */
+extern const test_t shape_tests[], type_tests[], memory_tests[], cache_tests[], context_tests[],
+    ordering_tests[], fallback_tests[], layout_tests[], error_tests[], failure_tests[],
+    route_tests[];
+
+/* The running test's own communicator. */
+extern MPI_Comm comm;
+extern int rank, ranks;
+
+/* NULL on a real driver. */
+extern const sim_control_t *sim;
+
+/* A failure ends the job. */
+_Noreturn void fail_at(const char *file, int line, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+#define FAIL(...) fail_at(__FILE__, __LINE__, __VA_ARGS__)
+#define EXPECT(condition) ((condition) ? (void)0 : FAIL("expected %s", #condition))
+
+void check_cuda(CUresult result, const char *file, int line);
+#define CUDA(call) check_cuda(call, __FILE__, __LINE__)
+
+/* Marks the running test as skipped. The test then returns. */
+void skip(const char *why);
+
+const char *last_route(void);
+const char *last_reason(void);
+bool took_route(const char *route, const char *reason);
+#define EXPECT_ROUTE(route, reason)                                                                \
+    (took_route(route, reason) ? (void)0                                                           \
+                               : FAIL("took route \"%s\" (%s), not \"%s\" (%s)", last_route(),     \
+                                      last_reason(), route, reason))
+
+#define HEAP "through the heap"
+#define OTHER_RANK "another rank declined"
+
+/* The route of a declined call on device buffers: "staged", or "mpi" under a CUDA-aware MPI. */
+const char *fallback_route(void);
+
+void *allocate(size_t bytes);
+
+#endif

@@ -1,0 +1,200 @@
+/* Derived datatypes: offloaded if they are a plain run of bytes, and right in any case. */
+#include "trial.h"
+
+#include <stddef.h>
+#include <string.h>
+
+#define NOT_PLAIN "datatype is not a plain run of bytes"
+
+enum { WORDS = 1024, ORIGIN = 256, END = -1000 };
+
+/*
+ * Gathers `count` items of the type from each rank, once as the type of the output and once as the
+ * type of the input. `slots` lists the ints of one item in their order, and ends with END.
+ */
+static void try_layout(MPI_Datatype type, int count, const int slots[], const char *reason)
+{
+    MPI_Aint lb, extent;
+    MPI_Type_commit(&type);
+    MPI_Type_get_extent(type, &lb, &extent);
+    int item_words = 0, stride = (int)extent / (int)sizeof(int);
+    while (slots[item_words] != END)
+        item_words++;
+
+    int words = count * item_words, packed[WORDS], spread[WORDS], blank[WORDS];
+    memset(blank, 0xff, sizeof blank);
+    memcpy(packed, blank, sizeof blank);
+    memcpy(spread, blank, sizeof blank);
+    for (int i = 0; i < 2 * words; i++)
+        packed[i] = spread[ORIGIN + i / item_words * stride + slots[i % item_words]] = i;
+
+    const char *route = *reason ? fallback_route() : "peer";
+    memory_t from = memory_with(packed, sizeof packed), to = memory_with(blank, sizeof blank);
+    int *packed_side = (int *)from.bytes, *spread_side = (int *)to.bytes + ORIGIN;
+    MPI_Allgatherv(packed_side + (ptrdiff_t)rank * words, words, MPI_INT, spread_side,
+                   (int[]){count, count}, (int[]){0, count}, type, comm);
+    EXPECT_ROUTE(route, reason);
+    EXPECT_BYTES(to.bytes, spread, sizeof spread);
+
+    copy(from.bytes, blank, sizeof blank);
+    MPI_Allgatherv(spread_side + (ptrdiff_t)rank * count * stride, count, type, packed_side,
+                   (int[]){words, words}, (int[]){0, words}, MPI_INT, comm);
+    EXPECT_ROUTE(route, reason);
+    EXPECT_BYTES(from.bytes, packed, sizeof packed);
+    memory_free(from);
+    memory_free(to);
+    MPI_Type_free(&type);
+}
+
+#define SLOTS(...) ((const int[]){__VA_ARGS__, END})
+
+static void plain_layouts(void)
+{
+    MPI_Datatype type;
+    MPI_Type_dup(MPI_INT, &type);
+    try_layout(type, 5, SLOTS(0), "");
+    MPI_Type_contiguous(3, MPI_INT, &type);
+    try_layout(type, 2, SLOTS(0, 1, 2), "");
+    MPI_Type_vector(2, 2, 2, MPI_INT, &type);
+    try_layout(type, 2, SLOTS(0, 1, 2, 3), "");
+    MPI_Type_indexed(3, (int[]){1, 0, 2}, (int[]){4, 0, 5}, MPI_INT, &type);
+    try_layout(type, 1, SLOTS(4, 5, 6), "");
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){-8, -4},
+                           (MPI_Datatype[]){MPI_INT, MPI_INT}, &type);
+    try_layout(type, 3, SLOTS(-2, -1), "");
+    MPI_Type_create_resized(MPI_INT, 0, 12, &type);
+    try_layout(type, 1, SLOTS(0), "");
+    MPI_Type_create_subarray(2, (int[]){3, 2}, (int[]){2, 2}, (int[]){1, 0}, MPI_ORDER_C, MPI_INT,
+                             &type);
+    try_layout(type, 1, SLOTS(2, 3, 4, 5), "");
+}
+
+/* Their size and their extent are those of a plain run. */
+static void permuted_layouts(void)
+{
+    MPI_Datatype type, swapped;
+    MPI_Type_create_indexed_block(2, 1, (int[]){1, 0}, MPI_INT, &swapped);
+    MPI_Type_contiguous(2, swapped, &type);
+    try_layout(type, 2, SLOTS(1, 0, 3, 2), NOT_PLAIN);
+    try_layout(swapped, 1, SLOTS(1, 0), NOT_PLAIN);
+    MPI_Type_create_hvector(3, 1, -4, MPI_INT, &type);
+    try_layout(type, 2, SLOTS(0, -1, -2), NOT_PLAIN);
+}
+
+static void strided_layouts(void)
+{
+    MPI_Datatype type, inner;
+    MPI_Type_vector(3, 2, 4, MPI_INT, &type);
+    try_layout(type, 3, SLOTS(0, 1, 4, 5, 8, 9), NOT_PLAIN);
+    MPI_Type_create_resized(MPI_INT, 0, 12, &type);
+    try_layout(type, 20, SLOTS(0), NOT_PLAIN);
+    MPI_Type_create_hindexed(2, (int[]){2, 1}, (MPI_Aint[]){20, 4}, MPI_INT, &type);
+    try_layout(type, 2, SLOTS(5, 6, 1), NOT_PLAIN);
+    MPI_Type_create_hindexed_block(2, 2, (MPI_Aint[]){0, 12}, MPI_INT, &inner);
+    MPI_Type_create_struct(2, (int[]){1, 2}, (MPI_Aint[]){0, 8}, (MPI_Datatype[]){MPI_INT, inner},
+                           &type);
+    try_layout(type, 2, SLOTS(0, 2, 3, 5, 6, 7, 8, 10, 11), NOT_PLAIN);
+    try_layout(inner, 1, SLOTS(0, 1, 3, 4), NOT_PLAIN);
+}
+
+static void array_layouts(void)
+{
+    const int sizes[] = {3, 5}, subsizes[] = {2, 2}, starts[] = {1, 2}, grid[] = {2, 2};
+    const int distributions[] = {MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC};
+    const int blocks[] = {MPI_DISTRIBUTE_DFLT_DARG, 2};
+    MPI_Datatype type;
+    MPI_Type_create_subarray(2, sizes, subsizes, starts, MPI_ORDER_C, MPI_INT, &type);
+    try_layout(type, 2, SLOTS(7, 8, 12, 13), NOT_PLAIN);
+    MPI_Type_create_subarray(2, sizes, subsizes, starts, MPI_ORDER_FORTRAN, MPI_INT, &type);
+    try_layout(type, 2, SLOTS(7, 8, 10, 11), NOT_PLAIN);
+    MPI_Type_create_darray(4, 0, 2, sizes, distributions, blocks, grid, MPI_ORDER_C, MPI_INT,
+                           &type);
+    try_layout(type, 2, SLOTS(0, 1, 4, 5, 6, 9), NOT_PLAIN);
+    MPI_Type_create_darray(4, 1, 2, sizes, distributions, blocks, grid, MPI_ORDER_FORTRAN, MPI_INT,
+                           &type);
+    try_layout(type, 2, SLOTS(6, 7, 9, 10), NOT_PLAIN);
+#if MPI_VERSION >= 4
+    MPI_Type_create_subarray_c(2, (MPI_Count[]){3, 5}, (MPI_Count[]){2, 2}, (MPI_Count[]){1, 2},
+                               MPI_ORDER_C, MPI_INT, &type);
+    try_layout(type, 2, SLOTS(7, 8, 12, 13), NOT_PLAIN);
+    MPI_Type_contiguous_c(2, MPI_INT, &type);
+    try_layout(type, 2, SLOTS(0, 1), "");
+#endif
+}
+
+/* The ranks gather 0 to 11 as int64, as pairs of them, and as int64 resized to 16 bytes. */
+static void equal_signatures(void)
+{
+    MPI_Datatype pair, wide;
+    MPI_Type_contiguous(2, MPI_INT64_T, &pair);
+    MPI_Type_create_resized(MPI_INT64_T, 0, 16, &wide);
+    MPI_Type_commit(&pair);
+    MPI_Type_commit(&wide);
+    for (int with_gaps = 0; with_gaps < 2; with_gaps++) {
+        bool spread = rank == 2 && with_gaps;
+        MPI_Datatype type = spread ? wide : rank == 1 ? pair : MPI_INT64_T;
+        int each = rank == 1 ? 2 : 4;
+        int64_t mine[4], blank[24], expected[24];
+        memset(blank, 0xff, sizeof blank);
+        memset(expected, 0xff, sizeof expected);
+        for (int i = 0; i < 12; i++)
+            expected[spread ? 2 * i : i] = i;
+        for (int i = 0; i < 4; i++)
+            mine[i] = 4 * rank + i;
+        memory_t send = memory_with(mine, sizeof mine), recv = memory_with(blank, sizeof blank);
+        MPI_Allgatherv(send.bytes, 4, MPI_INT64_T, recv.bytes, (int[]){each, each, each},
+                       (int[]){0, each, 2 * each}, type, comm);
+        EXPECT_ROUTE(with_gaps ? fallback_route() : "peer", spread      ? NOT_PLAIN
+                                                            : with_gaps ? OTHER_RANK
+                                                                        : "");
+        EXPECT_BYTES(recv.bytes, expected, sizeof expected);
+        memory_free(send);
+        memory_free(recv);
+    }
+    MPI_Type_free(&pair);
+    MPI_Type_free(&wide);
+}
+
+/* One type names words in static memory, on the device and on the stack. */
+static void absolute_addresses(void)
+{
+    if (strcmp(fallback_route(), "staged") != 0) {
+        skip("a CUDA-aware MPI gets this type as it is");
+        return;
+    }
+    static int in_data;
+    int on_stack = 3 * rank + 2, gathered[6];
+    in_data = 3 * rank;
+    memory_t on_device = memory_with(&(int){3 * rank + 1}, sizeof(int));
+    const MPI_Aint addresses[] = {(MPI_Aint)&in_data, (MPI_Aint)on_device.bytes,
+                                  (MPI_Aint)&on_stack};
+    MPI_Datatype type;
+    MPI_Type_create_hindexed_block(3, 1, addresses, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Allgatherv(MPI_BOTTOM, 1, type, gathered, (int[]){3, 3}, (int[]){0, 3}, MPI_INT, comm);
+    EXPECT_ROUTE("staged", "host buffer");
+    EXPECT_BYTES(gathered, ((int[]){0, 1, 2, 3, 4, 5}), sizeof gathered);
+    MPI_Type_free(&type);
+    memory_free(on_device);
+}
+
+static void padded_pairs(void)
+{
+    const operation_t *operation = operations;
+    while (operation->handle != MPI_MINLOC)
+        operation++;
+    trial_run((trial_t){ALLGATHERV, type_of(MPI_SHORT_INT), operation, .count = 9}, NOT_PLAIN);
+    trial_run((trial_t){ALLGATHERV, type_of(MPI_DOUBLE_INT), operation, .count = 9}, NOT_PLAIN);
+    trial_run((trial_t){ALLGATHERV, type_of(MPI_DOUBLE_INT), operation, .count = 1}, "");
+}
+
+const test_t layout_tests[] = {
+    {"plain_layouts", plain_layouts, .ranks = 2},
+    {"permuted_layouts", permuted_layouts, .ranks = 2},
+    {"strided_layouts", strided_layouts, .ranks = 2},
+    {"array_layouts", array_layouts, .ranks = 2},
+    {"equal_signatures", equal_signatures, .ranks = 3},
+    {"absolute_addresses", absolute_addresses, .ranks = 2},
+    {"padded_pairs", .run = padded_pairs},
+    {0},
+};

@@ -1,0 +1,125 @@
+/* What happens before, during and after a call: messages, copies, late ranks and threads. */
+#include "trial.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Rank 1 reaches the collective only if rank 0 receives while it waits there. */
+static void messages_progress(void)
+{
+    enum { BYTES = 4 << 20 };
+    char *message = memset(allocate(BYTES), rank, BYTES);
+    trial_run((trial_t){ALLREDUCE, .count = 10}, "");
+    if (rank == 0) {
+        MPI_Request request;
+        MPI_Irecv(message, BYTES, MPI_BYTE, 1, 0, comm, &request);
+        trial_run((trial_t){ALLREDUCE, .count = 10}, "");
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        usleep(50000);
+        MPI_Ssend(message, BYTES, MPI_BYTE, 0, 0, comm);
+        trial_run((trial_t){ALLREDUCE, .count = 10}, "");
+    }
+    EXPECT(message[0] == 1 && message[BYTES - 1] == 1);
+    free(message);
+}
+
+static void fill(int *words, unsigned count, int value)
+{
+    for (unsigned i = 0; i < count; i++)
+        words[i] = value;
+}
+
+/* The copy has not ended when the call begins, and the kernel waits for nothing after it. */
+static void unfinished_copies(void)
+{
+    unsigned count = 40000;
+    size_t size = count * sizeof(int);
+    int *host = allocate(size);
+    memory_t send = memory_new(DEVICE, size), recv = memory_new(DEVICE, size);
+    memory_t seen = memory_new(DEVICE, size);
+    CUstream stream;
+    CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    for (int round = 1; round <= 30; round++) {
+        fill(host, count, round);
+        CUDA(cuMemcpyHtoD((CUdeviceptr)send.bytes, host, size));
+        MPI_Allreduce(send.bytes, recv.bytes, (int)count, MPI_INT, MPI_SUM, comm);
+        gpu_launch("test_copy", count, stream, (void *[]){&seen.bytes, &recv.bytes, &count});
+        EXPECT_ROUTE("peer", "");
+        CUDA(cuStreamSynchronize(stream));
+        fill(host, count, round * ranks);
+        EXPECT_BYTES(seen.bytes, host, size);
+    }
+    CUDA(cuStreamDestroy(stream));
+    memory_free(send);
+    memory_free(recv);
+    memory_free(seen);
+    free(host);
+}
+
+/* Calls follow each other with nothing between, while ranks lag and decline in turn. */
+static void late_and_declining_ranks(void)
+{
+    enum { CALLS = 600 };
+    int inputs[CALLS], sums[CALLS], results[CALLS] = {0};
+    for (int i = 0; i < CALLS; i++) {
+        inputs[i] = i + rank;
+        sums[i] = i * ranks + ranks * (ranks - 1) / 2;
+    }
+    memory_t send = memory_with(inputs, sizeof inputs), recv = memory_with(results, sizeof results);
+    for (int i = 0; i < CALLS; i++) {
+        int decliner = (int)(scramble(i) % (3 * (uint64_t)ranks));
+        if (scramble(i * ranks + rank) % 16 == 0)
+            usleep(300);
+        const int *input = rank == decliner ? inputs : (int *)send.bytes;
+        MPI_Allreduce(input + i, (int *)recv.bytes + i, 1, MPI_INT, MPI_SUM, comm);
+        if (decliner < ranks)
+            EXPECT_ROUTE(fallback_route(), rank == decliner ? "host buffer" : OTHER_RANK);
+        else
+            EXPECT_ROUTE("peer", "");
+    }
+    EXPECT_BYTES(recv.bytes, sums, sizeof sums);
+    memory_free(send);
+    memory_free(recv);
+}
+
+/* Whichever team finds the heap taken falls back, so only mapped buffers have a certain route. */
+static void *call_from_thread(void *team)
+{
+    CUDA(cuCtxSetCurrent(context));
+    for (int round = 0; round < 20; round++) {
+        trial_t trial = {round % COLLECTIVES, .count = 500, .seed = round, .comm = team};
+        trial_run(trial, "");
+        trial.output_kind = POOL;
+        EXPECT(trial_try(trial) == MPI_SUCCESS);
+        EXPECT(took_route("peer", HEAP) || took_route(fallback_route(), OTHER_RANK) ||
+               took_route(fallback_route(), "heap in use by another thread"));
+    }
+    return NULL;
+}
+
+static void threads_in_opposite_orders(void)
+{
+    MPI_Comm teams[2];
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        MPI_Comm_dup(comm, &teams[i]);
+    for (int i = 0; i < 2; i++) {
+        EXPECT(pthread_create(&threads[i], NULL, call_from_thread, &teams[(i + rank) % 2]) == 0);
+        usleep(20000);
+    }
+    for (int i = 0; i < 2; i++)
+        EXPECT(pthread_join(threads[i], NULL) == 0);
+    for (int i = 0; i < 2; i++)
+        MPI_Comm_free(&teams[i]);
+}
+
+const test_t ordering_tests[] = {
+    {"messages_progress", messages_progress, .ranks = 2},
+    {"unfinished_copies", .run = unfinished_copies},
+    {"late_and_declining_ranks", .run = late_and_declining_ranks},
+    {"threads_in_opposite_orders", .run = threads_in_opposite_orders},
+    {0},
+};

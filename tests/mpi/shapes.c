@@ -1,0 +1,145 @@
+/* Counts, displacements, alignment and communicators. */
+#include "trial.h"
+
+#include <stdlib.h>
+
+static void sizes(void)
+{
+    static const int counts[] = {1, 3, 4, 5, 63, 128, 129, 1000, 8191, 70001};
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        trial_run_all((trial_t){.count = counts[i], .seed = i}, "");
+}
+
+static void uneven_pieces(void)
+{
+    for (int round = 0; round < 12; round++)
+        trial_run_all((trial_t){.type = type_of(round % 2 ? MPI_UINT8_T : MPI_DOUBLE),
+                                .count = 1 << round,
+                                .uneven = true,
+                                .scattered = (rank + round) % 2,
+                                .seed = 100 * (uint64_t)round},
+                      "");
+}
+
+/* Pointers that are alike, that differ by elements, and that split elements. */
+static void any_alignment(void)
+{
+    const MPI_Datatype handles[] = {MPI_UINT8_T, MPI_SHORT, MPI_FLOAT, MPI_DOUBLE,
+                                    MPI_C_DOUBLE_COMPLEX};
+    for (size_t i = 0; i < COUNT_OF(handles); i++) {
+        for (size_t step = 1; step <= 8; step *= 2) {
+            trial_t trial = {.type = type_of(handles[i]), .count = 257, .seed = 10 * step + i};
+            trial.input_shift = trial.output_shift = step;
+            trial_run_all(trial, "");
+            trial.input_shift = step * rank % 16;
+            trial.output_shift = step * (rank + 1) % 16;
+            trial_run_all(trial, "");
+        }
+    }
+}
+
+static void misaligned_floats(void)
+{
+    enum { COUNT = 1001, WORDS = COUNT + 8 };
+    float input[WORDS], guards[WORDS], expected[WORDS];
+    int first = 4 + rank % 4;
+    for (int i = 0; i < WORDS; i++) {
+        input[i] = (float)(rank + 1);
+        guards[i] = -1;
+        expected[i] = i >= first && i < first + COUNT ? 36 : -1;
+    }
+    memory_t send = memory_with(input, sizeof input), recv = memory_with(guards, sizeof guards);
+    MPI_Allreduce((float *)send.bytes + first, (float *)recv.bytes + first, COUNT, MPI_FLOAT,
+                  MPI_SUM, comm);
+    EXPECT_ROUTE("peer", "");
+    EXPECT_BYTES(recv.bytes, expected, sizeof expected);
+    memory_free(send);
+    memory_free(recv);
+}
+
+/* Element i is 10r + i, so its sum over four ranks is 60 + 4i. */
+static void scatter_in_place_by(int scale)
+{
+    const int counts[] = {3 * scale, scale, 0, 4 * scale}, firsts[] = {0, 3, 4, 4};
+    int *values = allocate(sizeof(int) * 8 * scale);
+    for (int i = 0; i < 8 * scale; i++)
+        values[i] = 10 * rank + i;
+    memory_t buffer = memory_with(values, sizeof(int) * 8 * scale);
+    MPI_Reduce_scatter(MPI_IN_PLACE, buffer.bytes, counts, MPI_INT, MPI_SUM, comm);
+    EXPECT_ROUTE("peer", HEAP);
+    for (int i = 0; i < counts[rank]; i++)
+        values[i] = 60 + 4 * (firsts[rank] * scale + i);
+    EXPECT_BYTES(buffer.bytes, values, sizeof(int) * counts[rank]);
+    memory_free(buffer);
+    free(values);
+}
+
+static void scatter_in_place(void)
+{
+    scatter_in_place_by(1);
+    scatter_in_place_by(1 << 20);
+}
+
+static void gather_with_gaps(void)
+{
+    const int counts[] = {2, 0, 3}, displacements[] = {4, 0, 0};
+    const int inputs[][3] = {{1, 2}, {0}, {7, 8, 9}};
+    const int before[] = {-1, -1, -1, -1, -1, -1, -1}, after[] = {7, 8, 9, -1, 1, 2, -1};
+    memory_t send = memory_with(inputs[rank], sizeof *inputs);
+    memory_t recv = memory_with(before, sizeof before);
+    MPI_Allgatherv(counts[rank] ? send.bytes : NULL, counts[rank], MPI_INT, recv.bytes, counts,
+                   displacements, MPI_INT, comm);
+    EXPECT_ROUTE("peer", "");
+    EXPECT_BYTES(recv.bytes, after, sizeof after);
+    memory_free(send);
+    memory_free(recv);
+}
+
+/* One piece lies before the pointer that is passed, and one more than 2 GiB after it. */
+static void far_displacements(void)
+{
+    const int counts[] = {2, 2}, displacements[] = {-2, (1 << 28) + 1};
+    const double inputs[][2] = {{1, 2}, {3, 4}};
+    memory_t send = memory_with(inputs[rank], sizeof *inputs);
+    memory_t recv = memory_new(DEVICE, (2 + (size_t)displacements[1] + 2) * sizeof(double));
+    double *origin = (double *)recv.bytes + 2;
+    MPI_Allgatherv(send.bytes, 2, MPI_DOUBLE, origin, counts, displacements, MPI_DOUBLE, comm);
+    EXPECT_ROUTE("peer", "");
+    for (int r = 0; r < 2; r++)
+        EXPECT_BYTES(origin + displacements[r], inputs[r], sizeof *inputs);
+    memory_free(send);
+    memory_free(recv);
+}
+
+static void no_data(void)
+{
+    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+        EXPECT(trial_try((trial_t){collective, .count = 0}) == MPI_SUCCESS);
+        EXPECT_ROUTE("mpi", "no data");
+    }
+}
+
+static void other_communicators(void)
+{
+    MPI_Comm self = MPI_COMM_SELF, world = MPI_COMM_WORLD, halves;
+    MPI_Comm_split(comm, rank % 2, -rank, &halves);
+    for (int round = 0; round < 2; round++) {
+        trial_run_all((trial_t){.count = 300, .comm = &halves}, "");
+        trial_run_all((trial_t){.count = 300, .comm = &self}, "");
+        trial_run_all((trial_t){.count = 300, .comm = &world}, "");
+    }
+    MPI_Comm_free(&halves);
+}
+
+const test_t shape_tests[] = {
+    {"sizes", .run = sizes},
+    {"uneven_pieces", .run = uneven_pieces},
+    {"any_alignment", .run = any_alignment},
+    {"misaligned_floats", misaligned_floats, .ranks = 8},
+    {"scatter_in_place", scatter_in_place, .ranks = 4},
+    {"gather_with_gaps", gather_with_gaps, .ranks = 3},
+    {"far_displacements", far_displacements, .ranks = 2},
+    {"no_data", .run = no_data},
+    {"other_communicators", .run = other_communicators},
+    {0},
+};

@@ -1,0 +1,37 @@
+/* One collective on made-up data, with every byte in and around its buffers checked. */
+#ifndef TESTS_TRIAL_H
+#define TESTS_TRIAL_H
+
+#include "gpu.h"
+#include "values.h"
+
+typedef enum { ALLREDUCE, ALLGATHERV, REDUCE_SCATTER, COLLECTIVES } collective_t;
+
+/* What is left zeroed gives a sum of floats, in aligned cudaMalloc memory, on the test's `comm`. */
+typedef struct {
+    /* The same on all ranks. */
+    collective_t collective;
+    const type_t *type;
+    const operation_t *operation;
+    int count;   /* Allreduce's count, or each rank's share. */
+    bool uneven; /* The shares are between 0 and twice the count. */
+    bool in_place;
+    uint64_t seed;
+    const MPI_Comm *comm;
+
+    /* Each rank's own. */
+    kind_t input_kind, output_kind;
+    size_t input_shift, output_shift; /* From an aligned address, in bytes. */
+    bool scattered;                   /* Allgatherv: the pieces are in reverse order, with gaps. */
+} trial_t;
+
+/* Returns MPI's error code. After MPI_SUCCESS, all has been checked but the route. */
+int trial_try(trial_t trial);
+
+/* Also checks the route, given as the reason for it: "" or HEAP mean `peer`. */
+void trial_run(trial_t trial, const char *reason);
+
+/* trial_run() for each collective, in place and not. Ranks may pass different reasons. */
+void trial_run_all(trial_t trial, const char *reason);
+
+#endif

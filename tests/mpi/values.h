@@ -1,0 +1,45 @@
+/*
+ * Inputs and expected results for every type and operation, worked out without Shunt or the MPI.
+ * Floating-point inputs are small enough for every result to be exact, in any order.
+ */
+#ifndef TESTS_VALUES_H
+#define TESTS_VALUES_H
+
+#include "harness.h"
+
+typedef enum { SIGNED, UNSIGNED, TRUTH, FLOAT, BFLOAT } number_t;
+
+typedef struct {
+    number_t number;
+    int offset, bytes; /* No bytes: there is no such field. */
+} field_t;
+
+/* The standard's groups of operations. */
+enum { ARITHMETIC = 1, ORDER = 2, LOGIC = 4, BITS = 8, LOCATION = 16 };
+
+typedef struct {
+    const char *name;
+    MPI_Datatype handle;
+    int extent;
+    unsigned groups;
+    field_t first, second; /* The second is an imaginary part, or an index. */
+} type_t;
+
+typedef struct {
+    const char *name;
+    MPI_Op handle;
+    unsigned group;
+} operation_t;
+
+extern const type_t types[];           /* Ends with a NULL name. */
+extern const operation_t operations[]; /* Likewise. */
+
+const type_t *type_of(MPI_Datatype handle);
+
+uint64_t scramble(uint64_t value);
+
+/* These write an element's fields and leave its padding. `key` picks the element. */
+void write_input(char *element, const type_t *type, MPI_Op op, uint64_t key, int owner);
+void write_result(char *element, const type_t *type, MPI_Op op, uint64_t key, int owners);
+
+#endif

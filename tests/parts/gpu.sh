@@ -1,0 +1,34 @@
+# shellcheck shell=bash disable=SC2154 # Sourced by tests/run, which sets the variables.
+# The MPI suite on this machine's GPUs, and compute-sanitizer over it.
+
+# shellcheck source=/dev/null
+source "$tests/parts/common.sh"
+suite=$build/tests/mpi/suite
+read -ra launcher <<<"$MPIEXEC"
+
+real_gpus() {
+    limited "${launcher[@]}" -n "$1" env LD_PRELOAD="$build/.libs/libshunt.so" "${@:2}"
+}
+
+relinked() {
+    LD_LIBRARY_PATH=$build/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+        limited "${launcher[@]}" -n 2 "${suite}_linked" sizes fallback
+}
+
+memcheck() {
+    SHUNT_HEAP_SIZE=2M limited "${launcher[@]}" -n 3 compute-sanitizer --tool memcheck --error-exitcode 1 \
+        --target-processes all env LD_PRELOAD="$build/.libs/libshunt.so" "$suite" shapes types memory
+}
+
+if ! nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
+    skip "the MPI suite on a GPU" "there is none"
+    return
+fi
+common_runs "GPU" real_gpus
+check "GPU, relinked" relinked
+check "GPU, the example" real_gpus 4 "$build/examples/cg"
+if command -v compute-sanitizer >/dev/null; then
+    check "GPU, memcheck" memcheck
+else
+    skip "GPU, memcheck" "compute-sanitizer is not installed"
+fi

@@ -1,0 +1,85 @@
+# shellcheck shell=bash disable=SC2154 # Sourced by tests/run, which sets the variables.
+# libshunt.so as a user meets it: what it exports and needs, its settings, its report and its log.
+
+library=$build/.libs/libshunt.so
+suite=$build/tests/mpi/suite
+read -ra launcher <<<"$MPIEXEC"
+
+# prints EXPECTED COMMAND...: the command succeeds, and its output and errors are exactly that.
+prints() {
+    local output
+    output=$("${@:2}" 2>&1) && diff <(echo "$1") <(echo "$output")
+}
+
+# mentions TEXT COMMAND...: the command succeeds, and says that exactly once.
+mentions() {
+    local output
+    output=$("${@:2}" 2>&1) && [[ $(grep -cF -- "$1" <<<"$output") == 1 ]] && return
+    echo "$output"
+    return 1
+}
+
+fails() {
+    ! "$@"
+}
+
+exported_symbols() {
+    nm -D --defined-only "$library" | awk '{ print $3 }' | LC_ALL=C sort | diff "$tests/exports.txt" -
+}
+
+needed_libraries() {
+    local needed
+    needed=$(readelf -d "$library" | grep NEEDED) && ! grep -vE 'libmpi|lib(c|dl|pthread)\.so|ld-linux' <<<"$needed"
+}
+
+host_only() {
+    limited "${launcher[@]}" -n 2 env LD_PRELOAD="$library" "$@" "$build/tests/mpi/host_only"
+}
+
+json_report() {
+    local file="$logs/a \"report\".json"
+    rm -f "$file"
+    SHUNT_REPORT=$file simulate -n 2 -- "$suite" calls_to_report && diff - "$file" <<'EOF'
+{"ranks": 2, "calls": [
+  {"collective": "allreduce", "route": "peer", "reason": "", "count": 6, "bytes": 6144},
+  {"collective": "allgatherv", "route": "staged", "reason": "host buffer", "count": 2, "bytes": 32},
+  {"collective": "reduce_scatter", "route": "peer", "reason": "through the heap", "count": 2, "bytes": 16}
+]}
+EOF
+}
+
+# shellcheck disable=SC2016 # Each rank's shell expands it.
+report_wanted_by_one_rank() {
+    host_only sh -c 'SHUNT_REPORT=${PMI_RANK:-$OMPI_COMM_WORLD_RANK} exec "$0"'
+}
+
+exit_status_is_kept() {
+    simulate -n 2 -- sh -c 'exit 7'
+    (($? == 7))
+}
+
+check "exported symbols" exported_symbols
+check "needs only libc and the MPI" needed_libraries
+check "silent in a program without MPI" prints "" env LD_PRELOAD="$library" /bin/true
+check "silent without a driver" prints "" host_only
+check "silent on the simulated driver" prints "ok sizes" simulate -n 2 -- "$suite" sizes
+check "report as a table" mentions "mpi                2                8  host buffer" host_only SHUNT_REPORT=1
+check "report as JSON" json_report
+check "report wanted by one rank" mentions "Shunt report" report_wanted_by_one_rank
+check "unwritable report is named" mentions "cannot write the report to /nowhere/r.json" \
+    host_only SHUNT_REPORT=/nowhere/r.json
+check "unwritable report is printed" mentions "host buffer" host_only SHUNT_REPORT=/nowhere/r.json
+check "report includes calls during MPI_Finalize" mentions "peer               2               80" \
+    with SHUNT_REPORT=1 simulate -n 2 -- "$suite" during_finalize
+check "debug log" mentions "shunt[1]: debug: allreduce of 4 bytes: mpi, host buffer" \
+    host_only SHUNT_LOG_LEVEL=debug
+check "bad setting stops the job" mentions 'SHUNT_HEAP_SIZE is "lots"; expected a size' \
+    fails with SHUNT_HEAP_SIZE=lots simulate -n 1 -- "$build/tests/mpi/host_only"
+check "one warning for a step down" mentions "cuIpcOpenMemHandle: CUDA_ERROR_OUT_OF_MEMORY" \
+    with SIM_FAIL=cuIpcOpenMemHandle simulate -n 4 -- "$suite" all_through_the_heap
+check "log level none" prints "ok all_through_the_heap" \
+    with SHUNT_LOG_LEVEL=none SIM_FAIL=cuIpcOpenMemHandle simulate -n 4 -- "$suite" all_through_the_heap
+check "the simulator keeps a program's exit status" exit_status_is_kept
+check "the simulator's device memory faults on the host" \
+    fails with SHUNT_DISABLE=1 simulate -n 2 -- "$suite" both_in_one_allocation
+check "the example" mentions "relative error" simulate -n 3 -- "$build/examples/cg" 24

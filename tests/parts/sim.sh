@@ -1,0 +1,42 @@
+# shellcheck shell=bash disable=SC2154 # Sourced by tests/run, which sets the variables.
+# The MPI suite on the simulated driver.
+
+# shellcheck source=/dev/null
+source "$tests/parts/common.sh"
+suite=$build/tests/mpi/suite
+
+# Uploads are slow to arrive, so that a call that does not wait for them reads stale data.
+own_gpus() {
+    SIM_COPY_DELAY_US=50 simulate -n "$1" -- "${@:2}"
+}
+
+stale_without_the_wait() {
+    SHUNT_WAIT_DEFAULT_STREAM=off SIM_COPY_DELAY_US=100000 simulate -n 2 -- "$suite" unfinished_copies 2>&1 |
+        grep 'FAIL unfinished_copies.*byte'
+    ((PIPESTATUS[1] == 0))
+}
+
+common_runs "simulated" own_gpus
+
+topology=(shapes memory contexts late_and_declining_ranks)
+for layout in "4 1" "4 2" "3 2"; do
+    read -r ranks gpus <<<"$layout"
+    check "simulated, $ranks ranks on $gpus GPUs" with SHUNT_HEAP_SIZE=2M \
+        simulate -n "$ranks" --gpus "$gpus" -- "$suite" "${topology[@]}" freed_and_reallocated
+done
+check "simulated, 20 ranks on one GPU" simulate -n 20 --gpus 1 -- "$suite" uneven_pieces private_memory
+# shellcheck disable=SC2016 # Each rank's shell expands it.
+check "simulated, one visible GPU each" simulate -n 4 -- \
+    sh -c 'CUDA_VISIBLE_DEVICES=${PMI_RANK:-$OMPI_COMM_WORLD_RANK} exec "$@"' sh \
+    "$suite" one_kernel_per_gpu sizes private_memory
+check "simulated, no stray contexts on 4 GPUs" simulate -n 4 -- "$suite" no_stray_contexts
+check "simulated, two hosts" simulate -n 4 --nodes 2 -- "$suite" several_hosts
+check "simulated, no peer access" with SIM_PEER_ACCESS=0 simulate -n 2 -- "$suite" no_peer_access
+check "simulated, failing driver calls" simulate -n 3 -- "$suite" failures
+check "simulated, relinked" with SIM_PRELOAD= simulate -n 3 -- "${suite}_linked" sizes fallback
+check "simulated, CUDA-aware MPI" with SIM_PRELOAD="$build/.libs/libshunt.so $build/tests/mpi/.libs/libaware.so" \
+    simulate -n 3 -- "$suite" declined_calls_are_untouched
+check "simulated, MPI declared CUDA-aware" with SHUNT_MPI_CUDA_AWARE=yes \
+    simulate -n 2 -- "$suite" declined_calls_are_untouched
+check "simulated, slow copies" with SIM_COPY_DELAY_US=20000 simulate -n 2 -- "$suite" unfinished_copies
+check "simulated, stale data without the wait for the default stream" stale_without_the_wait

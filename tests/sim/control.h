@@ -1,0 +1,32 @@
+/* What a test may ask of the simulated driver. Found with dlsym, since a real driver lacks it. */
+#ifndef SIM_CONTROL_H
+#define SIM_CONTROL_H
+
+/* The things that a process can leak. */
+typedef enum {
+    SIM_ALLOCATIONS,
+    SIM_IPC_MAPPINGS,
+    SIM_HANDLES,
+    SIM_RESERVATIONS,
+    SIM_VMM_MAPPINGS,
+    SIM_REGISTRATIONS,
+    SIM_STREAMS,
+    SIM_MODULES,
+    SIM_RETAINS,
+    SIM_OBJECT_KINDS
+} sim_object_t;
+
+typedef struct {
+    /*
+     * Makes the library's nth call from now of a driver function fail in this process, or every
+     * call if nth is 0. The function "kernel" is a launched kernel that faults. NULL ends it.
+     */
+    void (*fail)(const char *function, int nth);
+    int (*failures)(void); /* Since the last fail(). */
+    long (*live)(sim_object_t kind);
+    long (*launches)(void);
+} sim_control_t;
+
+#define SIM_CONTROL "sim_control"
+
+#endif

@@ -1,0 +1,114 @@
+#include "handle.h"
+
+#include "device.h"
+#include "region.h"
+
+#include <fcntl.h>
+
+typedef struct handle {
+    CUmemGenericAllocationHandle number;
+    backing_t *backing;
+    LIST_ENTRY(handle) link;
+} handle_t;
+
+static LIST_HEAD(, handle) handles = LIST_HEAD_INITIALIZER(handles);
+
+static CUmemGenericAllocationHandle add(backing_t *backing)
+{
+    static CUmemGenericAllocationHandle last;
+    handle_t *handle = allocate(sizeof *handle);
+    *handle = (handle_t){.number = ++last, .backing = backing};
+    LIST_INSERT_HEAD(&handles, handle, link);
+    count_object(SIM_HANDLES, 1);
+    return handle->number;
+}
+
+static handle_t *find(CUmemGenericAllocationHandle number)
+{
+    handle_t *handle;
+    LIST_FOREACH (handle, &handles, link) {
+        if (handle->number == number)
+            return handle;
+    }
+    violation(CUDA_ERROR_INVALID_VALUE, "allocation handle %llu is not live", number);
+    return NULL;
+}
+
+backing_t *handle_backing(CUmemGenericAllocationHandle number)
+{
+    handle_t *handle = find(number);
+    return handle ? handle->backing : NULL;
+}
+
+static bool are_valid(const CUmemAllocationProp *properties)
+{
+    return properties->type == CU_MEM_ALLOCATION_TYPE_PINNED &&
+           properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+           device_is_valid(properties->location.id);
+}
+
+CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *properties,
+                                       CUmemAllocationGranularity_flags option)
+{
+    ENTER_OR_RETURN(NEEDS_INIT);
+    (void)option;
+    *granularity = GRANULE;
+    return are_valid(properties) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
+                     const CUmemAllocationProp *properties, unsigned long long flags)
+{
+    ENTER_OR_RETURN(NEEDS_INIT);
+    if (!are_valid(properties) || size == 0 || size % GRANULE != 0 || flags != 0)
+        return violation(CUDA_ERROR_INVALID_VALUE, "cuMemCreate of %zu bytes is malformed", size);
+    if (properties->requestedHandleTypes & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+        return CUDA_ERROR_NOT_PERMITTED;
+    backing_t *backing = backing_create(device_gpu(properties->location.id), size);
+    if (!backing)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    backing->header->handle_types = properties->requestedHandleTypes;
+    *handle = add(backing);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle number)
+{
+    ENTER_OR_RETURN(NEEDS_INIT);
+    handle_t *handle = find(number);
+    if (!handle)
+        return CUDA_ERROR_INVALID_VALUE;
+    LIST_REMOVE(handle, link);
+    count_object(SIM_HANDLES, -1);
+    backing_drop(handle->backing);
+    free(handle);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags)
+{
+    ENTER_OR_RETURN(NEEDS_INIT);
+    const backing_t *backing = handle_backing(handle);
+    if (!backing || flags != 0 || !(backing->header->handle_types & type))
+        return violation(CUDA_ERROR_INVALID_VALUE, "an export as a type that was not requested");
+    *(int *)shareable = fcntl(backing->fd, F_DUPFD_CLOEXEC, 0);
+    return *(int *)shareable >= 0 ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *shareable,
+                                        CUmemAllocationHandleType type)
+{
+    ENTER_OR_RETURN(NEEDS_INIT);
+    backing_t *backing = type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+                             ? backing_from_fd((int)(intptr_t)shareable)
+                             : NULL;
+    if (!backing)
+        return violation(CUDA_ERROR_INVALID_VALUE, "an import of what was never exported");
+    if (backing->header->host != sim_host()) {
+        backing_drop(backing);
+        return violation(CUDA_ERROR_INVALID_VALUE, "a descriptor came from another host");
+    }
+    *handle = add(backing);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,40 @@
+/* Between the simulated driver, which is C, and kernels compiled for the host, which are C++. */
+#ifndef SIM_KERNEL_H
+#define SIM_KERNEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { SIM_MAX_PARAMETERS = 16 };
+
+typedef struct sim_kernel {
+    const char *name;
+    void (*run)(void **arguments); /* One thread's work. */
+    size_t parameter_count;
+    size_t parameter_sizes[SIM_MAX_PARAMETERS];
+    struct sim_kernel *next;
+} sim_kernel_t;
+
+/* Makes a kernel known to cuModuleGetFunction. */
+void sim_register(sim_kernel_t *kernel);
+
+/* The running thread's place in its one-dimensional grid. */
+typedef struct {
+    unsigned thread, threads, block, blocks;
+} sim_place_t;
+
+const sim_place_t *sim_place(void);
+void sim_block_sync(void);
+
+/* The host's view of an aligned word. A bad access ends the kernel, as it does on a GPU. */
+void *sim_access(uint64_t address, size_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,80 @@
+/* Launches: a grid's blocks run one after another on the stream's thread. */
+#include "context.h"
+#include "fibers.h"
+#include "module.h"
+#include "region.h"
+#include "stream.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+enum { MAX_ARGUMENT_BYTES = 4096 };
+
+typedef struct {
+    const sim_kernel_t *kernel;
+    unsigned blocks, threads;
+    bool faults;
+    void *arguments[SIM_MAX_PARAMETERS];
+    alignas(16) char values[MAX_ARGUMENT_BYTES];
+} grid_t;
+
+static _Thread_local CUcontext running_context;
+
+void *sim_access(uint64_t address, size_t bytes)
+{
+    const region_t *region = region_find(address);
+    if (region && address % bytes == 0 && address + bytes <= region->base + region->size &&
+        region_is_accessible(region, running_context))
+        return region->data + (address - region->base);
+    violation(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel made a bad access of %zu bytes at %#llx", bytes,
+              (CUdeviceptr)address);
+    fibers_abandon();
+}
+
+static CUresult run(CUcontext context, void *data)
+{
+    grid_t *grid = data;
+    running_context = context;
+    for (unsigned block = 0; block < grid->blocks; block++) {
+        sim_place_t place = {0, grid->threads, block, grid->blocks};
+        if (grid->faults || !fibers_run_block(grid->kernel->run, grid->arguments, place))
+            return CUDA_ERROR_ILLEGAL_ADDRESS;
+    }
+    return CUDA_SUCCESS;
+}
+
+static void capture(grid_t *grid, void **arguments)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < grid->kernel->parameter_count; i++) {
+        size_t bytes = grid->kernel->parameter_sizes[i];
+        require(used + bytes <= sizeof grid->values, "a kernel's arguments are over 4 KiB");
+        grid->arguments[i] = memcpy(grid->values + used, arguments[i], bytes);
+        used += (bytes + 15) / 16 * 16;
+    }
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream handle, void **arguments, void **extra)
+{
+    ENTER_OR_RETURN(NEEDS_CONTEXT);
+    const sim_kernel_t *kernel = function_kernel(function);
+    CUstream stream = stream_resolve(handle);
+    if (!kernel || !stream)
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (grid_x == 0 || block_x == 0 || block_x > MAX_BLOCK_THREADS)
+        return violation(CUDA_ERROR_INVALID_VALUE, "a launch of %u x %u threads", grid_x, block_x);
+    if (grid_y * grid_z * block_y * block_z != 1 || shared_bytes != 0 || extra)
+        return violation(CUDA_ERROR_NOT_SUPPORTED, "only plain 1-D launches are simulated");
+
+    grid_t *grid = allocate(sizeof *grid);
+    grid->kernel = kernel;
+    grid->blocks = grid_x;
+    grid->threads = block_x;
+    grid->faults = should_fail("kernel", __builtin_return_address(0));
+    capture(grid, arguments);
+    count_launch();
+    stream_enqueue(stream, run, grid);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,76 @@
+/* The host's form of src/kernels/ptx/primitives.cuh, which says what each function means. */
+#ifndef SIM_PRIMITIVES_CUH
+#define SIM_PRIMITIVES_CUH
+
+#include "registration.hpp"
+
+#include <string.h>
+
+#define DEVICE inline
+#define UNROLLED
+#define ROLLED
+
+#define KERNEL(name, threads, blocks, type, argument)                                              \
+    static void name(const type &);                                                                \
+    SIM_REGISTER(name);                                                                            \
+    static void name(const type &(argument))
+
+inline unsigned thread_index()
+{
+    return sim_place()->thread;
+}
+
+inline unsigned block_index()
+{
+    return sim_place()->block;
+}
+
+inline unsigned block_count()
+{
+    return sim_place()->blocks;
+}
+
+inline void block_sync()
+{
+    sim_block_sync();
+}
+
+template <class Word>
+Word load(uint64_t address)
+{
+    Word value;
+    memcpy(&value, sim_access(address, sizeof value), sizeof value);
+    return value;
+}
+
+template <class Word>
+void store(uint64_t address, Word value)
+{
+    memcpy(sim_access(address, sizeof value), &value, sizeof value);
+}
+
+inline void fence_gpu()
+{
+    __atomic_thread_fence(__ATOMIC_ACQ_REL);
+}
+
+inline void fence_system()
+{
+    __atomic_thread_fence(__ATOMIC_ACQ_REL);
+}
+
+/* A grid's blocks never run at once here. */
+inline uint32_t count_up(uint64_t address, uint32_t last)
+{
+    auto old = load<uint32_t>(address);
+    store<uint32_t>(address, old >= last ? 0 : old + 1);
+    return old;
+}
+
+inline void store_release(uint64_t address, uint64_t value)
+{
+    __atomic_store_n(static_cast<uint64_t *>(sim_access(address, sizeof value)), value,
+                     __ATOMIC_RELEASE);
+}
+
+#endif

@@ -1,0 +1,27 @@
+/* The ordinary CUDA kernels of the example and the tests, compiled for the host. */
+#include "registration.hpp"
+
+struct Dimension {
+    unsigned x;
+};
+
+#define __global__ // NOLINT(bugprone-reserved-identifier)
+#define threadIdx (Dimension{sim_place()->thread})
+#define blockDim (Dimension{sim_place()->threads})
+#define blockIdx (Dimension{sim_place()->block})
+#define gridDim (Dimension{sim_place()->blocks})
+
+/* A grid's threads never run at once here. */
+static void atomicAdd(double *sum, double value)
+{
+    *sum += value;
+}
+
+#include "examples/cg_kernels.cu" // NOLINT(bugprone-suspicious-include)
+#include "tests/mpi/kernels.cu"   // NOLINT(bugprone-suspicious-include)
+
+SIM_REGISTER(cg_multiply);
+SIM_REGISTER(cg_dot);
+SIM_REGISTER(cg_combine);
+SIM_REGISTER(test_fill);
+SIM_REGISTER(test_copy);

@@ -1,0 +1,140 @@
+#include "region.h"
+
+#include "context.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum { GRANULES = 1 << 18 };
+
+struct region_list regions = LIST_HEAD_INITIALIZER(regions);
+
+static CUdeviceptr space;
+static bool reserved[GRANULES];
+static region_t *_Atomic table[GRANULES];
+static uint64_t last_id;
+
+static size_t granules_in(size_t size)
+{
+    return (size + GRANULE - 1) / GRANULE;
+}
+
+static void *map_anonymous(CUdeviceptr address, size_t size, int protection)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
+    void *memory = mmap((void *)address, size, protection, flags, -1, 0);
+    require(memory != MAP_FAILED, "mmap of the device address space");
+    return memory;
+}
+
+CUdeviceptr address_reserve(size_t size, size_t alignment)
+{
+    if (!space)
+        space =
+            granules_in((size_t)map_anonymous(0, (GRANULES + 1) * GRANULE, PROT_NONE)) * GRANULE;
+    /* A granule stays free after each range, so that an overrun meets no neighbour. */
+    size_t wanted = granules_in(size) + 1, found = 0;
+    for (size_t i = 0; i < GRANULES; i++) {
+        bool may_start = alignment == 0 || (space + i * GRANULE) % alignment == 0;
+        found = reserved[i] || (found == 0 && !may_start) ? 0 : found + 1;
+        if (found == wanted) {
+            memset(reserved + i + 1 - wanted, true, wanted);
+            return space + (i + 1 - wanted) * GRANULE;
+        }
+    }
+    require(false, "the device address space is full");
+    return 0;
+}
+
+void address_free(CUdeviceptr base, size_t size)
+{
+    memset(reserved + (base - space) / GRANULE, false, granules_in(size) + 1);
+}
+
+bool address_is_device(CUdeviceptr address)
+{
+    return space && address - space < GRANULES * GRANULE;
+}
+
+static sim_object_t object_of(region_kind_t kind)
+{
+    return kind == REGION_IPC          ? SIM_IPC_MAPPINGS
+           : kind == REGION_VMM        ? SIM_VMM_MAPPINGS
+           : kind == REGION_REGISTERED ? SIM_REGISTRATIONS
+                                       : SIM_ALLOCATIONS;
+}
+
+static bool is_host_visible(const region_t *region)
+{
+    return region->kind == REGION_MANAGED || region->kind == REGION_PINNED;
+}
+
+static void set_entries(const region_t *region, region_t *entry)
+{
+    for (size_t i = 0; i < granules_in(region->size); i++)
+        table[(region->base - space) / GRANULE + i] = entry;
+}
+
+region_t *region_add(region_t description)
+{
+    region_t *region = allocate(sizeof *region);
+    *region = description;
+    region->id = ++last_id;
+    if (!region->base)
+        region->base = address_reserve(region->size, 0);
+    if (region->backing)
+        region->data = region->backing->data;
+    if (is_host_visible(region))
+        region->data = map_anonymous(region->base, region->size, PROT_READ | PROT_WRITE);
+    set_entries(region, region);
+    LIST_INSERT_HEAD(&regions, region, link);
+    count_object(object_of(region->kind), 1);
+    return region;
+}
+
+void region_destroy(region_t *region)
+{
+    set_entries(region, NULL);
+    LIST_REMOVE(region, link);
+    count_object(object_of(region->kind), -1);
+    if (is_host_visible(region))
+        map_anonymous(region->base, region->size, PROT_NONE);
+    if (region->kind != REGION_VMM)
+        address_free(region->base, region->size);
+    if (region->backing)
+        backing_drop(region->backing);
+    free(region);
+}
+
+void region_destroy_all(CUcontext context)
+{
+    for (region_t *region = LIST_FIRST(&regions), *next; region; region = next) {
+        next = LIST_NEXT(region, link);
+        if (region->context == context)
+            region_destroy(region);
+    }
+}
+
+region_t *region_find(CUdeviceptr address)
+{
+    region_t *region = address_is_device(address) ? table[(address - space) / GRANULE] : NULL;
+    return region && address - region->base < region->size ? region : NULL;
+}
+
+region_t *region_find_registered(const void *host)
+{
+    region_t *region;
+    LIST_FOREACH (region, &regions, link) {
+        if (region->kind == REGION_REGISTERED &&
+            (uintptr_t)host - (uintptr_t)region->data < region->size)
+            break;
+    }
+    return region;
+}
+
+bool region_is_accessible(const region_t *region, CUcontext context)
+{
+    if (region->kind == REGION_MALLOC || region->kind == REGION_IPC)
+        return region->context == context;
+    return region->context || region->access & 1U << context->device;
+}

@@ -1,0 +1,60 @@
+/*
+ * The device address space. It is reserved without access, so host code that touches a device
+ * address faults, and kernels and copies go through a table of regions.
+ */
+#ifndef SIM_REGION_H
+#define SIM_REGION_H
+
+#include "backing.h"
+
+#include <sys/queue.h>
+
+#define GRANULE ((size_t)2 << 20)
+
+typedef enum {
+    REGION_MALLOC,
+    REGION_POOL,
+    REGION_MANAGED,
+    REGION_PINNED,
+    REGION_REGISTERED, /* The GPU's view of registered host memory, at an address of its own. */
+    REGION_IPC,
+    REGION_VMM,
+} region_kind_t;
+
+typedef struct region {
+    region_kind_t kind;
+    CUdeviceptr base;
+    size_t size;
+    char *data;
+    backing_t *backing; /* NULL where `data` is host memory. */
+    CUcontext context;  /* NULL for pool and VMM memory. */
+    CUdevice device;
+    uint32_t access; /* Pool and VMM memory: the devices that may use it, a bit for each. */
+    uint64_t id;
+    int opens;                 /* IPC: by this process. */
+    pid_t owner;               /* IPC: the exporter, */
+    CUdeviceptr owner_address; /* and where it has the memory. */
+    LIST_ENTRY(region) link;
+} region_t;
+
+extern LIST_HEAD(region_list, region) regions;
+
+/* The lowest free range, so that a freed address comes back at once, as it does on a GPU. */
+CUdeviceptr address_reserve(size_t size, size_t alignment);
+void address_free(CUdeviceptr base, size_t size);
+bool address_is_device(CUdeviceptr address);
+
+/* Enters a copy of the region, at its base or, if that is 0, at a range of its own. */
+region_t *region_add(region_t region);
+void region_destroy(region_t *region);
+void region_destroy_all(CUcontext context);
+
+/* NULL unless the address is within a region's exact size. Takes no lock. */
+region_t *region_find(CUdeviceptr address);
+
+/* The registration that a host address lies in, or NULL. */
+region_t *region_find_registered(const void *host);
+
+bool region_is_accessible(const region_t *region, CUcontext context);
+
+#endif

@@ -1,0 +1,209 @@
+#include "stream.h"
+
+#include "context.h"
+#include "fibers.h"
+
+#include <sys/queue.h>
+
+typedef struct task {
+    work_t *work; /* NULL for a task that only waits. */
+    void *data;
+    mark_t after;
+    STAILQ_ENTRY(task) link;
+} task_t;
+
+struct CUstream_st {
+    CUcontext context;
+    bool is_default, is_blocking, has_thread, destroyed;
+    uint64_t enqueued, finished;
+    pthread_cond_t has_tasks, advanced;
+    STAILQ_HEAD(, task) tasks;
+    LIST_ENTRY(CUstream_st) link;
+};
+
+/* A destroyed stream's struct is kept, so that marks and stale handles can still be looked at. */
+static LIST_HEAD(, CUstream_st) streams = LIST_HEAD_INITIALIZER(streams);
+
+CUstream stream_create(CUcontext context, bool is_default)
+{
+    CUstream stream = allocate(sizeof *stream);
+    *stream = (struct CUstream_st){.context = context,
+                                   .is_default = is_default,
+                                   .has_tasks = PTHREAD_COND_INITIALIZER,
+                                   .advanced = PTHREAD_COND_INITIALIZER};
+    STAILQ_INIT(&stream->tasks);
+    LIST_INSERT_HEAD(&streams, stream, link);
+    count_object(SIM_STREAMS, !is_default);
+    return stream;
+}
+
+CUstream stream_resolve(CUstream handle)
+{
+    if (!handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD)
+        return context_current()->default_stream;
+    if (!handle->destroyed && handle->context == context_current())
+        return handle;
+    violation(CUDA_ERROR_INVALID_HANDLE, "a stream is dead, or not the current context's");
+    return NULL;
+}
+
+mark_t stream_mark(CUstream stream)
+{
+    return (mark_t){stream, stream->enqueued};
+}
+
+bool mark_is_reached(mark_t mark)
+{
+    return !mark.stream || mark.stream->finished >= mark.position;
+}
+
+CUresult mark_await(mark_t mark)
+{
+    while (!mark_is_reached(mark))
+        pthread_cond_wait(&mark.stream->advanced, &driver_lock);
+    return mark.stream ? mark.stream->context->error : CUDA_SUCCESS;
+}
+
+static void run_task(CUstream stream, task_t *task)
+{
+    mark_await(task->after);
+    if (task->work && stream->context->error == CUDA_SUCCESS) {
+        pthread_mutex_unlock(&driver_lock);
+        CUresult result = task->work(stream->context, task->data);
+        pthread_mutex_lock(&driver_lock);
+        if (result != CUDA_SUCCESS)
+            stream->context->error = result;
+    }
+    free(task->data);
+    free(task);
+    stream->finished++;
+    pthread_cond_broadcast(&stream->advanced);
+}
+
+static void *serve(void *argument)
+{
+    CUstream stream = argument;
+    pthread_mutex_lock(&driver_lock);
+    while (!stream->destroyed || !STAILQ_EMPTY(&stream->tasks)) {
+        task_t *task = STAILQ_FIRST(&stream->tasks);
+        if (task) {
+            STAILQ_REMOVE_HEAD(&stream->tasks, link);
+            run_task(stream, task);
+        } else {
+            pthread_cond_wait(&stream->has_tasks, &driver_lock);
+        }
+    }
+    pthread_mutex_unlock(&driver_lock);
+    fibers_release();
+    return NULL;
+}
+
+static void append(CUstream stream, task_t description)
+{
+    task_t *task = allocate(sizeof *task);
+    *task = description;
+    STAILQ_INSERT_TAIL(&stream->tasks, task, link);
+    stream->enqueued++;
+    pthread_t thread;
+    if (!stream->has_thread)
+        require(pthread_create(&thread, NULL, serve, stream) == 0 && pthread_detach(thread) == 0,
+                "a stream's thread");
+    stream->has_thread = true;
+    pthread_cond_signal(&stream->has_tasks);
+}
+
+void stream_wait_for(CUstream stream, mark_t mark)
+{
+    if (!mark_is_reached(mark))
+        append(stream, (task_t){.after = mark});
+}
+
+/* The default stream and the blocking streams of its context wait for each other. */
+static void order_implicitly(CUstream stream)
+{
+    CUstream other;
+    LIST_FOREACH (other, &streams, link) {
+        if (other->context == stream->context && ((stream->is_default && other->is_blocking) ||
+                                                  (stream->is_blocking && other->is_default)))
+            stream_wait_for(stream, stream_mark(other));
+    }
+}
+
+void stream_enqueue(CUstream stream, work_t *work, void *data)
+{
+    order_implicitly(stream);
+    append(stream, (task_t){.work = work, .data = data});
+}
+
+CUresult stream_drain(CUstream stream)
+{
+    order_implicitly(stream);
+    return mark_await(stream_mark(stream));
+}
+
+CUresult stream_drain_all(CUcontext context)
+{
+    CUstream stream;
+    LIST_FOREACH (stream, &streams, link) {
+        if (stream->context == context)
+            mark_await(stream_mark(stream));
+    }
+    return context->error;
+}
+
+static void destroy(CUstream stream)
+{
+    stream->destroyed = true;
+    count_object(SIM_STREAMS, -!stream->is_default);
+    pthread_cond_signal(&stream->has_tasks);
+}
+
+void stream_destroy_all(CUcontext context)
+{
+    stream_drain_all(context);
+    CUstream stream;
+    LIST_FOREACH (stream, &streams, link) {
+        if (stream->context == context && !stream->destroyed)
+            destroy(stream);
+    }
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
+{
+    ENTER_OR_RETURN(NEEDS_CONTEXT);
+    (void)priority;
+    *stream = stream_create(context_current(), false);
+    (*stream)->is_blocking = !(flags & CU_STREAM_NON_BLOCKING);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+{
+    return cuStreamCreateWithPriority(stream, flags, 0);
+}
+
+CUresult cuStreamDestroy(CUstream handle)
+{
+    ENTER_OR_RETURN(NEEDS_CONTEXT);
+    CUstream stream = stream_resolve(handle);
+    if (!stream || stream->is_default)
+        return CUDA_ERROR_INVALID_HANDLE;
+    destroy(stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamQuery(CUstream handle)
+{
+    ENTER_OR_RETURN(NEEDS_CONTEXT);
+    CUstream stream = stream_resolve(handle);
+    if (!stream)
+        return CUDA_ERROR_INVALID_HANDLE;
+    return mark_is_reached(stream_mark(stream)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamSynchronize(CUstream handle)
+{
+    ENTER_OR_RETURN(NEEDS_CONTEXT);
+    CUstream stream = stream_resolve(handle);
+    return stream ? stream_drain(stream) : CUDA_ERROR_INVALID_HANDLE;
+}

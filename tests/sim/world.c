@@ -1,0 +1,152 @@
+#include "world.h"
+
+#include "context.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+world_t *world;
+pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static atomic_long objects[SIM_OBJECT_KINDS], launch_count, violations;
+static pid_t opener;
+
+static struct {
+    char function[64];
+    int nth, calls, failures;
+} fault;
+
+void require(bool condition, const char *what)
+{
+    if (!condition) {
+        fprintf(stderr, "sim: %s: %m\n", what);
+        abort();
+    }
+}
+
+void *allocate(size_t bytes)
+{
+    void *memory = calloc(1, bytes);
+    require(memory != NULL, "calloc");
+    return memory;
+}
+
+static void fail(const char *function, int nth)
+{
+    snprintf(fault.function, sizeof fault.function, "%s", function ? function : "");
+    fault.nth = nth;
+    fault.calls = fault.failures = 0;
+}
+
+CUresult world_open(void)
+{
+    const char *path = getenv("SIM_WORLD");
+    if (!path)
+        return CUDA_ERROR_NO_DEVICE;
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    require(fd >= 0 && ftruncate(fd, sizeof *world) == 0, path);
+    world = mmap(NULL, sizeof *world, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    require(world != MAP_FAILED && close(fd) == 0, path);
+    opener = getpid();
+    if (sim_option("SIM_FAIL_RANK", sim_rank()) == sim_rank())
+        fail(getenv("SIM_FAIL"), sim_option("SIM_FAIL_NTH", 0));
+    return CUDA_SUCCESS;
+}
+
+void count_object(sim_object_t kind, int change)
+{
+    objects[kind] += change;
+}
+
+void count_launch(void)
+{
+    launch_count++;
+}
+
+CUresult violation(CUresult result, const char *format, ...)
+{
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "sim[%d]: %s\n", sim_rank(), text);
+    violations++;
+    return result;
+}
+
+bool should_fail(const char *function, const void *caller)
+{
+    size_t length = strcspn(function, "_"); /* Without the _v2. */
+    Dl_info object;
+    if (strncmp(function, fault.function, length) != 0 || fault.function[length] != '\0' ||
+        !dladdr(caller, &object) || !strstr(object.dli_fname, "libshunt"))
+        return false;
+    bool fails = ++fault.calls == fault.nth || fault.nth == 0;
+    fault.failures += fails;
+    return fails;
+}
+
+CUresult entry_begin(const char *function, const void *caller, needs_t needs)
+{
+    pthread_mutex_lock(&driver_lock);
+    if (needs != NEEDS_NOTHING && !world)
+        return CUDA_ERROR_NOT_INITIALIZED;
+    if (should_fail(function, caller))
+        return (CUresult)sim_option("SIM_FAIL_ERROR", CUDA_ERROR_OUT_OF_MEMORY);
+    if (needs != NEEDS_CONTEXT)
+        return CUDA_SUCCESS;
+    CUcontext context = context_current();
+    if (!context || !context->active)
+        return violation(CUDA_ERROR_INVALID_CONTEXT, "%s needs a live current context", function);
+    return context->error;
+}
+
+void entry_end(const CUresult *unused)
+{
+    (void)unused;
+    pthread_mutex_unlock(&driver_lock);
+}
+
+/* A strict run fails if the process broke a rule or leaves anything behind. */
+__attribute__((destructor)) static void audit(void)
+{
+    static const char *const names[SIM_OBJECT_KINDS] = {
+        "allocations",    "IPC mappings", "allocation handles",
+        "address ranges", "VMM mappings", "registrations",
+        "streams",        "modules",      "context retains",
+    };
+    if (opener != getpid() || !sim_option("SIM_STRICT", 0))
+        return;
+    for (int kind = 0; kind < SIM_OBJECT_KINDS; kind++) {
+        if (objects[kind] != 0)
+            violation(CUDA_SUCCESS, "leaked %s: %ld", names[kind], (long)objects[kind]);
+    }
+    if (violations > 0) {
+        fflush(NULL);
+        _exit(EXIT_FAILURE);
+    }
+}
+
+static int failures(void)
+{
+    return fault.failures;
+}
+
+static long live(sim_object_t kind)
+{
+    return objects[kind];
+}
+
+static long launches(void)
+{
+    return launch_count;
+}
+
+const sim_control_t sim_control = {fail, failures, live, launches};

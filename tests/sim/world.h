@@ -1,0 +1,52 @@
+/* What all parts of the simulated driver share: the lock, the books, and injected faults. */
+#ifndef SIM_WORLD_H
+#define SIM_WORLD_H
+
+#include "control.h"
+#include "machine.h"
+
+#include <cuda.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MAX_GPUS = 256, MAX_DEVICES = 32 };
+#define GPU_MEMORY ((int64_t)16 << 30)
+
+/* Shared by all processes of a job. GPUs are numbered across hosts. */
+typedef struct {
+    _Atomic int64_t used[MAX_GPUS];
+    _Atomic uint64_t last_id;
+} world_t;
+
+extern world_t *world; /* NULL before cuInit. */
+CUresult world_open(void);
+
+/* Held throughout every entry point, except while it waits for a stream. */
+extern pthread_mutex_t driver_lock;
+
+void count_object(sim_object_t kind, int change);
+void count_launch(void);
+
+/* Reports a use that NVIDIA's documents forbid, which fails a strict run. Returns `result`. */
+CUresult violation(CUresult result, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* For host resources, whose lack the simulator does not model. */
+void require(bool condition, const char *what);
+void *allocate(size_t bytes);
+
+bool should_fail(const char *function, const void *caller);
+
+typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } needs_t;
+
+CUresult entry_begin(const char *function, const void *caller, needs_t needs);
+void entry_end(const CUresult *unused);
+
+/* Opens an entry point: locks until it returns, and returns at once if it may not go ahead. */
+#define ENTER_OR_RETURN(needs)                                                                     \
+    __attribute__((cleanup(entry_end))) const CUresult refusal =                                   \
+        entry_begin(__func__, __builtin_return_address(0), needs);                                 \
+    if (refusal != CUDA_SUCCESS)                                                                   \
+    return refusal
+
+#endif

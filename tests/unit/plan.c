@@ -1,0 +1,257 @@
+/*
+ * Property tests of the planner. Random plans are run on a model of memory, in which each byte
+ * holds a number that tells where it came from, and remembers who touched it in this phase.
+ */
+#include "routes/plan.h"
+
+#include "base/util.h"
+#include "unit.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MOST_RANKS = 9, SEEDS = 1500 };
+
+typedef struct {
+    uint64_t value;
+    int writes;
+    int reader, writer; /* The latest moves to do so. */
+} byte_t;
+
+typedef struct {
+    byte_t *bytes;
+    size_t size;
+} area_t;
+
+typedef struct {
+    call_t calls[MOST_RANKS];
+    int launcher_of[MOST_RANKS];
+    bool hidden[MOST_RANKS][2];
+    plan_t plan;
+    area_t areas[MOST_RANKS][SPACE_COUNT]; /* In place, the input is a part of the output. */
+    int worker, move, first_move_of_phase;
+    const char *fault;
+} model_t;
+
+static uint64_t input_value(int rank, size_t index)
+{
+    return hash_add(hash_add(1, (uint64_t)rank), index);
+}
+
+static size_t piece_start(const call_t *call, int piece)
+{
+    size_t start = 0;
+    for (int before = 0; before < piece; before++)
+        start += call->piece_bytes[before];
+    return start;
+}
+
+static void draw_call(model_t *m, uint64_t *seed)
+{
+    call_t call = {.collective = draw(seed, COLLECTIVE_COUNT), .in_place = draw(seed, 2)};
+    size_t scale = draw(seed, 2) ? 40 : 3000;
+    for (int rank = 0; rank < m->plan.ranks; rank++) {
+        call.piece_bytes[rank] = draw(seed, 4) ? draw(seed, scale) : 0;
+        call.bytes += call.piece_bytes[rank];
+    }
+    for (int rank = 0; rank < m->plan.ranks; rank++) {
+        size_t end = 0, turn = draw(seed, (size_t)m->plan.ranks);
+        for (size_t i = 0; i < (size_t)m->plan.ranks; i++) {
+            size_t piece = (i + turn) % (size_t)m->plan.ranks;
+            call.piece_offsets[piece] = end + draw(seed, 3);
+            end = call.piece_offsets[piece] + call.piece_bytes[piece];
+        }
+        bool scatters = call.collective == REDUCE_SCATTER && !call.in_place;
+        call.input.bytes = call.collective == ALLGATHERV ? call.piece_bytes[rank] : call.bytes;
+        call.output.bytes = call.collective == ALLGATHERV ? end
+                            : scatters                    ? call.piece_bytes[rank]
+                                                          : call.bytes;
+        m->calls[rank] = call;
+    }
+}
+
+static area_t area_new(size_t size)
+{
+    return (area_t){calloc(size + 1, sizeof(byte_t)), size};
+}
+
+static void fill_memory(model_t *m, int rank)
+{
+    const call_t *call = &m->calls[rank];
+    area_t *areas = m->areas[rank];
+    size_t own = call->collective == ALLGATHERV ? call->piece_offsets[rank] : 0;
+    areas[SPACE_OUTPUT] = area_new(call->output.bytes);
+    areas[SPACE_HEAP] = area_new(part_uses_heap(m->plan.parts[rank]) ? m->plan.heap_bytes : 0);
+    areas[SPACE_INPUT] = call->in_place
+                             ? (area_t){areas[SPACE_OUTPUT].bytes + own, call->input.bytes}
+                             : area_new(call->input.bytes);
+    for (size_t i = 0; i < call->input.bytes; i++)
+        areas[SPACE_INPUT].bytes[i].value = input_value(rank, i);
+}
+
+static void draw_model(model_t *m, uint64_t seed)
+{
+    plan_t *plan = &m->plan;
+    plan->ranks = 1 + (int)draw(&seed, MOST_RANKS);
+    plan->heap_bytes = 1024 * (size_t)plan->ranks + draw(&seed, 8192);
+    plan->launcher_of = m->launcher_of;
+    plan->call = &m->calls[draw(&seed, (size_t)plan->ranks)];
+    draw_call(m, &seed);
+    size_t hidden_odds = 1 + draw(&seed, 12);
+    for (int rank = 0; rank < plan->ranks; rank++) {
+        size_t shares_with = draw(&seed, (size_t)rank + 1);
+        m->launcher_of[rank] = rank;
+        m->launcher_of[rank] = m->launcher_of[shares_with];
+        bool *hidden = m->hidden[rank];
+        hidden[SPACE_INPUT] = draw(&seed, hidden_odds) == 0;
+        hidden[SPACE_OUTPUT] = draw(&seed, hidden_odds) == 0;
+        plan->parts[rank] = plan_part(&m->calls[rank], rank, hidden[0], hidden[1]);
+        plan->output_offsets[rank] = m->calls[rank].piece_offsets;
+        fill_memory(m, rank);
+    }
+}
+
+static void require(model_t *m, bool condition, const char *fault)
+{
+    if (!condition && !m->fault)
+        m->fault = fault;
+}
+
+static byte_t *bytes_at(model_t *m, place_t place, size_t size)
+{
+    area_t area = m->areas[place.rank][place.space];
+    require(m, place.offset + size <= area.size, "a move leaves its buffer");
+    if (place.rank != m->worker)
+        require(m,
+                place.space == SPACE_HEAP
+                    ? m->launcher_of[m->worker] == m->worker
+                    : !m->hidden[place.rank][place.space] &&
+                          plan_reaches(&m->plan, m->worker, place.rank, place.space),
+                "a move names memory that its worker has not mapped");
+    return m->fault ? NULL : area.bytes + place.offset;
+}
+
+static bool is_another_move(const model_t *m, int move)
+{
+    return move >= m->first_move_of_phase && move != m->move;
+}
+
+/* Combining is not commutative here, so a result shows the order of its sources. */
+static void run_move(void *context, const move_t *move)
+{
+    model_t *m = context;
+    byte_t *places[2 * MOST_RANKS] = {0};
+    int count = move->sources + move->destinations;
+    m->move++;
+    require(m, move->bytes && move->sources > 0 && move->destinations > 0, "a move is empty");
+    require(m, m->plan.workers[m->worker], "a rank that is no worker has a move");
+    for (int p = 0; p < count; p++)
+        places[p] = bytes_at(m, move->places[p], move->bytes);
+    for (size_t i = 0; i < move->bytes && !m->fault; i++) {
+        uint64_t value = 0;
+        for (int p = 0; p < count; p++) {
+            byte_t *byte = &places[p][i];
+            require(m, !is_another_move(m, byte->writer), "two moves race");
+            if (p < move->sources) {
+                value = 3 * value + byte->value;
+                byte->reader = is_another_move(m, byte->reader) ? byte->reader : m->move;
+            } else {
+                require(m, !is_another_move(m, byte->reader), "two moves race");
+                *byte = (byte_t){value, byte->writes + 1, byte->reader, m->move};
+            }
+        }
+    }
+}
+
+static uint64_t reduced_value(const model_t *m, size_t index)
+{
+    uint64_t value = 0;
+    for (int rank = 0; rank < m->plan.ranks; rank++)
+        value = 3 * value + input_value(rank, index);
+    return value;
+}
+
+/* Uses up the byte's one write, so that any that remain are writes outside the result. */
+static void expect_result(model_t *m, byte_t *byte, uint64_t value, int writes)
+{
+    require(m, byte->value == value, "an output byte is wrong");
+    require(m, byte->writes == writes, "an output byte is not written exactly once");
+    byte->writes = 0;
+}
+
+static void check_rank(model_t *m, int rank)
+{
+    const call_t *call = &m->calls[rank];
+    byte_t *output = m->areas[rank][SPACE_OUTPUT].bytes;
+    for (int piece = 0; piece < m->plan.ranks; piece++) {
+        size_t start = piece_start(call, piece);
+        for (size_t i = 0; i < call->piece_bytes[piece]; i++) {
+            if (call->collective == ALLGATHERV)
+                expect_result(m, &output[call->piece_offsets[piece] + i], input_value(piece, i),
+                              !call->in_place || piece != rank);
+            else if (call->collective == ALLREDUCE)
+                expect_result(m, &output[start + i], reduced_value(m, start + i), 1);
+            else if (piece == rank)
+                expect_result(m, &output[i], reduced_value(m, start + i), 1);
+        }
+    }
+    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
+        for (size_t i = 0; i < m->areas[rank][space].size; i++)
+            require(m, m->areas[rank][space].bytes[i].writes == 0, "a write outside the result");
+    }
+}
+
+static void run_model(model_t *m)
+{
+    plan_make(&m->plan);
+    for (size_t phase = 0; phase < m->plan.phases; phase++) {
+        m->first_move_of_phase = m->move + 1;
+        for (m->worker = 0; m->worker < m->plan.ranks; m->worker++)
+            plan_visit(&m->plan, phase, m->worker, run_move, m);
+    }
+    for (int rank = 0; rank < m->plan.ranks; rank++) {
+        check_rank(m, rank);
+        for (space_t space = m->calls[rank].in_place; space < SPACE_COUNT; space++)
+            free(m->areas[rank][space].bytes);
+    }
+}
+
+static void each_output_byte_is_written_once_and_nothing_else(void)
+{
+    int pipelined = 0;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        model_t model = {0};
+        draw_model(&model, hash_add(seed, 1));
+        run_model(&model);
+        pipelined += model.plan.phases > 4;
+        if (model.fault)
+            fprintf(stderr, "seed %d: %s\n", (int)seed, model.fault);
+        CU_ASSERT_PTR_NULL_FATAL(model.fault);
+    }
+    CU_ASSERT(pipelined > SEEDS / 10);
+}
+
+static void add_bytes(void *total, const move_t *move)
+{
+    *(size_t *)total += move->bytes;
+}
+
+static void allreduce_is_shared_among_gpus_in_one_phase(void)
+{
+    const int launcher_of[] = {0, 1, 0, 3};
+    const call_t call = {ALLREDUCE, .bytes = 3 * (MIB << 12)};
+    plan_t plan = {&call, 4, .launcher_of = launcher_of};
+    plan_make(&plan);
+    CU_ASSERT(plan.phases == 1);
+    for (int rank = 0; rank < 4; rank++) {
+        size_t bytes = 0;
+        plan_visit(&plan, 0, rank, add_bytes, &bytes);
+        CU_ASSERT(bytes == (rank == 2 ? 0 : MIB << 12));
+    }
+}
+
+CU_TestInfo plan_tests[] = {
+    TEST(each_output_byte_is_written_once_and_nothing_else),
+    TEST(allreduce_is_shared_among_gpus_in_one_phase),
+    CU_TEST_INFO_NULL,
+};
