@@ -11,6 +11,9 @@ CLEANFILES =
 
 ## The library
 
+# The version script hides every internal symbol, so none can be interposed.
+library_cflags = $(AM_CFLAGS) -fno-semantic-interposition
+
 lib_LTLIBRARIES = libshunt.la
 include_HEADERS = include/shunt.h
 pkgconfigdir = $(libdir)/pkgconfig
@@ -23,6 +26,7 @@ libshunt_la_SOURCES = \
 	src/pmpi/fallback.h src/pmpi/flatten.c src/pmpi/flatten.h src/pmpi/intercept.c \
 	src/pmpi/intercept.h src/pmpi/lifetime.c src/pmpi/predefined.c src/pmpi/predefined.h \
 	src/pmpi/progress.c src/pmpi/progress.h src/pmpi/region.c src/pmpi/region.h
+libshunt_la_CFLAGS = $(library_cflags)
 libshunt_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
 libshunt_la_LIBADD = src/libcore.la $(MPI_LIBS)
 libshunt_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,--version-script=$(srcdir)/src/libshunt.map
@@ -30,20 +34,21 @@ EXTRA_libshunt_la_DEPENDENCIES = src/libshunt.map
 
 # All that is below src/pmpi, which is compiled without the MPI's header.
 noinst_LTLIBRARIES = src/libcore.la
+src_libcore_la_CFLAGS = $(library_cflags)
 src_libcore_la_SOURCES = \
-	src/base/call.c src/base/call.h src/base/clock.h src/base/element.h src/base/layout.c \
-	src/base/layout.h src/base/limits.h src/base/log.c src/base/log.h src/base/outcome.c \
-	src/base/outcome.h src/base/parse.c src/base/parse.h src/base/settings.c src/base/settings.h \
-	src/base/status.h src/base/system.c src/base/system.h src/base/util.h src/base/wait.c \
-	src/base/wait.h \
+	src/base/call.c src/base/call.h src/base/clock.h src/base/element.h src/base/host_memory.c \
+	src/base/host_memory.h src/base/layout.c src/base/layout.h src/base/limits.h src/base/log.c \
+	src/base/log.h src/base/outcome.c src/base/outcome.h src/base/parse.c src/base/parse.h \
+	src/base/settings.c src/base/settings.h src/base/status.h src/base/system.c src/base/system.h \
+	src/base/util.h src/base/wait.c src/base/wait.h \
 	src/driver/context.c src/driver/context.h src/driver/cuda.c src/driver/cuda.h \
 	src/driver/gpu.c src/driver/gpu.h src/driver/pointer.c src/driver/pointer.h \
 	src/kernels/batch.h src/kernels/catalog.c src/kernels/catalog.h src/kernels/embed.h \
 	src/kernels/fatbin.c src/kernels/launch.c src/kernels/launch.h src/kernels/list.h \
 	src/kernels/module.c src/kernels/module.h \
 	src/team/board.c src/team/board.h src/team/bootstrap.h src/team/descriptors.c \
-	src/team/descriptors.h src/team/mailbox.c src/team/mailbox.h src/team/step.c src/team/step.h \
-	src/team/team.c src/team/team.h \
+	src/team/descriptors.h src/team/mailbox.c src/team/mailbox.h src/team/settle.c \
+	src/team/settle.h src/team/step.c src/team/step.h src/team/team.c src/team/team.h \
 	src/memory/exports.c src/memory/exports.h src/memory/heap.c src/memory/heap.h \
 	src/memory/mappings.c src/memory/mappings.h src/memory/mirror.c src/memory/mirror.h \
 	src/memory/segment.c src/memory/segment.h src/memory/slab.c src/memory/slab.h \
@@ -70,7 +75,8 @@ compile_fatbin = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -fatbin -std=c++17 -O3 -
 	$(compile_fatbin) -I$(srcdir)/src -I$(srcdir)/src/kernels/ptx -o $@ $<
 
 src/kernels/kernels.fatbin: $(kernel_sources) src/kernels/batch.h src/kernels/list.h src/base/limits.h
-src/kernels/fatbin.lo: src/kernels/kernels.fatbin
+fatbin_object = src/kernels/libcore_la-fatbin.lo
+$(fatbin_object): src/kernels/kernels.fatbin
 CLEANFILES += src/kernels/kernels.fatbin
 
 ## Programs that use MPI and the CUDA driver, and know nothing of Shunt

@@ -57,6 +57,12 @@ static inline bool memory_holds(const memory_t *memory, uintptr_t address, size_
            address - memory->base <= memory->size - bytes;
 }
 
+static inline bool buffer_overlaps(const buffer_t *buffer, uintptr_t address, size_t bytes)
+{
+    return bytes > 0 && buffer->bytes > 0 && address < buffer->address + buffer->bytes &&
+           buffer->address < address + bytes;
+}
+
 const char *collective_name(collective_t collective);
 
 #endif

@@ -1,7 +1,6 @@
 #include "core/dispatch.h"
 
 #include "base/log.h"
-#include "base/settings.h"
 #include "core/vote.h"
 #include "kernels/catalog.h"
 #include "memory/heap.h"
@@ -61,7 +60,10 @@ static reason_t write_offer(const dispatcher_t *dispatcher, const job_t *job, of
 static reason_t gather_offers(dispatcher_t *dispatcher, job_t *job)
 {
     const team_t *team = &dispatcher->team;
-    if (!vote_offer(&dispatcher->vote, team))
+    vote_offer(&dispatcher->vote, team);
+    job->number = dispatcher->vote.call;
+    peer_settle(&dispatcher->peer, team, job);
+    if (!vote_count(&dispatcher->vote, team))
         return REASON_OTHER_RANK;
     for (int rank = 0; rank < team->size; rank++) {
         job->offers[rank] = vote_last_offer(&dispatcher->vote, team, rank);
@@ -111,11 +113,7 @@ static run_result_t offload_in_context(dispatcher_t *dispatcher, const call_t *c
 {
     job_t job;
     job.call = call;
-    shunt_status_t status = gpu_get(context, device, &job.gpu);
-    /* Programs often call MPI right after a cudaMemcpy or cudaMemset that has not finished. */
-    if (status == SHUNT_OK && settings()->wait_default_stream)
-        status = context_wait(CU_STREAM_LEGACY, &dispatcher->team.progress);
-    if (status != SHUNT_OK)
+    if (gpu_get(context, device, &job.gpu) != SHUNT_OK)
         return decline_after_failure(dispatcher, outcome);
 
     /* Each step down rules something out for good, so this ends. */

@@ -16,12 +16,22 @@ const void *vote_last_offer(const vote_t *vote, const team_t *team, int rank)
     return team->board.seats[rank].offers[!vote->parity];
 }
 
-static uint64_t cast(vote_t *vote, const team_t *team, bool offers)
+static uint64_t ballot_of(const vote_t *vote)
 {
-    uint64_t ballot = ++vote->call << CALL_SHIFT | (vote->parity ? PARITY : 0) | offers;
+    return vote->call << CALL_SHIFT | (vote->parity ? PARITY : 0);
+}
+
+static void cast(vote_t *vote, const team_t *team, bool offers)
+{
+    vote->call++;
     /* Release: whoever sees the ballot sees the offer, and this rank is done with earlier ones. */
-    atomic_store_explicit(&team->board.seats[team->rank].ballot, ballot, memory_order_release);
-    return ballot;
+    atomic_store_explicit(&team->board.seats[team->rank].ballot, ballot_of(vote) | offers,
+                          memory_order_release);
+}
+
+void vote_offer(vote_t *vote, const team_t *team)
+{
+    cast(vote, team, true);
 }
 
 void vote_decline(vote_t *vote, const team_t *team)
@@ -42,9 +52,11 @@ static stance_t stance_of(const seat_t *seat, uint64_t mine)
     return (theirs ^ mine) & PARITY ? FOR : AGAINST;
 }
 
-bool vote_offer(vote_t *vote, const team_t *team)
+bool vote_count(vote_t *vote, const team_t *team)
 {
-    uint64_t mine = cast(vote, team, true);
+    uint64_t mine = ballot_of(vote);
+    for (int rank = 0; rank < team->size; rank++)
+        __builtin_prefetch(&team->board.seats[rank].ballot); /* So that the misses overlap. */
     wait_t wait = wait_begin(&team->progress);
     for (int rank = 0; rank < team->size; rank++) {
         const seat_t *seat = &team->board.seats[rank];

@@ -25,8 +25,11 @@ void *vote_next_offer(const vote_t *vote, const team_t *team);
 
 void vote_decline(vote_t *vote, const team_t *team);
 
-/* Posts the offer, and waits until all ranks have offered (true) or one has declined (false). */
-bool vote_offer(vote_t *vote, const team_t *team);
+/* Posts the offer. vote_count() must follow. */
+void vote_offer(vote_t *vote, const team_t *team);
+
+/* Waits until all ranks have offered (true), or one is found to have declined (false). */
+bool vote_count(vote_t *vote, const team_t *team);
 
 /* A rank's offer in the latest unanimous vote. */
 const void *vote_last_offer(const vote_t *vote, const team_t *team, int rank);

@@ -1,9 +1,19 @@
 #include "driver/pointer.h"
 
+#include "base/host_memory.h"
 #include "base/util.h"
 #include "driver/cuda.h"
 
-memory_t pointer_query(uintptr_t address)
+/* The queries fail before cuInit and after the driver's shutdown, when all is host memory. */
+static uint64_t id_of(uintptr_t address)
+{
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    uint64_t id = 0;
+    void *value = &id;
+    return cuda.PointerGetAttributes(1, &attribute, &value, address) == CUDA_SUCCESS ? id : 0;
+}
+
+static memory_t ask_driver(uintptr_t address)
 {
     static CUpointer_attribute attributes[] = {
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -20,9 +30,8 @@ memory_t pointer_query(uintptr_t address)
     void *values[] = {&type,           &managed,   &exportable,  &memory.device,
                       &memory.context, &memory.id, &memory.base, &memory.size};
 
-    /* The query fails before cuInit and after the driver's shutdown, when all is host memory. */
-    if (!cuda_is_loaded() || cuda.PointerGetAttributes(COUNT_OF(attributes), attributes, values,
-                                                       address) != CUDA_SUCCESS)
+    if (cuda.PointerGetAttributes(COUNT_OF(attributes), attributes, values, address) !=
+        CUDA_SUCCESS)
         return memory;
     if (managed)
         memory.kind = MEMORY_PRIVATE;
@@ -31,10 +40,18 @@ memory_t pointer_query(uintptr_t address)
     return memory;
 }
 
+memory_t pointer_query(uintptr_t address)
+{
+    /* One attribute costs less than all of them, and is enough for memory that has none. */
+    static _Thread_local bool expects_device;
+    if (is_surely_host_memory(address) || !cuda_is_loaded() || (!expects_device && !id_of(address)))
+        return (memory_t){.kind = MEMORY_HOST};
+    memory_t memory = ask_driver(address);
+    expects_device = memory_on_device(&memory);
+    return memory;
+}
+
 bool pointer_is_alive(uintptr_t base, uint64_t id)
 {
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
-    uint64_t current = 0;
-    void *value = &current;
-    return cuda.PointerGetAttributes(1, &attribute, &value, base) == CUDA_SUCCESS && current == id;
+    return id_of(base) == id;
 }

@@ -25,7 +25,7 @@ static DEVICE bool find_move(const batch_t &batch, Move &move)
 }
 
 /*
- * Each block releases its stores and then counts itself, and the last one acquires them all. A
+ * Each block releases its stores and then counts itself. A
  * store on its way to another GPU is released at system scope by the block that made it.
  */
 static DEVICE bool is_last_block(const batch_t &batch)
@@ -37,10 +37,7 @@ static DEVICE bool is_last_block(const batch_t &batch)
         fence_system();
     else
         fence_gpu();
-    if (count_up(batch.counter, last) != last)
-        return false;
-    fence_gpu();
-    return true;
+    return count_up(batch.counter, last) == last;
 }
 
 /* A host that reads the flag knows that no thread touches a buffer any more. */
@@ -49,8 +46,10 @@ static DEVICE void complete(const batch_t &batch)
     if (!batch.flag)
         return;
     block_sync();
-    if (thread_index() == 0 && is_last_block(batch))
-        store_release(batch.flag, batch.flag_value);
+    if (thread_index() != 0 || !is_last_block(batch))
+        return;
+    fence_system(); /* Acquires the other blocks' stores, and releases all to the host. */
+    store_relaxed(batch.flag, batch.flag_value);
 }
 
 template <class Op, class T>

@@ -83,12 +83,6 @@ static void locate(const arguments_t *a, description_t *d)
     d->call.bytes = a->collective == ALLGATHERV ? d->output.data_bytes : d->input.data_bytes;
 }
 
-static bool overlaps(const buffer_t *buffer, uintptr_t address, size_t bytes)
-{
-    return bytes > 0 && buffer->bytes > 0 && address < buffer->address + buffer->bytes &&
-           buffer->address < address + bytes;
-}
-
 static reason_t describe_gather(const communicator_t *communicator, description_t *d)
 {
     call_t *call = &d->call;
@@ -102,7 +96,7 @@ static reason_t describe_gather(const communicator_t *communicator, description_
         uintptr_t address = region_origin(output, block) + (uintptr_t)output->type->true_lb;
         call->piece_bytes[rank] = (size_t)(block.count * output->type->size);
         call->piece_offsets[rank] = address - output->span.address;
-        if (!call->in_place && overlaps(&call->input, address, call->piece_bytes[rank]))
+        if (!call->in_place && buffer_overlaps(&call->input, address, call->piece_bytes[rank]))
             return REASON_ARGUMENTS;
     }
     return call->piece_bytes[communicator->rank] == call->input.bytes ? REASON_NONE
@@ -118,7 +112,7 @@ static reason_t describe_reduction(const arguments_t *a, const communicator_t *c
     reason_t reason = datatype_operation(type, a->op, &call->op);
     if (reason != REASON_NONE)
         return reason;
-    if (!call->in_place && overlaps(&call->input, call->output.address, call->output.bytes))
+    if (!call->in_place && buffer_overlaps(&call->input, call->output.address, call->output.bytes))
         return REASON_ARGUMENTS;
     call->element = type->element;
     call->bytes = (size_t)(d->input.block.count * type->extent);
@@ -141,7 +135,6 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
     if (d->input.is_mixed || d->output.is_mixed)
         return REASON_TWO_ALLOCATIONS;
 
-    d->call.collective = a->collective;
     d->call.input = d->input.span;
     d->call.output = d->output.span;
     return a->collective == ALLGATHERV ? describe_gather(communicator, d)
@@ -152,6 +145,7 @@ int describe(const arguments_t *arguments, const communicator_t *communicator, d
 {
     d->input = d->output = (region_t){0};
     d->obstacle = REASON_ARGUMENTS;
+    d->call.collective = arguments->collective;
     d->call.bytes = 0;
     d->call.in_place = arguments->send == MPI_IN_PLACE;
     if (!names_memory(arguments, communicator, d->call.in_place))

@@ -10,7 +10,7 @@ typedef struct {
     region_t input, output; /* Both empty if the arguments do not say what memory they mean. */
     datatype_t types[2];    /* For the regions to point to, where theirs are not predefined. */
     reason_t obstacle;
-    call_t call; /* `bytes` and `in_place` are always set; the rest only without an obstacle. */
+    call_t call; /* With an obstacle, only `collective`, `bytes` and `in_place` are set. */
 } description_t;
 
 /* Returns the code of an error that the MPI has raised about a datatype, or MPI_SUCCESS. */

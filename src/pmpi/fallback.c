@@ -67,13 +67,15 @@ static range_t range_of(const region_t *region)
 
 /*
  * Buffers that overlap share a mirror. That is what a call in place needs, and it shows the MPI an
- * aliased call for what it is.
+ * aliased call for what it is. Reduce_scatter, which each rank may do in place or not, gets two:
+ * in place, MPICH 4.0 aborts when a large piece overlaps the place that it moves to.
  */
 static bool share_mirror(const description_t *d)
 {
-    const buffer_t *input = &d->input.span, *output = &d->output.span;
-    return d->call.in_place || (input->address < output->address + output->bytes &&
-                                output->address < input->address + input->bytes);
+    const buffer_t *output = &d->output.span;
+    if (d->call.in_place)
+        return d->call.collective != REDUCE_SCATTER;
+    return buffer_overlaps(&d->input.span, output->address, output->bytes);
 }
 
 /* Lends mirrors. A side's shift leads from its buffer to its mirror, and is 0 if it needs none. */
@@ -121,8 +123,9 @@ static shunt_status_t stage(const arguments_t *a, const description_t *d, CUcont
         return status;
 
     status = copy_region(&d->input, input_shift, TO_MIRROR);
+    bool in_place = d->call.in_place && share_mirror(d);
     if (status == SHUNT_OK)
-        *code = a->forward(a, d->call.in_place ? a->send : shifted(a->send, input_shift),
+        *code = a->forward(a, in_place ? MPI_IN_PLACE : shifted(d->input.base, input_shift),
                            shifted(a->recv, output_shift));
     if (status == SHUNT_OK && *code == MPI_SUCCESS)
         status = copy_region(&d->output, output_shift, FROM_MIRROR);

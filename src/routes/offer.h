@@ -33,6 +33,7 @@ static_assert(sizeof(offer_t) <= OFFER_BYTES, "an offer must fit its place on th
 typedef struct {
     const call_t *call;
     gpu_t *gpu;
+    uint64_t number; /* Of the vote. */
     const offer_t *offers[MAX_RANKS];
 } job_t;
 

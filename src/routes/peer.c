@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "memory/heap.h"
 #include "routes/worker.h"
+#include "team/settle.h"
 
 static bool may_map(const peer_t *peer, const memory_t *memory)
 {
@@ -37,6 +38,12 @@ reason_t peer_offer(const peer_t *peer, const team_t *team, const call_t *call, 
     if (exports_withdrawals(&offer->withdrawals) != SHUNT_OK)
         return REASON_FAILURE;
     return part_uses_heap(offer->part) && peer->has_no_heap ? REASON_FAILURE : REASON_NONE;
+}
+
+void peer_settle(const peer_t *peer, const team_t *team, const job_t *job)
+{
+    if (team->rank != 0 || peer->placement.gpu_count != 1)
+        settle(team, job->number);
 }
 
 static bool open_heaps(peer_t *peer, const team_t *team, gpu_t *gpu)
@@ -132,8 +139,10 @@ static run_result_t run_plan(peer_t *peer, team_t *team, const job_t *job, const
 
 run_result_t peer_run(peer_t *peer, team_t *team, const job_t *job, reason_t *reason)
 {
-    if (placement_update(&peer->placement, job->offers, team->size))
+    if (placement_update(&peer->placement, job->offers, team->size)) {
         segment_close(&peer->heaps);
+        peer_settle(peer, team, job);
+    }
 
     bool uses_heap = false;
     for (int rank = 0; rank < team->size; rank++) {

@@ -1,6 +1,7 @@
 #include "routes/worker.h"
 
 #include "kernels/module.h"
+#include "team/settle.h"
 
 static shunt_status_t map_buffer(worker_t *worker, int rank, space_t space)
 {
@@ -47,7 +48,10 @@ verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const
     if (!module || board_show(&team->board, job->gpu) != SHUNT_OK)
         return STEP_FAILED;
     worker->function = module->functions[kernel_for(job->call->op, job->call->element)];
-    return map_buffers(worker) == SHUNT_OK ? STEP_OK : STEP_CANNOT_MAP;
+    if (map_buffers(worker) != SHUNT_OK)
+        return STEP_CANNOT_MAP;
+    bool launches = plan->launcher_of[team->rank] == team->rank;
+    return !launches || settle_await(team, job->number) == SHUNT_OK ? STEP_OK : STEP_FAILED;
 }
 
 typedef struct {

@@ -13,8 +13,9 @@
 enum { OFFER_BYTES = 1024 };
 
 typedef struct {
-    alignas(CACHE_LINE) _Atomic uint64_t ballot; /* See core/vote.h. */
-    alignas(CACHE_LINE) _Atomic uint64_t step;   /* See step.h. The rank's GPU writes it too. */
+    alignas(CACHE_LINE) _Atomic uint64_t ballot;  /* See core/vote.h. */
+    alignas(CACHE_LINE) _Atomic uint64_t settled; /* See settle.h. */
+    alignas(CACHE_LINE) _Atomic uint64_t step;    /* See step.h. The rank's GPU writes it too. */
     alignas(CACHE_LINE) unsigned char offers[2][OFFER_BYTES];
 } seat_t;
 

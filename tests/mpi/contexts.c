@@ -53,6 +53,8 @@ static void without_a_current_context(void)
         CUDA(cuCtxSetCurrent(NULL));
         MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 1, MPI_LONG_DOUBLE, MPI_SUM, comm);
         EXPECT_ROUTE(fallback_route(), "no kernel for the datatype");
+        if (strcmp(fallback_route(), "mpi") == 0)
+            CUDA(cuCtxSetCurrent(NULL)); /* A CUDA-aware MPI may set one itself. */
         MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, (int)buffer.size, MPI_BYTE, MPI_BOR, comm);
         EXPECT_ROUTE("peer", kind == POOL ? HEAP : "");
         expect_current(NULL);

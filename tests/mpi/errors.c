@@ -54,7 +54,6 @@ static void illegal_arguments(void)
     MPI_Type_vector(2, 1, 2, MPI_INT, &derived);
     MPI_Type_commit(&derived);
     const mistake_t mistakes[] = {
-        {ALLREDUCE, -1, MPI_INT, .op = MPI_SUM},
         {ALLGATHERV, -1, MPI_INT, .op = MPI_SUM},
         {REDUCE_SCATTER, -1, MPI_INT, .op = MPI_SUM},
         {ALLREDUCE, 4, MPI_INT, .op = MPI_OP_NULL},
@@ -64,7 +63,9 @@ static void illegal_arguments(void)
         {REDUCE_SCATTER, 4, MPI_FLOAT, .op = MPI_BAND},
         {ALLGATHERV, 4, MPI_DATATYPE_NULL, .op = MPI_SUM},
         {ALLGATHERV, 4, uncommitted, .op = MPI_SUM},
-#ifndef OPEN_MPI /* It raises these on MPI_COMM_WORLD. */
+#ifdef OPEN_MPI
+        {ALLREDUCE, -1, MPI_INT, .op = MPI_SUM}, /* MPICH 4.0 does not check this. */
+#else                                            /* Open MPI raises these on MPI_COMM_WORLD. */
         {ALLREDUCE, 4, MPI_INT, MPI_SUM, .aliased = true},
         {ALLREDUCE, 4, MPI_INT, MPI_SUM, .in_place_as_output = true},
         {ALLGATHERV, 4, (MPI_Datatype)12345, .op = MPI_SUM},

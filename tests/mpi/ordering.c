@@ -44,7 +44,11 @@ static void unfinished_copies(void)
     CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     for (int round = 1; round <= 30; round++) {
         fill(host, count, round);
-        CUDA(cuMemcpyHtoD((CUdeviceptr)send.bytes, host, size));
+        if (round % ranks != rank)
+            copy(send.bytes, host, size);
+        MPI_Barrier(comm);
+        if (round % ranks == rank) /* Each rank in turn is the only late one. */
+            CUDA(cuMemcpyHtoD((CUdeviceptr)send.bytes, host, size));
         MPI_Allreduce(send.bytes, recv.bytes, (int)count, MPI_INT, MPI_SUM, comm);
         gpu_launch("test_copy", count, stream, (void *[]){&seen.bytes, &recv.bytes, &count});
         EXPECT_ROUTE("peer", "");

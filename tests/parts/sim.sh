@@ -38,5 +38,8 @@ check "simulated, CUDA-aware MPI" with SIM_PRELOAD="$build/.libs/libshunt.so $bu
     simulate -n 3 -- "$suite" declined_calls_are_untouched
 check "simulated, MPI declared CUDA-aware" with SHUNT_MPI_CUDA_AWARE=yes \
     simulate -n 2 -- "$suite" declined_calls_are_untouched
-check "simulated, slow copies" with SIM_COPY_DELAY_US=20000 simulate -n 2 -- "$suite" unfinished_copies
+for gpus in 1 2; do
+    check "simulated, slow copies on $gpus GPUs" with SIM_COPY_DELAY_US=20000 \
+        simulate -n 2 --gpus "$gpus" -- "$suite" unfinished_copies
+done
 check "simulated, stale data without the wait for the default stream" stale_without_the_wait

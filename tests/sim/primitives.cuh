@@ -67,10 +67,10 @@ inline uint32_t count_up(uint64_t address, uint32_t last)
     return old;
 }
 
-inline void store_release(uint64_t address, uint64_t value)
+inline void store_relaxed(uint64_t address, uint64_t value)
 {
     __atomic_store_n(static_cast<uint64_t *>(sim_access(address, sizeof value)), value,
-                     __ATOMIC_RELEASE);
+                     __ATOMIC_RELAXED);
 }
 
 #endif

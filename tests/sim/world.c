@@ -44,6 +44,27 @@ static void fail(const char *function, int nth)
     fault.calls = fault.failures = 0;
 }
 
+/* A strict run fails if a process that claims success broke a rule or leaves anything behind. */
+static void audit(int exit_status, void *unused)
+{
+    (void)unused;
+    static const char *const names[SIM_OBJECT_KINDS] = {
+        "allocations",    "IPC mappings", "allocation handles",
+        "address ranges", "VMM mappings", "registrations",
+        "streams",        "modules",      "context retains",
+    };
+    if (exit_status != 0 || opener != getpid())
+        return;
+    for (int kind = 0; kind < SIM_OBJECT_KINDS; kind++) {
+        if (objects[kind] != 0)
+            violation(CUDA_SUCCESS, "leaked %s: %ld", names[kind], (long)objects[kind]);
+    }
+    if (violations > 0) {
+        fflush(NULL);
+        _exit(EXIT_FAILURE);
+    }
+}
+
 CUresult world_open(void)
 {
     const char *path = getenv("SIM_WORLD");
@@ -54,6 +75,8 @@ CUresult world_open(void)
     world = mmap(NULL, sizeof *world, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     require(world != MAP_FAILED && close(fd) == 0, path);
     opener = getpid();
+    if (sim_option("SIM_STRICT", 0))
+        require(on_exit(audit, NULL) == 0, "on_exit");
     if (sim_option("SIM_FAIL_RANK", sim_rank()) == sim_rank())
         fail(getenv("SIM_FAIL"), sim_option("SIM_FAIL_NTH", 0));
     return CUDA_SUCCESS;
@@ -112,26 +135,6 @@ void entry_end(const CUresult *unused)
 {
     (void)unused;
     pthread_mutex_unlock(&driver_lock);
-}
-
-/* A strict run fails if the process broke a rule or leaves anything behind. */
-__attribute__((destructor)) static void audit(void)
-{
-    static const char *const names[SIM_OBJECT_KINDS] = {
-        "allocations",    "IPC mappings", "allocation handles",
-        "address ranges", "VMM mappings", "registrations",
-        "streams",        "modules",      "context retains",
-    };
-    if (opener != getpid() || !sim_option("SIM_STRICT", 0))
-        return;
-    for (int kind = 0; kind < SIM_OBJECT_KINDS; kind++) {
-        if (objects[kind] != 0)
-            violation(CUDA_SUCCESS, "leaked %s: %ld", names[kind], (long)objects[kind]);
-    }
-    if (violations > 0) {
-        fflush(NULL);
-        _exit(EXIT_FAILURE);
-    }
 }
 
 static int failures(void)

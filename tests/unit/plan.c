@@ -61,6 +61,8 @@ static void draw_call(model_t *m, uint64_t *seed)
             call.piece_offsets[piece] = end + draw(seed, 3);
             end = call.piece_offsets[piece] + call.piece_bytes[piece];
         }
+        if (call.collective == REDUCE_SCATTER)
+            call.in_place = draw(seed, 2); /* Each rank may choose. */
         bool scatters = call.collective == REDUCE_SCATTER && !call.in_place;
         call.input.bytes = call.collective == ALLGATHERV ? call.piece_bytes[rank] : call.bytes;
         call.output.bytes = call.collective == ALLGATHERV ? end

@@ -53,7 +53,8 @@ static void *act_as_rank(void *argument)
             continue;
         }
         *(uint64_t *)vote_next_offer(&vote, team) = call;
-        bool unanimous = vote_offer(&vote, team);
+        vote_offer(&vote, team);
+        bool unanimous = vote_count(&vote, team);
         mistakes += unanimous != (offers(0, call) && offers(1, call) && offers(2, call));
         if (unanimous)
             run_call(team, &vote, call);

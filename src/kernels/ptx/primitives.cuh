@@ -78,10 +78,10 @@ DEVICE uint32_t count_up(uint64_t address, uint32_t last)
     return old;
 }
 
-/* Release: whoever acquires the value, the host included, sees all that this thread has seen. */
-DEVICE void store_release(uint64_t address, uint64_t value)
+/* Relaxed: arrives whole, at any GPU or the host. */
+DEVICE void store_relaxed(uint64_t address, uint64_t value)
 {
-    asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
+    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
 }
 
 #endif

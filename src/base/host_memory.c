@@ -1,0 +1,57 @@
+#include "base/host_memory.h"
+
+#include "base/util.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+/* An unlimited stack's stated bounds may take in other mappings, but not this near to its top. */
+#define TRUSTED_DEPTH (64 * MIB)
+
+static uintptr_t first_break = UINTPTR_MAX;
+
+__attribute__((constructor)) static void note_break(void)
+{
+    first_break = (uintptr_t)sbrk(0);
+}
+
+/* Both ends are read afresh or fixed, so nothing can have been unmapped in between. */
+static bool is_below_break(uintptr_t address)
+{
+    return address >= first_break && address < (uintptr_t)sbrk(0);
+}
+
+typedef struct {
+    uintptr_t top;
+    size_t depth; /* 0 if the bounds are not to be had. */
+    bool asked;
+} stack_bounds_t;
+
+static stack_bounds_t find_stack(void)
+{
+    stack_bounds_t stack = {.asked = true};
+    pthread_attr_t attributes;
+    void *bottom;
+    size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+        return stack;
+    if (pthread_attr_getstack(&attributes, &bottom, &size) == 0)
+        stack = (stack_bounds_t){(uintptr_t)bottom + size, min_size(size, TRUSTED_DEPTH), true};
+    pthread_attr_destroy(&attributes);
+    return stack;
+}
+
+/* The caller may be a fiber on a stack of its own, so the frame is checked too. */
+static bool is_in_live_frames(uintptr_t address)
+{
+    static _Thread_local stack_bounds_t stack;
+    if (!stack.asked)
+        stack = find_stack();
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    return stack.top - frame <= stack.depth && address >= frame && address < stack.top;
+}
+
+bool is_surely_host_memory(uintptr_t address)
+{
+    return is_in_live_frames(address) || is_below_break(address);
+}
