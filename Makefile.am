@@ -11,8 +11,9 @@ CLEANFILES =
 
 ## The library
 
-# The version script hides every internal symbol, so none can be interposed.
-library_cflags = $(AM_CFLAGS) -fno-semantic-interposition
+# The version script hides every internal symbol, so none can be interposed. The thread-local
+# variables are few enough for the space that the loader keeps in reserve.
+library_cflags = $(AM_CFLAGS) -fno-semantic-interposition -ftls-model=initial-exec
 
 lib_LTLIBRARIES = libshunt.la
 include_HEADERS = include/shunt.h

@@ -10,12 +10,23 @@
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
 
-static inline uint64_t clock_ns(void)
+static inline uint64_t clock_read(clockid_t clock)
 {
     struct timespec now;
-    if (clock_gettime(CLOCK_MONOTONIC, &now) != 0)
-        abort(); /* Linux always has this clock. */
+    if (clock_gettime(clock, &now) != 0)
+        abort(); /* Linux always has these clocks. */
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t clock_ns(void)
+{
+    return clock_read(CLOCK_MONOTONIC);
+}
+
+/* Cheaper, and right to within some milliseconds. */
+static inline uint64_t clock_coarse_ns(void)
+{
+    return clock_read(CLOCK_MONOTONIC_COARSE);
 }
 
 #endif

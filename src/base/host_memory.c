@@ -2,17 +2,33 @@
 
 #include "base/util.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <unistd.h>
 
 /* An unlimited stack's stated bounds may take in other mappings, but not this near to its top. */
 #define TRUSTED_DEPTH (64 * MIB)
 
-static uintptr_t first_break = UINTPTR_MAX;
+static uintptr_t first_break = UINTPTR_MAX, data_begin, data_size;
 
-__attribute__((constructor)) static void note_break(void)
+/* The first object is the program itself, which is never unloaded. */
+static int note_data(struct dl_phdr_info *program, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    for (int i = 0; i < program->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &program->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W) {
+            data_begin = program->dlpi_addr + segment->p_vaddr;
+            data_size = segment->p_memsz;
+        }
+    }
+    return 1;
+}
+
+__attribute__((constructor)) static void note_program(void)
 {
     first_break = (uintptr_t)sbrk(0);
+    dl_iterate_phdr(note_data, NULL);
 }
 
 /* Both ends are read afresh or fixed, so nothing can have been unmapped in between. */
@@ -53,5 +69,6 @@ static bool is_in_live_frames(uintptr_t address)
 
 bool is_surely_host_memory(uintptr_t address)
 {
-    return is_in_live_frames(address) || is_below_break(address);
+    return is_in_live_frames(address) || address - data_begin < data_size ||
+           is_below_break(address);
 }

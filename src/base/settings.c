@@ -109,18 +109,20 @@ bool settings_read(settings_t *values)
     return good;
 }
 
-static settings_t current;
+const settings_t *_Atomic settings_in_force;
 
 static void load(void)
 {
-    if (!settings_read(&current))
+    static settings_t values;
+    if (!settings_read(&values))
         exit(EXIT_FAILURE);
-    log_set_level(current.log_level);
+    log_set_level(values.log_level);
+    settings_in_force = &values;
 }
 
-const settings_t *settings(void)
+const settings_t *settings_load(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    return &current;
+    return settings_in_force;
 }

@@ -30,7 +30,14 @@ typedef struct {
 /* The defaults, overridden by SHUNT_* variables. Logs each bad value and then returns false. */
 bool settings_read(settings_t *values);
 
+extern const settings_t *_Atomic settings_in_force;
+const settings_t *settings_load(void);
+
 /* This process's settings, read on first use. A bad value ends the process. */
-const settings_t *settings(void);
+static inline const settings_t *settings(void)
+{
+    const settings_t *values = settings_in_force;
+    return values ? values : settings_load();
+}
 
 #endif

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -36,20 +35,6 @@ shunt_status_t system_host_id(uint64_t *id)
     if (gethostname(name, sizeof name - 1) != 0)
         return log_system_failure("gethostname");
     *id = hash_text(hash_boot_id(), name);
-    return SHUNT_OK;
-}
-
-shunt_status_t system_process_id(uint64_t *id)
-{
-    static _Atomic uint64_t chosen;
-    if (!chosen) {
-        uint64_t drawn, none = 0;
-        shunt_status_t status = system_random(&drawn, sizeof drawn);
-        if (status != SHUNT_OK)
-            return status;
-        atomic_compare_exchange_strong(&chosen, &none, drawn | 1);
-    }
-    *id = chosen;
     return SHUNT_OK;
 }
 

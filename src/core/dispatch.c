@@ -67,6 +67,10 @@ static reason_t gather_offers(dispatcher_t *dispatcher, job_t *job)
         return REASON_OTHER_RANK;
     for (int rank = 0; rank < team->size; rank++) {
         job->offers[rank] = vote_last_offer(&dispatcher->vote, team, rank);
+        if (job->call->collective == ALLGATHERV)
+            __builtin_prefetch(job->offers[rank]->piece_offsets);
+    }
+    for (int rank = 1; rank < team->size; rank++) {
         if (job->offers[rank]->signature != job->offers[0]->signature)
             return REASON_MISMATCH;
     }

@@ -66,6 +66,7 @@ bool vote_count(vote_t *vote, const team_t *team)
         if (stance == AGAINST)
             return false;
         __builtin_prefetch(seat->offers[vote->parity]);
+        __builtin_prefetch(&seat->settled);
     }
     vote->parity = !vote->parity;
     return true;

@@ -5,7 +5,7 @@
 /* Finds the move that this thread's warp works on. The grid's last few warps may have none. */
 static DEVICE bool find_move(const batch_t &batch, Move &move)
 {
-    const unsigned thread = block_index() * BLOCK_THREADS + thread_index();
+    const unsigned thread = block_index() * thread_count() + thread_index();
     unsigned begin = 0;
     ROLLED
     for (unsigned i = 0; i < batch.move_count; i++) {

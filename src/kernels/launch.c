@@ -7,13 +7,17 @@
 /* What a warp moves with one vector for each thread. */
 #define WARP_BYTES ((size_t)WARP_THREADS * VECTOR_BYTES)
 
+/* The batch is large, and only the moves and addresses in use are filled in. */
 void launch_begin(launch_t *launch, const gpu_t *gpu, CUfunction function, bool crosses_gpus)
 {
-    *launch = (launch_t){
-        .gpu = gpu,
-        .function = function,
-        .batch = {.counter = gpu->counter, .crosses_gpus = crosses_gpus},
-    };
+    launch->gpu = gpu;
+    launch->function = function;
+    launch->status = SHUNT_OK;
+    launch->address_count = 0;
+    launch->batch.flag = 0;
+    launch->batch.counter = gpu->counter;
+    launch->batch.crosses_gpus = crosses_gpus;
+    launch->batch.move_count = 0;
 }
 
 static size_t traffic(const batch_move_t *move)
@@ -24,9 +28,9 @@ static size_t traffic(const batch_move_t *move)
 /*
  * Gives each move a warp for every WARP_BYTES, so that a small call takes one trip to memory. When
  * the GPU cannot hold that many at once, the moves share its warps in proportion to their traffic,
- * and so end together. Returns the number of blocks.
+ * and so end together. Returns the number of warps.
  */
-static unsigned share_warps(batch_t *batch, size_t resident_warps)
+static size_t share_warps(batch_t *batch, size_t resident_warps)
 {
     size_t wanted = 0, total_traffic = 0, end = 0;
     for (unsigned i = 0; i < batch->move_count; i++) {
@@ -41,18 +45,31 @@ static unsigned share_warps(batch_t *batch, size_t resident_warps)
                                         : 1 + spare * traffic(move) / total_traffic;
         move->end_warp = (uint16_t)end;
     }
-    return (unsigned)max_size(1, divide_up(end, BLOCK_WARPS));
+    return max_size(1, end);
+}
+
+/*
+ * One block need not count blocks at its end, which makes it the fastest for a few warps. Beyond
+ * that a multiprocessor's own bandwidth is the bound, so the warps are spread over all of them.
+ */
+static unsigned warps_per_block(size_t warps, size_t multiprocessors)
+{
+    if (warps <= BLOCK_WARPS)
+        return (unsigned)warps;
+    return (unsigned)min_size(BLOCK_WARPS, max_size(2, divide_up(warps, multiprocessors)));
 }
 
 static void flush(launch_t *launch)
 {
     const gpu_t *gpu = launch->gpu;
     size_t resident_warps = (size_t)gpu->multiprocessors * BLOCKS_PER_MULTIPROCESSOR * BLOCK_WARPS;
-    unsigned blocks = share_warps(&launch->batch, min_size(resident_warps, UINT16_MAX));
+    size_t warps = share_warps(&launch->batch, min_size(resident_warps, UINT16_MAX));
+    unsigned width = warps_per_block(warps, (size_t)gpu->multiprocessors);
+    unsigned blocks = (unsigned)divide_up(warps, width);
     void *arguments[] = {&launch->batch};
     if (launch->status == SHUNT_OK)
-        launch->status = CUDA_CALL(LaunchKernel, launch->function, blocks, 1, 1, BLOCK_THREADS, 1,
-                                   1, 0, gpu->stream, arguments, NULL);
+        launch->status = CUDA_CALL(LaunchKernel, launch->function, blocks, 1, 1,
+                                   width * WARP_THREADS, 1, 1, 0, gpu->stream, arguments, NULL);
     launch->batch.move_count = 0;
     launch->address_count = 0;
 }

@@ -38,7 +38,7 @@ static void withdraw_dead(void)
         if (!pointer_is_alive(entries[i].base, ids[i]))
             withdraw(i);
     }
-    last_sweep_ns = clock_ns();
+    last_sweep_ns = clock_coarse_ns();
 }
 
 static void withdraw_oldest(void)
@@ -76,26 +76,30 @@ static shunt_status_t insert(const memory_t *memory, int *index)
     return status;
 }
 
-shunt_status_t exports_add(const memory_t *memory, export_t *export)
+static bool add(const memory_t *memory, export_t *export)
 {
-    pthread_mutex_lock(&lock);
     int index = find(memory->id);
-    shunt_status_t status = index < 0 ? insert(memory, &index) : SHUNT_OK;
-    if (status == SHUNT_OK) {
-        entries[index].last_use = ++uses;
-        *export = entries[index].export;
-    }
-    pthread_mutex_unlock(&lock);
-    return status;
+    if (index < 0 && insert(memory, &index) != SHUNT_OK)
+        return false;
+    entries[index].last_use = ++uses;
+    *export = entries[index].export;
+    return true;
 }
 
-shunt_status_t exports_withdrawals(withdrawals_t *withdrawals)
+shunt_status_t exports_publish(const memory_t *memories[], export_t exports[], int count,
+                               withdrawals_t *withdrawals)
 {
     pthread_mutex_lock(&lock);
-    if (clock_ns() - last_sweep_ns >= SWEEP_INTERVAL_NS)
+    if (clock_coarse_ns() - last_sweep_ns >= SWEEP_INTERVAL_NS)
         withdraw_dead();
-    shunt_status_t status = system_process_id(&withdrawn.process);
-    *withdrawals = withdrawn;
+    for (int i = 0; i < count; i++) {
+        if (memories[i] && !add(memories[i], &exports[i]))
+            memories[i] = NULL;
+    }
+    shunt_status_t status =
+        withdrawn.process ? SHUNT_OK : system_random(&withdrawn.process, sizeof withdrawn.process);
+    withdrawals_t current = withdrawn;
     pthread_mutex_unlock(&lock);
+    *withdrawals = current; /* After the unlock, which would wait for these shared cache lines. */
     return status;
 }

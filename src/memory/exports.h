@@ -18,15 +18,17 @@ typedef struct {
 
 /* Withdrawal number n, counted from 0, is in `recent[n % RECENT_WITHDRAWALS]`. */
 typedef struct {
-    uint64_t process;
+    uint64_t process; /* Random, since pids repeat across containers. */
     uint64_t count;
     uint64_t recent[RECENT_WITHDRAWALS];
 } withdrawals_t;
 
-/* Exports an allocation of the current context, or finds that it is exported already. */
-shunt_status_t exports_add(const memory_t *memory, export_t *export);
-
-/* What importers must hear before they map anything that exports_add() has given. */
-shunt_status_t exports_withdrawals(withdrawals_t *withdrawals);
+/*
+ * Exports allocations of the current context, or finds that they are exported already. One that
+ * cannot be is set to NULL, and those that are NULL are passed over. Importers must hear
+ * `withdrawals` before they map any.
+ */
+shunt_status_t exports_publish(const memory_t *memories[], export_t exports[], int count,
+                               withdrawals_t *withdrawals);
 
 #endif

@@ -2,18 +2,17 @@
 
 #include "base/log.h"
 #include "base/settings.h"
-#include "base/util.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
 
-typedef struct owner {
+struct owner {
     SLIST_ENTRY(owner) link;
     uint64_t process;
     uint64_t withdrawals_heard;
     size_t bytes;
     TAILQ_HEAD(mapping_list, mapping) mappings; /* The most recently used first. */
-} owner_t;
+};
 
 struct mapping {
     TAILQ_ENTRY(mapping) link;
@@ -25,13 +24,18 @@ struct mapping {
     bool doomed; /* To be closed when the last hold goes. */
 };
 
-typedef SLIST_HEAD(cache, owner) cache_t;
+SLIST_HEAD(cache, owner);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-size_t mapping_cost(size_t allocation_size)
+void mappings_lock(void)
 {
-    return round_up(allocation_size, 2 * MIB);
+    pthread_mutex_lock(&lock);
+}
+
+void mappings_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
 }
 
 static void forget(owner_t *owner, mapping_t *mapping)
@@ -92,6 +96,16 @@ static void destroy_cache(void *part, bool alive)
 
 static const gpu_part_t cache_kind = {sizeof(cache_t), create_cache, destroy_cache};
 
+cache_t *mappings_cache(gpu_t *gpu)
+{
+    return gpu_part(gpu, &cache_kind);
+}
+
+cache_t *mappings_find_cache(const gpu_t *gpu)
+{
+    return gpu_find_part(gpu, &cache_kind);
+}
+
 static owner_t *find_owner(cache_t *cache, uint64_t process)
 {
     owner_t *owner;
@@ -126,22 +140,12 @@ static void hear(owner_t *owner, const withdrawals_t *withdrawals)
     owner->withdrawals_heard = withdrawals->count;
 }
 
-void mappings_withdraw(gpu_t *gpu, const withdrawals_t *withdrawals)
+owner_t *mappings_hear(cache_t *cache, const withdrawals_t *withdrawals)
 {
-    cache_t *cache = gpu_find_part(gpu, &cache_kind);
-    if (!cache)
-        return;
-    pthread_mutex_lock(&lock);
     owner_t *owner = find_owner(cache, withdrawals->process);
     /* Another thread's team may have brought later news already. */
     if (owner && withdrawals->count > owner->withdrawals_heard)
         hear(owner, withdrawals);
-    pthread_mutex_unlock(&lock);
-}
-
-static owner_t *get_owner(cache_t *cache, const withdrawals_t *withdrawals)
-{
-    owner_t *owner = find_owner(cache, withdrawals->process);
     if (owner)
         return owner;
     owner = malloc(sizeof *owner);
@@ -181,7 +185,7 @@ static mapping_t *open_mapping(owner_t *owner, uint64_t id, const export_t *expo
     return mapping;
 }
 
-static mapping_t *hold(owner_t *owner, uint64_t id, const export_t *export)
+mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export, CUdeviceptr *base)
 {
     mapping_t *mapping = find_mapping(owner, id);
     if (mapping)
@@ -191,31 +195,16 @@ static mapping_t *hold(owner_t *owner, uint64_t id, const export_t *export)
     if (mapping) {
         TAILQ_INSERT_HEAD(&owner->mappings, mapping, link);
         mapping->holds++;
+        *base = mapping->base;
     }
     return mapping;
 }
 
-shunt_status_t mappings_hold(gpu_t *gpu, const withdrawals_t *withdrawals, uint64_t id,
-                             const export_t *export, mapping_t **mapping, CUdeviceptr *base)
-{
-    cache_t *cache = gpu_part(gpu, &cache_kind);
-    pthread_mutex_lock(&lock);
-    owner_t *owner = cache ? get_owner(cache, withdrawals) : NULL;
-    *mapping = owner ? hold(owner, id, export) : NULL;
-    pthread_mutex_unlock(&lock);
-    if (!*mapping)
-        return SHUNT_ERROR_DRIVER;
-    *base = (*mapping)->base;
-    return SHUNT_OK;
-}
-
 void mappings_release(mapping_t *mapping, bool keep)
 {
-    pthread_mutex_lock(&lock);
     owner_t *owner = mapping->owner;
     mapping->holds--;
     if (!keep || mapping->doomed)
         doom(owner, mapping);
     trim(owner);
-    pthread_mutex_unlock(&lock);
 }

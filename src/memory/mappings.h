@@ -6,20 +6,35 @@
 #ifndef SHUNT_MEMORY_MAPPINGS_H
 #define SHUNT_MEMORY_MAPPINGS_H
 
+#include "base/util.h"
 #include "driver/gpu.h"
 #include "memory/exports.h"
 
+typedef struct cache cache_t;
+typedef struct owner owner_t;
 typedef struct mapping mapping_t;
 
 /* What an allocation counts for. The driver shares small ones out of blocks, which stay whole. */
-size_t mapping_cost(size_t allocation_size);
+static inline size_t mapping_cost(size_t allocation_size)
+{
+    return round_up(allocation_size, 2 * MIB);
+}
 
-/* Closes what an owner has withdrawn. Due before mappings_hold() for that owner. */
-void mappings_withdraw(gpu_t *gpu, const withdrawals_t *owner);
+/* Needed for all the functions below. A call takes it once to map, and once to release. */
+void mappings_lock(void);
+void mappings_unlock(void);
 
-/* Maps an allocation at *base, or finds it mapped. It stays so until mappings_release(). */
-shunt_status_t mappings_hold(gpu_t *gpu, const withdrawals_t *owner, uint64_t id,
-                             const export_t *export, mapping_t **mapping, CUdeviceptr *base);
+/* The GPU's cache, made on first use. NULL after a logged failure. */
+cache_t *mappings_cache(gpu_t *gpu);
+
+/* The same, or NULL if this GPU has never mapped anything. */
+cache_t *mappings_find_cache(const gpu_t *gpu);
+
+/* One process's part of the cache, less what it has withdrawn. NULL after a logged failure. */
+owner_t *mappings_hear(cache_t *cache, const withdrawals_t *withdrawals);
+
+/* Maps an allocation at *base, or finds it mapped. NULL after a logged failure. */
+mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export, CUdeviceptr *base);
 
 /* No kernel may still use the mapping. Unless `keep` is set, it is closed. */
 void mappings_release(mapping_t *mapping, bool keep);

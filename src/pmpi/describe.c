@@ -1,5 +1,6 @@
 #include "pmpi/describe.h"
 
+#include "base/host_memory.h"
 #include "pmpi/error.h"
 
 static bool counts_are_legal(const int *counts, int size)
@@ -58,6 +59,8 @@ static void lay_out(const arguments_t *a, const communicator_t *communicator, de
     input->base = d->call.in_place ? a->recv : a->send;
     output->base = a->recv;
     input->block_count = output->block_count = 1;
+    input->counts = output->counts = NULL;
+    input->block.displacement = output->block.displacement = 0;
     input->block.count = output->block.count = a->count;
     if (a->collective == REDUCE_SCATTER) {
         input->block.count = 0;
@@ -141,14 +144,26 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
                                        : describe_reduction(a, communicator, d);
 }
 
+/* The commonest call of all, a small Allreduce on the host, is recognised with the least work. */
+static bool is_surely_on_host(const arguments_t *a, description_t *d)
+{
+    const datatype_t *type = a->collective == ALLREDUCE ? datatype_find(a->recv_type) : NULL;
+    if (!type || a->count <= 0 || !is_surely_host_memory((uintptr_t)a->recv) ||
+        (!d->call.in_place && !is_surely_host_memory((uintptr_t)a->send)))
+        return false;
+    d->obstacle = REASON_HOST_BUFFER;
+    d->call.bytes = (size_t)(a->count * type->size);
+    return true;
+}
+
 int describe(const arguments_t *arguments, const communicator_t *communicator, description_t *d)
 {
-    d->input = d->output = (region_t){0};
+    d->input.span.memory.kind = d->output.span.memory.kind = MEMORY_NONE;
     d->obstacle = REASON_ARGUMENTS;
     d->call.collective = arguments->collective;
     d->call.bytes = 0;
     d->call.in_place = arguments->send == MPI_IN_PLACE;
-    if (!names_memory(arguments, communicator, d->call.in_place))
+    if (is_surely_on_host(arguments, d) || !names_memory(arguments, communicator, d->call.in_place))
         return MPI_SUCCESS;
     int code = read_types(arguments, d);
     if (code != MPI_SUCCESS)

@@ -7,7 +7,7 @@
 #include "pmpi/region.h"
 
 typedef struct {
-    region_t input, output; /* Both empty if the arguments do not say what memory they mean. */
+    region_t input, output; /* Of a call that is not on a device, perhaps only the memory kind. */
     datatype_t types[2];    /* For the regions to point to, where theirs are not predefined. */
     reason_t obstacle;
     call_t call; /* With an obstacle, only `collective`, `bytes` and `in_place` are set. */

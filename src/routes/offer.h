@@ -14,7 +14,7 @@ typedef struct {
     uint64_t offset;
 } buffer_name_t;
 
-/* What every call needs comes first, so that reading an offer takes few cache lines. */
+/* What every call needs comes first, and fits in one cache line. */
 typedef struct {
     uint64_t signature; /* Of all that MPI requires to be equal on all ranks. */
     uint32_t gpu_serial;
@@ -27,6 +27,7 @@ typedef struct {
     CUuuid uuid;
 } offer_t;
 
+static_assert(offsetof(offer_t, withdrawals.recent) <= 64, "the common part must fit one line");
 static_assert(sizeof(offer_t) <= OFFER_BYTES, "an offer must fit its place on the board");
 
 /* A call that every rank has offered, as one rank sees it. The GPU's context is current. */

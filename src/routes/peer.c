@@ -13,31 +13,27 @@ static bool may_map(const peer_t *peer, const memory_t *memory)
            mapping_cost(memory->size) <= settings()->cache_size;
 }
 
-/* Names a buffer in the offer if other ranks can map it. Returns whether it stays hidden. */
-static bool name_buffer(const peer_t *peer, const team_t *team, const buffer_t *buffer,
-                        space_t space, offer_t *offer)
-{
-    const memory_t *memory = &buffer->memory;
-    offer->buffers[space].id = 0;
-    if (buffer->bytes == 0 || team->size == 1)
-        return false;
-    if (!may_map(peer, memory) || exports_add(memory, &offer->exports[space]) != SHUNT_OK)
-        return true;
-    offer->buffers[space] = (buffer_name_t){memory->id, buffer->address - memory->base};
-    return false;
-}
-
 reason_t peer_offer(const peer_t *peer, const team_t *team, const call_t *call, offer_t *offer)
 {
-    if (peer->is_broken)
+    const buffer_t *buffers[] = {[SPACE_INPUT] = &call->input, [SPACE_OUTPUT] = &call->output};
+    const memory_t *exported[2];
+    bool hidden[2];
+    for (int i = 0; i < 2; i++)
+        exported[i] =
+            team->size > 1 && may_map(peer, &buffers[i]->memory) ? &buffers[i]->memory : NULL;
+    if (peer->is_broken ||
+        exports_publish(exported, offer->exports, 2, &offer->withdrawals) != SHUNT_OK)
         return REASON_FAILURE;
-    bool hidden_input = name_buffer(peer, team, &call->input, SPACE_INPUT, offer);
-    bool hidden_output = name_buffer(peer, team, &call->output, SPACE_OUTPUT, offer);
-    offer->part = plan_part(call, team->rank, hidden_input, hidden_output);
+
+    for (int i = 0; i < 2; i++) {
+        hidden[i] = !exported[i] && buffers[i]->bytes > 0 && team->size > 1;
+        offer->buffers[i].id = exported[i] ? exported[i]->id : 0;
+        offer->buffers[i].offset = buffers[i]->address - buffers[i]->memory.base;
+    }
+    part_t part = plan_part(call, team->rank, hidden[SPACE_INPUT], hidden[SPACE_OUTPUT]);
+    offer->part = part;
     offer->wants_closing = settings()->mappings == MAPPINGS_CLOSE;
-    if (exports_withdrawals(&offer->withdrawals) != SHUNT_OK)
-        return REASON_FAILURE;
-    return part_uses_heap(offer->part) && peer->has_no_heap ? REASON_FAILURE : REASON_NONE;
+    return part_uses_heap(part) && peer->has_no_heap ? REASON_FAILURE : REASON_NONE;
 }
 
 void peer_settle(const peer_t *peer, const team_t *team, const job_t *job)
@@ -125,6 +121,8 @@ static run_result_t run_plan(peer_t *peer, team_t *team, const job_t *job, const
     if (works)
         mine =
             worker_prepare(&worker, team, job, plan, &peer->heaps, peer->placement.gpu_count > 1);
+    else
+        worker_stand_by(team, job);
 
     run_result_t result = RUN_STEP_DOWN;
     if (all_are_ready(peer, team, plan, mine))
@@ -145,11 +143,8 @@ run_result_t peer_run(peer_t *peer, team_t *team, const job_t *job, reason_t *re
     }
 
     bool uses_heap = false;
-    for (int rank = 0; rank < team->size; rank++) {
+    for (int rank = 0; rank < team->size; rank++)
         uses_heap |= part_uses_heap(job->offers[rank]->part);
-        if (rank != team->rank)
-            mappings_withdraw(job->gpu, &job->offers[rank]->withdrawals);
-    }
     if (uses_heap && !open_heaps(peer, team, job->gpu))
         return RUN_STEP_DOWN;
     *reason = uses_heap ? REASON_HEAP : REASON_NONE;

@@ -29,9 +29,9 @@ typedef struct {
 
 /* How one rank's buffers take part. */
 typedef struct {
-    bool in_place;
-    bool input_in_heap, output_in_heap;
-    bool copies_itself; /* No other rank can reach what goes through its heap. */
+    bool in_place : 1;
+    bool input_in_heap : 1, output_in_heap : 1;
+    bool copies_itself : 1; /* No other rank can reach what goes through its heap. */
 } part_t;
 
 typedef struct {

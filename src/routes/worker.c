@@ -3,31 +3,45 @@
 #include "kernels/module.h"
 #include "team/settle.h"
 
-static shunt_status_t map_buffer(worker_t *worker, int rank, space_t space)
+static bool map_rank(worker_t *worker, cache_t *cache, int rank)
 {
     const offer_t *offer = worker->job->offers[rank];
-    const buffer_name_t *name = &offer->buffers[space];
-    if (!name->id || !plan_reaches(worker->plan, worker->team->rank, rank, space))
-        return SHUNT_OK;
-    CUdeviceptr base = 0;
-    shunt_status_t status =
-        mappings_hold(worker->job->gpu, &offer->withdrawals, name->id, &offer->exports[space],
-                      &worker->held[rank][space], &base);
-    worker->bases[rank][space] = base + name->offset;
-    return status;
+    owner_t *owner = mappings_hear(cache, &offer->withdrawals);
+    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT && owner; space++) {
+        const buffer_name_t *name = &offer->buffers[space];
+        if (!name->id || !plan_reaches(worker->plan, worker->team->rank, rank, space))
+            continue;
+        CUdeviceptr base;
+        mapping_t *mapping = mappings_hold(owner, name->id, &offer->exports[space], &base);
+        if (!mapping)
+            return false;
+        worker->held[worker->held_count++] = (held_t){mapping, !offer->wants_closing};
+        worker->bases[rank][space] = base + name->offset;
+    }
+    return owner != NULL;
 }
 
-static shunt_status_t map_buffers(worker_t *worker)
+static bool map_buffers(worker_t *worker)
 {
     const team_t *team = worker->team;
-    shunt_status_t status = SHUNT_OK;
-    for (int rank = 0; rank < team->size && status == SHUNT_OK; rank++) {
-        if (rank != team->rank)
-            status = map_buffer(worker, rank, SPACE_INPUT);
-        if (rank != team->rank && status == SHUNT_OK)
-            status = map_buffer(worker, rank, SPACE_OUTPUT);
-    }
-    return status;
+    cache_t *cache = mappings_cache(worker->job->gpu);
+    bool mapped = cache != NULL;
+    mappings_lock();
+    for (int rank = 0; rank < team->size && mapped; rank++)
+        mapped = rank == team->rank || map_rank(worker, cache, rank);
+    mappings_unlock();
+    return mapped;
+}
+
+void worker_stand_by(const team_t *team, const job_t *job)
+{
+    cache_t *cache = mappings_find_cache(job->gpu);
+    if (!cache)
+        return;
+    mappings_lock();
+    for (int rank = 0; rank < team->size; rank++)
+        mappings_hear(cache, &job->offers[rank]->withdrawals);
+    mappings_unlock();
 }
 
 verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const plan_t *plan,
@@ -37,10 +51,9 @@ verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const
     worker->job = job;
     worker->plan = plan;
     worker->crosses_gpus = crosses_gpus;
-    for (int rank = 0; rank < team->size; rank++) {
-        worker->held[rank][SPACE_INPUT] = worker->held[rank][SPACE_OUTPUT] = NULL;
+    worker->held_count = 0;
+    for (int rank = 0; rank < team->size; rank++)
         worker->bases[rank][SPACE_HEAP] = segment_address(heaps, rank);
-    }
     worker->bases[team->rank][SPACE_INPUT] = job->call->input.address;
     worker->bases[team->rank][SPACE_OUTPUT] = job->call->output.address;
 
@@ -48,7 +61,7 @@ verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const
     if (!module || board_show(&team->board, job->gpu) != SHUNT_OK)
         return STEP_FAILED;
     worker->function = module->functions[kernel_for(job->call->op, job->call->element)];
-    if (map_buffers(worker) != SHUNT_OK)
+    if (!map_buffers(worker))
         return STEP_CANNOT_MAP;
     bool launches = plan->launcher_of[team->rank] == team->rank;
     return !launches || settle_await(team, job->number) == SHUNT_OK ? STEP_OK : STEP_FAILED;
@@ -92,11 +105,8 @@ void worker_run(const worker_t *worker, size_t number)
 
 void worker_release(worker_t *worker)
 {
-    for (int rank = 0; rank < worker->team->size; rank++) {
-        for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
-            if (worker->held[rank][space])
-                mappings_release(worker->held[rank][space],
-                                 !worker->job->offers[rank]->wants_closing);
-        }
-    }
+    mappings_lock();
+    for (int i = 0; i < worker->held_count; i++)
+        mappings_release(worker->held[i].mapping, worker->held[i].keep);
+    mappings_unlock();
 }

@@ -9,13 +9,19 @@
 #include "team/step.h"
 
 typedef struct {
+    mapping_t *mapping;
+    bool keep;
+} held_t;
+
+typedef struct {
     team_t *team;
     const job_t *job;
     const plan_t *plan;
     bool crosses_gpus;
     CUfunction function;
     CUdeviceptr bases[MAX_RANKS][SPACE_COUNT];
-    mapping_t *held[MAX_RANKS][2];
+    int held_count;
+    held_t held[2 * MAX_RANKS];
 } worker_t;
 
 /* Does all that can fail without touching a buffer. worker_release() is due in any case. */
@@ -26,5 +32,8 @@ verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const
 void worker_run(const worker_t *worker, size_t phase);
 
 void worker_release(worker_t *worker);
+
+/* For a rank with no moves, which may still have mappings from its work in other teams. */
+void worker_stand_by(const team_t *team, const job_t *job);
 
 #endif

@@ -20,6 +20,11 @@ inline unsigned thread_index()
     return sim_place()->thread;
 }
 
+inline unsigned thread_count()
+{
+    return sim_place()->threads;
+}
+
 inline unsigned block_index()
 {
     return sim_place()->block;

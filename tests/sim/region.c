@@ -5,13 +5,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { GRANULES = 1 << 18 };
+enum { MAX_GRANULES = 1 << 20 };
 
 struct region_list regions = LIST_HEAD_INITIALIZER(regions);
 
 static CUdeviceptr space;
-static bool reserved[GRANULES];
-static region_t *_Atomic table[GRANULES];
+static size_t granules;
+static bool reserved[MAX_GRANULES];
+static region_t *_Atomic table[MAX_GRANULES];
 static uint64_t last_id;
 
 static size_t granules_in(size_t size)
@@ -21,20 +22,31 @@ static size_t granules_in(size_t size)
 
 static void *map_anonymous(CUdeviceptr address, size_t size, int protection)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
     void *memory = mmap((void *)address, size, protection, flags, -1, 0);
     require(memory != MAP_FAILED, "mmap of the device address space");
     return memory;
 }
 
+/* As much as can be had, which under Valgrind is far less. */
+static void reserve_space(void)
+{
+    void *memory = MAP_FAILED;
+    for (size_t count = MAX_GRANULES; memory == MAP_FAILED && count > 0; count /= 2) {
+        granules = count;
+        memory = mmap(NULL, (count + 1) * GRANULE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    }
+    require(memory != MAP_FAILED, "mmap of the device address space");
+    space = granules_in((size_t)memory) * GRANULE;
+}
+
 CUdeviceptr address_reserve(size_t size, size_t alignment)
 {
     if (!space)
-        space =
-            granules_in((size_t)map_anonymous(0, (GRANULES + 1) * GRANULE, PROT_NONE)) * GRANULE;
+        reserve_space();
     /* A granule stays free after each range, so that an overrun meets no neighbour. */
     size_t wanted = granules_in(size) + 1, found = 0;
-    for (size_t i = 0; i < GRANULES; i++) {
+    for (size_t i = 0; i < granules; i++) {
         bool may_start = alignment == 0 || (space + i * GRANULE) % alignment == 0;
         found = reserved[i] || (found == 0 && !may_start) ? 0 : found + 1;
         if (found == wanted) {
@@ -53,7 +65,7 @@ void address_free(CUdeviceptr base, size_t size)
 
 bool address_is_device(CUdeviceptr address)
 {
-    return space && address - space < GRANULES * GRANULE;
+    return space && address - space < granules * GRANULE;
 }
 
 static sim_object_t object_of(region_kind_t kind)

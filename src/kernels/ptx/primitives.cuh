@@ -21,6 +21,11 @@ DEVICE unsigned thread_index()
     return threadIdx.x;
 }
 
+DEVICE unsigned thread_count()
+{
+    return blockDim.x;
+}
+
 DEVICE unsigned block_index()
 {
     return blockIdx.x;
