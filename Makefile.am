@@ -139,9 +139,9 @@ EXTRA_DIST += tests/sim/libcuda.map tests/sim/primitives.cuh tests/sim/run
 
 check_PROGRAMS += tests/unit/unit
 tests_unit_unit_SOURCES = \
-	tests/unit/catalog.c tests/unit/layout.c tests/unit/mailbox.c tests/unit/main.c \
-	tests/unit/plan.c tests/unit/report.c tests/unit/settings.c tests/unit/unit.h \
-	tests/unit/vote.c
+	tests/unit/catalog.c tests/unit/host_memory.c tests/unit/layout.c tests/unit/mailbox.c \
+	tests/unit/main.c tests/unit/plan.c tests/unit/report.c tests/unit/settings.c \
+	tests/unit/unit.h tests/unit/vote.c
 tests_unit_unit_LDFLAGS = $(AM_LDFLAGS) -no-install
 tests_unit_unit_LDADD = src/libcore.la -lcunit
 

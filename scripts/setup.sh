@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # Sourced by ./dev, which sets $root.
 # Installs what is missing: Debian's packages, and the CUDA compiler from NVIDIA's Python packages.
 
-CUDA_PACKAGES=(nvidia-{cuda-nvcc,cuda-crt,nvvm}==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
+CUDA_PACKAGES=(nvidia-{cuda-nvcc,cuda-crt,nvvm}"==13.0.88" "nvidia-cuda-runtime==13.0.96" "nvidia-cuda-cccl==13.0.85")
 
 say() {
     echo "dev: $*" >&2

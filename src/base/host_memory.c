@@ -9,6 +9,9 @@
 /* An unlimited stack's stated bounds may take in other mappings, but not this near to its top. */
 #define TRUSTED_DEPTH (64 * MIB)
 
+/* glibc's record of the break. sbrk(0) returns it too, but slowly once UCX has hooked it. */
+extern void *current_break __asm__("__curbrk");
+
 static uintptr_t first_break = UINTPTR_MAX, data_begin, data_size;
 
 /* The first object is the program itself, which is never unloaded. */
@@ -34,7 +37,7 @@ __attribute__((constructor)) static void note_program(void)
 /* Both ends are read afresh or fixed, so nothing can have been unmapped in between. */
 static bool is_below_break(uintptr_t address)
 {
-    return address >= first_break && address < (uintptr_t)sbrk(0);
+    return address >= first_break && address < (uintptr_t)current_break;
 }
 
 typedef struct {

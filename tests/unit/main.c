@@ -7,10 +7,15 @@
 int main(void)
 {
     CU_SuiteInfo suites[] = {
-        {"settings", .pTests = settings_tests}, {"layout", .pTests = layout_tests},
-        {"catalog", .pTests = catalog_tests},   {"plan", .pTests = plan_tests},
-        {"report", .pTests = report_tests},     {"vote", .pTests = vote_tests},
-        {"mailbox", .pTests = mailbox_tests},   CU_SUITE_INFO_NULL,
+        {"settings", .pTests = settings_tests},
+        {"layout", .pTests = layout_tests},
+        {"catalog", .pTests = catalog_tests},
+        {"plan", .pTests = plan_tests},
+        {"report", .pTests = report_tests},
+        {"vote", .pTests = vote_tests},
+        {"mailbox", .pTests = mailbox_tests},
+        {"host memory", .pTests = host_memory_tests},
+        CU_SUITE_INFO_NULL,
     };
     if (CU_initialize_registry() != CUE_SUCCESS || CU_register_suites(suites) != CUE_SUCCESS)
         return EXIT_FAILURE;

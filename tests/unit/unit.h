@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 extern CU_TestInfo settings_tests[], layout_tests[], catalog_tests[], plan_tests[], report_tests[],
-    vote_tests[], mailbox_tests[];
+    vote_tests[], mailbox_tests[], host_memory_tests[];
 
 // clang-format off
 #define TEST(function) {#function, function}
