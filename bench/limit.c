@@ -11,13 +11,13 @@ enum { LAUNCHES = 1001, COPIES = 11, TIME_LIMIT_SECONDS = 10 };
 static double time_launch(CUfunction kernel, CUstream stream, volatile unsigned *flag,
                           unsigned value)
 {
-    double start = MPI_Wtime(), elapsed = 0;
+    double start = MPI_Wtime();
     CUDA(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&flag, &value}, NULL));
-    for (int seen = 0; !seen; elapsed = MPI_Wtime() - start) {
-        seen = *flag == value;
-        if (elapsed > TIME_LIMIT_SECONDS)
+    while (*flag != value) {
+        if (MPI_Wtime() - start > TIME_LIMIT_SECONDS)
             CUDA(CUDA_ERROR_LAUNCH_TIMEOUT);
     }
+    double elapsed = MPI_Wtime() - start;
     CUDA(cuStreamSynchronize(stream));
     return elapsed;
 }

@@ -6,7 +6,7 @@
 
 static bool make_room(layout_t *layout)
 {
-    if (layout->count < layout->capacity)
+    if (layout->runs && layout->count < layout->capacity)
         return true;
     size_t capacity = 2 * layout->capacity + 4;
     run_t *runs = reallocarray(layout->runs, capacity, sizeof *runs);
@@ -23,9 +23,9 @@ void layout_add(layout_t *layout, int64_t offset, int64_t bytes)
 {
     if (bytes == 0 || layout->status != SHUNT_OK)
         return;
-    run_t *last = layout->count ? &layout->runs[layout->count - 1] : NULL;
-    if (last && last->offset + last->bytes == offset)
-        last->bytes += bytes;
+    size_t last = layout->count - 1;
+    if (layout->runs && layout->runs[last].offset + layout->runs[last].bytes == offset)
+        layout->runs[last].bytes += bytes;
     else if (make_room(layout))
         layout->runs[layout->count++] = (run_t){offset, bytes};
 }

@@ -10,7 +10,7 @@ typedef enum {
     LOG_NONE,
     LOG_ERROR, /* A call or the job fails. */
     LOG_WARN,  /* A failure made Shunt step down to a slower route. */
-    LOG_INFO,  /* What was set up, and each failure on the rank where it arose. */
+    LOG_INFO,  /* Each failure, on the rank where it arose. */
     LOG_DEBUG, /* Every call's route. */
 } log_level_t;
 

@@ -8,6 +8,8 @@
 #define SPIN_NS (30 * MICROSECOND)
 #define LONG_NS MILLISECOND
 
+enum { TURNS_PER_CLOCK_READING = 32 };
+
 static void relax(void)
 {
 #if defined(__x86_64__)
@@ -25,14 +27,18 @@ bool wait_is_long(const wait_t *wait)
 void wait_turn(wait_t *wait)
 {
     const progress_t *progress = wait->progress;
+    /* A spin's turns are kept short, since half of one is added to the call's time. */
+    if (++wait->turns % TURNS_PER_CLOCK_READING != 0 && !progress->crowded &&
+        wait->waited_ns < SPIN_NS) {
+        relax();
+        return;
+    }
     uint64_t now = clock_ns();
     if (!wait->start_ns)
         wait->start_ns = now;
     wait->waited_ns = now - wait->start_ns;
 
-    if (wait->waited_ns < SPIN_NS)
-        relax();
-    else
+    if (wait->waited_ns >= SPIN_NS)
         progress->drive(progress->context);
     if (progress->crowded || wait_is_long(wait))
         sched_yield();

@@ -19,8 +19,8 @@ typedef struct {
 
 typedef struct {
     const progress_t *progress;
-    uint64_t start_ns; /* 0 until the first turn, so that a wait that is over costs nothing. */
-    uint64_t waited_ns;
+    uint64_t turns;
+    uint64_t start_ns, waited_ns; /* 0 until the clock is first read. */
 } wait_t;
 
 static inline wait_t wait_begin(const progress_t *progress)

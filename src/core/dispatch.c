@@ -5,6 +5,7 @@
 #include "kernels/catalog.h"
 #include "memory/heap.h"
 #include "routes/peer.h"
+#include "team/settle.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,8 @@ struct dispatcher {
     team_t team;
     vote_t vote;
     peer_t peer;
+    gpu_t *gpu;       /* Of the latest call, */
+    uint64_t witness; /* and the id of a buffer of its context. */
 };
 
 shunt_status_t dispatcher_create(const bootstrap_t *bootstrap, dispatcher_t **result)
@@ -48,12 +51,14 @@ static reason_t write_offer(const dispatcher_t *dispatcher, const job_t *job, of
 {
     const team_t *team = &dispatcher->team;
     const call_t *call = job->call;
+    /* This comes first: its locks would wait for any store to the offer's shared cache lines. */
+    reason_t reason = peer_offer(&dispatcher->peer, team, call, offer);
     offer->signature = signature_of(call, team->size);
     offer->gpu_serial = job->gpu->serial;
     offer->uuid = job->gpu->uuid;
     if (call->collective == ALLGATHERV)
         memcpy(offer->piece_offsets, call->piece_offsets, team->size * sizeof(size_t));
-    return peer_offer(&dispatcher->peer, team, call, offer);
+    return reason;
 }
 
 /* Votes with the offer that has been written, and collects the others'. */
@@ -62,11 +67,12 @@ static reason_t gather_offers(dispatcher_t *dispatcher, job_t *job)
     const team_t *team = &dispatcher->team;
     vote_offer(&dispatcher->vote, team);
     job->number = dispatcher->vote.call;
-    peer_settle(&dispatcher->peer, team, job);
+    settle(team, job->number);
     if (!vote_count(&dispatcher->vote, team))
         return REASON_OTHER_RANK;
     for (int rank = 0; rank < team->size; rank++) {
         job->offers[rank] = vote_last_offer(&dispatcher->vote, team, rank);
+        __builtin_prefetch(&team->board.seats[rank].settled);
         if (job->call->collective == ALLGATHERV)
             __builtin_prefetch(job->offers[rank]->piece_offsets);
     }
@@ -112,12 +118,25 @@ static run_result_t decline_after_failure(dispatcher_t *dispatcher, outcome_t *o
     return decline(dispatcher, REASON_FAILURE, outcome);
 }
 
+/* A context's buffers die with it, so meeting one again saves asking whether it was reset. */
+static gpu_t *find_gpu(dispatcher_t *dispatcher, const memory_t *memory, CUcontext context)
+{
+    if (dispatcher->gpu && memory->context && memory->id == dispatcher->witness)
+        return dispatcher->gpu;
+    dispatcher->witness = memory->id;
+    if (gpu_get(context, memory->device, &dispatcher->gpu) != SHUNT_OK)
+        dispatcher->gpu = NULL;
+    return dispatcher->gpu;
+}
+
 static run_result_t offload_in_context(dispatcher_t *dispatcher, const call_t *call,
-                                       CUcontext context, int device, outcome_t *outcome)
+                                       const memory_t *memory, CUcontext context,
+                                       outcome_t *outcome)
 {
     job_t job;
     job.call = call;
-    if (gpu_get(context, device, &job.gpu) != SHUNT_OK)
+    job.gpu = find_gpu(dispatcher, memory, context);
+    if (!job.gpu)
         return decline_after_failure(dispatcher, outcome);
 
     /* Each step down rules something out for good, so this ends. */
@@ -150,7 +169,7 @@ static run_result_t offload(dispatcher_t *dispatcher, const call_t *call, outcom
     context_scope_t scope;
     if (context_of(memory, &context) != SHUNT_OK || context_enter(context, &scope) != SHUNT_OK)
         return decline_after_failure(dispatcher, outcome);
-    run_result_t result = offload_in_context(dispatcher, call, context, memory->device, outcome);
+    run_result_t result = offload_in_context(dispatcher, call, memory, context, outcome);
     context_leave(&scope);
     return result;
 }

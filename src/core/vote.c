@@ -52,21 +52,28 @@ static stance_t stance_of(const seat_t *seat, uint64_t mine)
     return (theirs ^ mine) & PARITY ? FOR : AGAINST;
 }
 
+/* Each is a miss to another core's cache, and this way they overlap. */
+static void prefetch(const seat_t *seat, const vote_t *vote)
+{
+    __builtin_prefetch(&seat->ballot);
+    __builtin_prefetch(seat->offers[vote->parity]);
+}
+
 bool vote_count(vote_t *vote, const team_t *team)
 {
     uint64_t mine = ballot_of(vote);
     for (int rank = 0; rank < team->size; rank++)
-        __builtin_prefetch(&team->board.seats[rank].ballot); /* So that the misses overlap. */
+        prefetch(&team->board.seats[rank], vote);
     wait_t wait = wait_begin(&team->progress);
     for (int rank = 0; rank < team->size; rank++) {
         const seat_t *seat = &team->board.seats[rank];
         stance_t stance;
-        while ((stance = stance_of(seat, mine)) == NOT_YET)
+        while ((stance = stance_of(seat, mine)) == NOT_YET) {
             wait_turn(&wait);
+            prefetch(seat, vote);
+        }
         if (stance == AGAINST)
             return false;
-        __builtin_prefetch(seat->offers[vote->parity]);
-        __builtin_prefetch(&seat->settled);
     }
     vote->parity = !vote->parity;
     return true;

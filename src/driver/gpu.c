@@ -1,7 +1,6 @@
 #include "driver/gpu.h"
 
 #include "base/log.h"
-#include "base/settings.h"
 #include "driver/pointer.h"
 
 #include <stdlib.h>
@@ -21,18 +20,14 @@ static shunt_status_t identify(gpu_t *gpu, int ordinal)
     return status;
 }
 
-/*
- * Other ranks wait for these kernels, so they have the highest priority. A stream with default
- * flags puts them behind the work of the default stream.
- */
+/* Other ranks wait for these kernels, so they go ahead of the program's queued work. */
 static shunt_status_t create_stream(gpu_t *gpu)
 {
     int lowest, highest;
     CUstream stream;
-    unsigned flags = settings()->wait_default_stream ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
     shunt_status_t status = CUDA_CALL(CtxGetStreamPriorityRange, &lowest, &highest);
     if (status == SHUNT_OK)
-        status = CUDA_CALL(StreamCreateWithPriority, &stream, flags, highest);
+        status = CUDA_CALL(StreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, highest);
     if (status == SHUNT_OK)
         gpu->stream = stream;
     return status;

@@ -14,6 +14,8 @@ enum {
     VECTOR_BYTES = 16,
     BATCH_MOVES = 16,
     BATCH_ADDRESSES = 2 * MAX_RANKS,
+    SMALL_BATCH_MOVES = 4,
+    SMALL_BATCH_ADDRESSES = 20,
 };
 
 /* Reads `sources` buffers, combines them in order, and writes `destinations` buffers. */
@@ -32,8 +34,22 @@ typedef struct {
     uint64_t counter;      /* A zeroed device word for counting finished blocks. */
     uint32_t crosses_gpus; /* Whether a move may write to another GPU. */
     uint32_t move_count;
+} batch_header_t;
+
+typedef struct {
+    batch_header_t header;
     batch_move_t moves[BATCH_MOVES];
     uint64_t addresses[BATCH_ADDRESSES];
 } batch_t;
+
+/*
+ * A launch takes longer the larger its argument is, by 0.5 microseconds for a batch_t. So every
+ * kernel has a twin that takes this, which holds most calls.
+ */
+typedef struct {
+    batch_header_t header;
+    batch_move_t moves[SMALL_BATCH_MOVES];
+    uint64_t addresses[SMALL_BATCH_ADDRESSES];
+} small_batch_t;
 
 #endif

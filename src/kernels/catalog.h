@@ -16,7 +16,7 @@ typedef enum {
 /* KERNEL_NONE if the operation has no meaning for the type. */
 kernel_t kernel_for(op_t op, element_t element);
 
-/* Its symbol in the fatbin. */
+/* Its symbol in the fatbin. That of its twin for small batches ends in "_small". */
 const char *kernel_name(kernel_t kernel);
 
 #endif

@@ -3,12 +3,13 @@
 #include "kernels/move.cuh"
 
 /* Finds the move that this thread's warp works on. The grid's last few warps may have none. */
-static DEVICE bool find_move(const batch_t &batch, Move &move)
+template <class Batch>
+static DEVICE bool find_move(const Batch &batch, Move &move)
 {
     const unsigned thread = block_index() * thread_count() + thread_index();
     unsigned begin = 0;
     ROLLED
-    for (unsigned i = 0; i < batch.move_count; i++) {
+    for (unsigned i = 0; i < batch.header.move_count; i++) {
         const batch_move_t &found = batch.moves[i];
         const unsigned end = found.end_warp * WARP_THREADS;
         if (thread < end) {
@@ -28,7 +29,7 @@ static DEVICE bool find_move(const batch_t &batch, Move &move)
  * Each block releases its stores and then counts itself. A
  * store on its way to another GPU is released at system scope by the block that made it.
  */
-static DEVICE bool is_last_block(const batch_t &batch)
+static DEVICE bool is_last_block(const batch_header_t &batch)
 {
     const uint32_t last = block_count() - 1;
     if (last == 0)
@@ -41,7 +42,7 @@ static DEVICE bool is_last_block(const batch_t &batch)
 }
 
 /* A host that reads the flag knows that no thread touches a buffer any more. */
-static DEVICE void complete(const batch_t &batch)
+static DEVICE void complete(const batch_header_t &batch)
 {
     if (!batch.flag)
         return;
@@ -52,19 +53,23 @@ static DEVICE void complete(const batch_t &batch)
     store_relaxed(batch.flag, batch.flag_value);
 }
 
-template <class Op, class T>
-static DEVICE void run_batch(const batch_t &batch)
+template <class Op, class T, class Batch>
+static DEVICE void run_batch(const Batch &batch)
 {
     Move move;
     if (find_move(batch, move))
         run_move<Op, T>(move);
-    complete(batch);
+    complete(batch.header);
 }
 
-#define DEFINE_KERNEL(op, element)                                                                 \
-    KERNEL(shunt_##op##_##element, BLOCK_THREADS, BLOCKS_PER_MULTIPROCESSOR, batch_t, batch)       \
+#define DEFINE_KERNEL(name, Batch, op, element)                                                    \
+    KERNEL(name, BLOCK_THREADS, BLOCKS_PER_MULTIPROCESSOR, Batch, batch)                           \
     {                                                                                              \
         run_batch<op, element>(batch);                                                             \
     }
 
-FOR_EACH_KERNEL(DEFINE_KERNEL)
+#define DEFINE_TWINS(op, element)                                                                  \
+    DEFINE_KERNEL(shunt_##op##_##element, batch_t, op, element)                                    \
+    DEFINE_KERNEL(shunt_##op##_##element##_small, small_batch_t, op, element)
+
+FOR_EACH_KERNEL(DEFINE_TWINS)

@@ -8,16 +8,16 @@
 #define WARP_BYTES ((size_t)WARP_THREADS * VECTOR_BYTES)
 
 /* The batch is large, and only the moves and addresses in use are filled in. */
-void launch_begin(launch_t *launch, const gpu_t *gpu, CUfunction function, bool crosses_gpus)
+void launch_begin(launch_t *launch, const gpu_t *gpu, const twins_t *kernel, bool crosses_gpus)
 {
     launch->gpu = gpu;
-    launch->function = function;
+    launch->kernel = kernel;
     launch->status = SHUNT_OK;
     launch->address_count = 0;
-    launch->batch.flag = 0;
-    launch->batch.counter = gpu->counter;
-    launch->batch.crosses_gpus = crosses_gpus;
-    launch->batch.move_count = 0;
+    launch->batch.header.flag = 0;
+    launch->batch.header.counter = gpu->counter;
+    launch->batch.header.crosses_gpus = crosses_gpus;
+    launch->batch.header.move_count = 0;
 }
 
 static size_t traffic(const batch_move_t *move)
@@ -33,13 +33,13 @@ static size_t traffic(const batch_move_t *move)
 static size_t share_warps(batch_t *batch, size_t resident_warps)
 {
     size_t wanted = 0, total_traffic = 0, end = 0;
-    for (unsigned i = 0; i < batch->move_count; i++) {
+    for (unsigned i = 0; i < batch->header.move_count; i++) {
         wanted += divide_up(batch->moves[i].bytes, WARP_BYTES);
         total_traffic += traffic(&batch->moves[i]);
     }
     /* Each move has one warp for certain. */
-    size_t spare = max_size(resident_warps, batch->move_count) - batch->move_count;
-    for (unsigned i = 0; i < batch->move_count; i++) {
+    size_t spare = max_size(resident_warps, batch->header.move_count) - batch->header.move_count;
+    for (unsigned i = 0; i < batch->header.move_count; i++) {
         batch_move_t *move = &batch->moves[i];
         end += wanted <= resident_warps ? divide_up(move->bytes, WARP_BYTES)
                                         : 1 + spare * traffic(move) / total_traffic;
@@ -59,6 +59,18 @@ static unsigned warps_per_block(size_t warps, size_t multiprocessors)
     return (unsigned)min_size(BLOCK_WARPS, max_size(2, divide_up(warps, multiprocessors)));
 }
 
+static bool shrink(const launch_t *launch, small_batch_t *small)
+{
+    const batch_t *batch = &launch->batch;
+    if (batch->header.move_count > SMALL_BATCH_MOVES ||
+        launch->address_count > SMALL_BATCH_ADDRESSES)
+        return false;
+    small->header = batch->header;
+    memcpy(small->moves, batch->moves, sizeof small->moves);
+    memcpy(small->addresses, batch->addresses, sizeof small->addresses);
+    return true;
+}
+
 static void flush(launch_t *launch)
 {
     const gpu_t *gpu = launch->gpu;
@@ -66,11 +78,14 @@ static void flush(launch_t *launch)
     size_t warps = share_warps(&launch->batch, min_size(resident_warps, UINT16_MAX));
     unsigned width = warps_per_block(warps, (size_t)gpu->multiprocessors);
     unsigned blocks = (unsigned)divide_up(warps, width);
-    void *arguments[] = {&launch->batch};
+    small_batch_t small;
+    bool is_small = shrink(launch, &small);
+    CUfunction function = is_small ? launch->kernel->small : launch->kernel->full;
+    void *arguments[] = {is_small ? (void *)&small : &launch->batch};
     if (launch->status == SHUNT_OK)
-        launch->status = CUDA_CALL(LaunchKernel, launch->function, blocks, 1, 1,
-                                   width * WARP_THREADS, 1, 1, 0, gpu->stream, arguments, NULL);
-    launch->batch.move_count = 0;
+        launch->status = CUDA_CALL(LaunchKernel, function, blocks, 1, 1, width * WARP_THREADS, 1, 1,
+                                   0, gpu->stream, arguments, NULL);
+    launch->batch.header.move_count = 0;
     launch->address_count = 0;
 }
 
@@ -87,10 +102,10 @@ void launch_add(launch_t *launch, size_t bytes, const uint64_t *addresses, int s
 {
     batch_t *batch = &launch->batch;
     unsigned count = (unsigned)(sources + destinations);
-    if (batch->move_count == BATCH_MOVES || launch->address_count + count > BATCH_ADDRESSES)
+    if (batch->header.move_count == BATCH_MOVES || launch->address_count + count > BATCH_ADDRESSES)
         flush(launch);
 
-    batch->moves[batch->move_count++] = (batch_move_t){
+    batch->moves[batch->header.move_count++] = (batch_move_t){
         .bytes = bytes,
         .first = (uint8_t)launch->address_count,
         .sources = (uint8_t)sources,
@@ -104,8 +119,8 @@ void launch_add(launch_t *launch, size_t bytes, const uint64_t *addresses, int s
 shunt_status_t launch_end(launch_t *launch, CUdeviceptr flag, uint64_t value)
 {
     /* The stream runs batches in order, so the last one's flag speaks for all. */
-    launch->batch.flag = flag;
-    launch->batch.flag_value = value;
+    launch->batch.header.flag = flag;
+    launch->batch.header.flag_value = value;
     flush(launch);
     return launch->status;
 }

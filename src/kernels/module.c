@@ -1,6 +1,17 @@
 #include "kernels/module.h"
 
+#include <stdio.h>
+
 extern const char kernel_image[];
+
+static shunt_status_t find_twins(CUmodule handle, const char *name, twins_t *twins)
+{
+    char small_name[64];
+    snprintf(small_name, sizeof small_name, "%s_small", name);
+    shunt_status_t status = CUDA_CALL(ModuleGetFunction, &twins->full, handle, name);
+    return status == SHUNT_OK ? CUDA_CALL(ModuleGetFunction, &twins->small, handle, small_name)
+                              : status;
+}
 
 /*
  * Every function is looked up now. The driver loads them lazily and may synchronise the context
@@ -15,7 +26,7 @@ static shunt_status_t load(const gpu_t *gpu, void *part)
     if (status == SHUNT_OK)
         module->handle = handle;
     for (kernel_t k = KERNEL_NONE + 1; k < KERNEL_COUNT && status == SHUNT_OK; k++)
-        status = CUDA_CALL(ModuleGetFunction, &module->functions[k], handle, kernel_name(k));
+        status = find_twins(handle, kernel_name(k), &module->kernels[k]);
     return status;
 }
 

@@ -6,8 +6,12 @@
 #include "kernels/catalog.h"
 
 typedef struct {
+    CUfunction full, small;
+} twins_t;
+
+typedef struct {
     CUmodule handle;
-    CUfunction functions[KERNEL_COUNT];
+    twins_t kernels[KERNEL_COUNT];
 } module_t;
 
 /* Loads them on first use, in the current context. NULL after a logged failure. */

@@ -73,7 +73,7 @@ shunt_status_t segment_open(segment_t *segment, const team_t *team, const gpu_t 
     if (status == SHUNT_OK)
         status = descriptors_exchange(team, mine, maps_peers, fds, consequence);
     system_close(&mine);
-    if (status != SHUNT_OK)
+    if (status != SHUNT_OK || !slab)
         return status;
 
     status = team_agree(team, map_all(segment, team, gpu, slab, fds), consequence);

@@ -22,11 +22,11 @@ typedef enum {
 } family_t;
 
 typedef struct {
-    MPI_Datatype handle;
     MPI_Count size, extent, true_lb, true_extent;
-    bool is_predefined; /* If so, one item is a plain run unless its size is below its span. */
+    MPI_Datatype handle;
     family_t family;
     element_t element;
+    bool is_predefined; /* If so, one item is a plain run unless its size is below its span. */
 } datatype_t;
 
 /* A predefined type that has kernels, or NULL. Calls no MPI function after its first use. */

@@ -8,7 +8,7 @@
 #include "pmpi/progress.h"
 
 /* Both MPICH and Open MPI offer it, but not in every version and build. */
-extern int MPIX_Query_cuda_support(void) __attribute__((weak));
+static int query_cuda_support(void) __attribute__((weakref("MPIX_Query_cuda_support")));
 
 static const progress_t progress = {.drive = progress_drive};
 
@@ -17,7 +17,7 @@ static bool mpi_is_cuda_aware(void)
     choice_t choice = settings()->mpi_cuda_aware;
     if (choice != CHOICE_AUTO)
         return choice == CHOICE_YES;
-    return MPIX_Query_cuda_support && MPIX_Query_cuda_support() == 1;
+    return query_cuda_support && query_cuda_support() == 1;
 }
 
 static shunt_status_t enter(const region_t *region, CUcontext *context, context_scope_t *scope)

@@ -34,10 +34,14 @@ static void report(void)
 static int shut_down(MPI_Comm comm, int key, void *value, void *unused)
 {
     (void)comm, (void)key, (void)value, (void)unused;
-    report();
     communicator_close_all();
     gpu_close_all();
     progress_stop();
+    /*
+     * Last, so that its collective lines the ranks up again: the clean-up takes some longer than
+     * others, and MPICH 4.0 can hang in MPI_Finalize when a rank comes late.
+     */
+    report();
     return MPI_SUCCESS;
 }
 

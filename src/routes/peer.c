@@ -4,7 +4,6 @@
 #include "base/settings.h"
 #include "memory/heap.h"
 #include "routes/worker.h"
-#include "team/settle.h"
 
 static bool may_map(const peer_t *peer, const memory_t *memory)
 {
@@ -36,12 +35,6 @@ reason_t peer_offer(const peer_t *peer, const team_t *team, const call_t *call, 
     return part_uses_heap(part) && peer->has_no_heap ? REASON_FAILURE : REASON_NONE;
 }
 
-void peer_settle(const peer_t *peer, const team_t *team, const job_t *job)
-{
-    if (team->rank != 0 || peer->placement.gpu_count != 1)
-        settle(team, job->number);
-}
-
 static bool open_heaps(peer_t *peer, const team_t *team, gpu_t *gpu)
 {
     if (peer->heaps.base)
@@ -70,6 +63,8 @@ static bool all_are_ready(peer_t *peer, team_t *team, const plan_t *plan, verdic
 {
     int culprit = -1;
     step_begin(team);
+    if (plan->workers[team->rank] && plan->worker_count == 1 && mine == STEP_OK)
+        return true; /* The others learn it from its next step. */
     if (plan->workers[team->rank])
         step_post(team, mine);
     verdict_t worst = step_await(team, plan->workers, &culprit);
@@ -137,10 +132,8 @@ static run_result_t run_plan(peer_t *peer, team_t *team, const job_t *job, const
 
 run_result_t peer_run(peer_t *peer, team_t *team, const job_t *job, reason_t *reason)
 {
-    if (placement_update(&peer->placement, job->offers, team->size)) {
+    if (placement_update(&peer->placement, job->offers, team->size))
         segment_close(&peer->heaps);
-        peer_settle(peer, team, job);
-    }
 
     bool uses_heap = false;
     for (int rank = 0; rank < team->size; rank++)

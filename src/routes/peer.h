@@ -22,9 +22,6 @@ typedef struct {
 /* Local, before the vote. Fills in the route's part of the offer, or says why there is none. */
 reason_t peer_offer(const peer_t *peer, const team_t *team, const call_t *call, offer_t *offer);
 
-/* Local, after the offer. Settles, unless the latest placement has this rank launch for all. */
-void peer_settle(const peer_t *peer, const team_t *team, const job_t *job);
-
 /* Collective. A rank whose part uses the heap holds its lock. */
 run_result_t peer_run(peer_t *peer, team_t *team, const job_t *job, reason_t *reason);
 

@@ -67,19 +67,22 @@ static void cut_pieces(plan_t *plan)
 void plan_make(plan_t *plan)
 {
     bool copies_in = false, copies_out = false;
+    plan->worker_count = 0;
     for (int rank = 0; rank < plan->ranks; rank++) {
         copies_in |= plan->parts[rank].input_in_heap;
         copies_out |= plan->parts[rank].output_in_heap;
         plan->workers[rank] = plan->launcher_of[rank] == rank || plan->parts[rank].copies_itself;
+        plan->worker_count += plan->workers[rank];
     }
     cut_pieces(plan);
 
     size_t longest = 1;
     for (int piece = 0; piece < plan->piece_count; piece++)
         longest = max_size(longest, plan->pieces[piece].bytes);
-    plan->window = copies_in || copies_out
-                       ? round_down(plan->heap_bytes / HEAP_AREAS / plan->piece_count, GRAIN)
-                       : longest;
+    plan->window =
+        copies_in || copies_out
+            ? round_down(plan->heap_bytes / HEAP_AREAS / max_size(1, plan->piece_count), GRAIN)
+            : longest;
     plan->lead = copies_in;
     plan->phases = divide_up(longest, plan->window) + copies_in + copies_out;
 }

@@ -53,6 +53,7 @@ typedef struct {
     size_t lead; /* The phases before the first combination: 1 if any input is copied in. */
     size_t phases;
     bool workers[MAX_RANKS]; /* The ranks that may have moves. */
+    int worker_count;
 } plan_t;
 
 /* A rank's part, given which of its buffers no other rank can reach. */

@@ -1,6 +1,5 @@
 #include "routes/worker.h"
 
-#include "kernels/module.h"
 #include "team/settle.h"
 
 static bool map_rank(worker_t *worker, cache_t *cache, int rank)
@@ -60,11 +59,10 @@ verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const
     const module_t *module = module_get(job->gpu);
     if (!module || board_show(&team->board, job->gpu) != SHUNT_OK)
         return STEP_FAILED;
-    worker->function = module->functions[kernel_for(job->call->op, job->call->element)];
+    worker->kernel = &module->kernels[kernel_for(job->call->op, job->call->element)];
     if (!map_buffers(worker))
         return STEP_CANNOT_MAP;
-    bool launches = plan->launcher_of[team->rank] == team->rank;
-    return !launches || settle_await(team, job->number) == SHUNT_OK ? STEP_OK : STEP_FAILED;
+    return settle_await(team, job->number) == SHUNT_OK ? STEP_OK : STEP_FAILED;
 }
 
 typedef struct {
@@ -89,7 +87,7 @@ void worker_run(const worker_t *worker, size_t number)
     const gpu_t *gpu = worker->job->gpu;
     phase_t phase;
     phase.worker = worker;
-    launch_begin(&phase.launch, gpu, worker->function, worker->crosses_gpus);
+    launch_begin(&phase.launch, gpu, worker->kernel, worker->crosses_gpus);
     plan_visit(worker->plan, number, team->rank, add_move, &phase);
 
     if (launch_is_empty(&phase.launch)) {

@@ -18,7 +18,7 @@ typedef struct {
     const job_t *job;
     const plan_t *plan;
     bool crosses_gpus;
-    CUfunction function;
+    const twins_t *kernel;
     CUdeviceptr bases[MAX_RANKS][SPACE_COUNT];
     int held_count;
     held_t held[2 * MAX_RANKS];

@@ -19,8 +19,6 @@ static bool is_for(uint64_t word, uint64_t call)
 
 void settle(const team_t *team, uint64_t call)
 {
-    if (is_for(word_of(team, team->rank), call))
-        return;
     bool failed = settings()->wait_default_stream &&
                   context_wait(CU_STREAM_LEGACY, &team->progress) != SHUNT_OK;
     atomic_store_explicit(&team->board.seats[team->rank].settled, call << 1 | failed,
@@ -32,7 +30,7 @@ shunt_status_t settle_await(const team_t *team, uint64_t call)
 {
     wait_t wait = wait_begin(&team->progress);
     for (int rank = 0; rank < team->size; rank++) {
-        while (rank != team->rank && !is_for(word_of(team, rank), call))
+        while (!is_for(word_of(team, rank), call))
             wait_turn(&wait);
         if (word_of(team, rank) == (call << 1 | FAILED))
             return log_failure(SHUNT_ERROR_DRIVER, "rank %d's default stream has an error", rank);

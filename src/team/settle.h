@@ -3,18 +3,17 @@
  * kernel touches a rank's buffers until that rank has settled: seen its default stream idle.
  *
  * Asking the driver takes over a microsecond. A rank therefore settles after casting its ballot,
- * while the offers are on their way, and says so in a word of its own. A rank's own kernels need
- * none of this, since they are queued behind its default stream.
+ * while the offers are on their way, and says so in a word of its own.
  */
 #ifndef SHUNT_TEAM_SETTLE_H
 #define SHUNT_TEAM_SETTLE_H
 
 #include "team/team.h"
 
-/* For the vote with this call number. Does nothing the second time. Needs a current context. */
+/* For the vote with this call number. Needs a current context. */
 void settle(const team_t *team, uint64_t call);
 
-/* Waits until all other ranks have settled. Fails if a rank's stream has an error. */
+/* Waits until all ranks have settled. Fails if a rank's stream has an error. */
 shunt_status_t settle_await(const team_t *team, uint64_t call);
 
 #endif

@@ -85,7 +85,7 @@ static void enqueue(CUstream stream, const transfer_t *transfer, size_t staged_b
 {
     transfer_t *queued = allocate(sizeof *queued + staged_bytes);
     *queued = *transfer;
-    if (staged_bytes) {
+    if (staged_bytes && transfer->from) {
         memcpy(queued->staged, (const void *)transfer->from, staged_bytes);
         queued->from = (CUdeviceptr)queued->staged;
         queued->delay_us = sim_option("SIM_COPY_DELAY_US", 0);
