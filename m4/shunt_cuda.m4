@@ -1,6 +1,6 @@
 # SHUNT_FIND_CUDA finds nvcc and the driver's header, and sets NVCC_TARGETS.
 AC_DEFUN([SHUNT_FIND_CUDA], [
-AC_ARG_VAR([NVCC], [the CUDA compiler, of toolkit 12.1 or later])
+AC_ARG_VAR([NVCC], [the CUDA compiler, of toolkit 12.4 or later])
 AC_ARG_VAR([CUDA_ARCHS], [the GPU architectures to compile for @<:@80 90 100@:>@])
 AC_PATH_PROG([NVCC], [nvcc], [], [${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin])
 AS_IF([test -z "$NVCC"], [AC_MSG_ERROR([nvcc was not found; set NVCC or CUDA_HOME])])
@@ -13,11 +13,11 @@ for dir in "$cuda_root"/targets/* "$cuda_root"; do
           [CUDA_CPPFLAGS="-isystem $dir/include -isystem $dir/include/cccl"])
 done
 
-AC_MSG_CHECKING([for cuda.h of toolkit 12.1 or later])
+AC_MSG_CHECKING([for cuda.h of toolkit 12.4 or later])
 saved_CPPFLAGS=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
 AC_COMPILE_IFELSE(
-    [AC_LANG_PROGRAM([[#include <cuda.h>]], [[_Static_assert(CUDA_VERSION >= 12010, "");]])],
+    [AC_LANG_PROGRAM([[#include <cuda.h>]], [[_Static_assert(CUDA_VERSION >= 12040, "");]])],
     [AC_MSG_RESULT([yes])],
     [AC_MSG_RESULT([no])
      AC_MSG_ERROR([the CUDA toolkit in $cuda_root is incomplete or too old])])

@@ -27,16 +27,25 @@ need() {
         >/dev/null </dev/null || die "apt-get could not install ${missing[*]}"
 }
 
+is_recent() {
+    [[ $("$1" --version) =~ release\ ([0-9]+)\.([0-9]+) ]] && ((BASH_REMATCH[1] * 100 + BASH_REMATCH[2] >= 1204))
+}
+
+# pip_install DIRECTORY PACKAGE...
+pip_install() {
+    need pip3:python3-pip
+    PIP_ROOT_USER_ACTION=ignore pip3 install --quiet --upgrade --only-binary=:all: --target "$@" >&2
+}
+
 # Sets $nvcc.
 find_cuda() {
     local own=$root/build/cuda/nvidia/cu13/bin/nvcc
     for nvcc in "${NVCC-}" "${CUDA_HOME:+$CUDA_HOME/bin/nvcc}" nvcc /usr/local/cuda/bin/nvcc "$own"; do
-        nvcc=$(command -v "$nvcc") && return
+        nvcc=$(command -v "$nvcc") && is_recent "$nvcc" && return
     done
-    need pip3:python3-pip
-    say "there is no CUDA toolkit: installing NVIDIA's compiler packages in build/cuda"
-    pip3 install --quiet --upgrade --only-binary=:all: --target "$root/build/cuda" "${CUDA_PACKAGES[@]}" >&2 ||
-        die "could not install a CUDA toolkit; set CUDA_HOME to one of version 12.1 or later"
+    say "there is no recent CUDA toolkit: installing NVIDIA's compiler packages in build/cuda"
+    pip_install "$root/build/cuda" "${CUDA_PACKAGES[@]}" ||
+        die "could not install a CUDA toolkit; set CUDA_HOME to one of version 12.4 or later"
     nvcc=$own
 }
 
@@ -54,6 +63,11 @@ need_build_tools() {
 
 need_test_tools() {
     need /usr/include/CUnit/CUnit.h:libcunit1-dev spin:spin
+    local tools=$root/build/cuda-tools
+    PATH=$PATH:/usr/local/cuda/bin:$tools/nvidia/cu13/bin
+    command -v cuobjdump >/dev/null && command -v nvdisasm >/dev/null && return
+    say "installing NVIDIA's disassembler in build/cuda-tools"
+    pip_install "$tools" nvidia-cuda-{cuobjdump,nvdisasm}"==13.*" || die "could not install cuobjdump"
 }
 
 need_linters() {

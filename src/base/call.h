@@ -39,8 +39,9 @@ typedef struct {
     collective_t collective;
     element_t element;
     op_t op;
-    bool in_place; /* The input lies in the output buffer, and `input` says where. */
-    size_t bytes;  /* Of the whole vector. */
+    bool in_place;     /* The input lies in the output buffer, and `input` says where. */
+    size_t data_bytes; /* Of the whole vector. MPI makes it equal on all ranks. */
+    size_t bytes;      /* The same, with the padding of its elements. */
     buffer_t input, output;
     size_t piece_bytes[MAX_RANKS];   /* Allgatherv, Reduce_scatter: each rank's share. */
     size_t piece_offsets[MAX_RANKS]; /* Allgatherv: where each share goes in `output`. */

@@ -47,4 +47,7 @@ typedef enum {
     OP_COUNT
 } op_t;
 
+/* Of a number, of either part of a complex one, and of a pair's larger member. */
+unsigned element_alignment(element_t element);
+
 #endif

@@ -69,15 +69,31 @@ shunt_status_t log_no_memory(const char *purpose)
     return log_failure(SHUNT_ERROR_NO_MEMORY, "out of host memory for %s", purpose);
 }
 
+shunt_status_t log_failed_elsewhere(int rank)
+{
+    snprintf(last_failure, sizeof last_failure, "the call failed on rank %d of its team", rank);
+    return SHUNT_ERROR_OTHER_RANK;
+}
+
 const char *log_last_failure(void)
 {
     return last_failure;
 }
 
-void log_step_down(const char *consequence)
+void log_once(log_level_t level, const char *format, ...)
 {
     static _Atomic uint64_t said[64];
-    uint64_t hash = hash_text(hash_text(0, last_failure), consequence);
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    uint64_t hash = hash_text(0, text);
     if (atomic_exchange(&said[hash % COUNT_OF(said)], hash) != hash)
-        log_at(LOG_WARN, "%s; %s", last_failure, consequence);
+        log_at(level, "%s", text);
+}
+
+void log_step_down(const char *consequence)
+{
+    log_once(LOG_WARN, "%s; %s", last_failure, consequence);
 }

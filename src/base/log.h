@@ -10,7 +10,7 @@ typedef enum {
     LOG_NONE,
     LOG_ERROR, /* A call or the job fails. */
     LOG_WARN,  /* A failure made Shunt step down to a slower route. */
-    LOG_INFO,  /* Each failure, on the rank where it arose. */
+    LOG_INFO,  /* Each failure, on the rank where it arose, and why a route is missing. */
     LOG_DEBUG, /* Every call's route. */
 } log_level_t;
 
@@ -18,6 +18,9 @@ void log_set_level(log_level_t level);
 void log_set_rank(int rank);
 bool log_wants(log_level_t level);
 void log_at(log_level_t level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The same, unless this process has said the same before. */
+void log_once(log_level_t level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /*
  * Notes why this thread's work failed, and returns `status`. Many ranks often fail alike, so the
@@ -32,9 +35,12 @@ shunt_status_t log_system_failure(const char *call);
 /* log_failure() for an allocation. */
 shunt_status_t log_no_memory(const char *purpose);
 
+/* Notes a failure that another rank has logged. */
+shunt_status_t log_failed_elsewhere(int rank);
+
 const char *log_last_failure(void);
 
-/* Warns of this thread's last failure and its `consequence`, unless it has said the same before. */
+/* Warns, once, of this thread's last failure and its `consequence`. */
 void log_step_down(const char *consequence);
 
 #endif

@@ -3,6 +3,7 @@
 const char *route_name(route_id_t route)
 {
     static const char *const names[ROUTE_COUNT] = {
+        [ROUTE_NVLS] = "nvls",
         [ROUTE_PEER] = "peer",
         [ROUTE_STAGED] = "staged",
         [ROUTE_MPI] = "mpi",
@@ -30,6 +31,7 @@ const char *reason_name(reason_t reason)
         [REASON_OTHER_RANK] = "another rank declined",
         [REASON_MISMATCH] = "ranks disagree on the call",
         [REASON_HEAP_BUSY] = "heap in use by another thread",
+        [REASON_NO_ROUTE] = "no allowed route",
         [REASON_FAILURE] = "set-up failed",
     };
     return names[reason];

@@ -2,7 +2,7 @@
 #ifndef SHUNT_BASE_OUTCOME_H
 #define SHUNT_BASE_OUTCOME_H
 
-typedef enum { ROUTE_PEER, ROUTE_STAGED, ROUTE_MPI, ROUTE_COUNT } route_id_t;
+typedef enum { ROUTE_NVLS, ROUTE_PEER, ROUTE_STAGED, ROUTE_MPI, ROUTE_COUNT } route_id_t;
 
 typedef enum {
     REASON_NONE,
@@ -22,6 +22,7 @@ typedef enum {
     REASON_OTHER_RANK,
     REASON_MISMATCH,
     REASON_HEAP_BUSY,
+    REASON_NO_ROUTE,
     REASON_FAILURE,
     REASON_COUNT
 } reason_t;

@@ -1,7 +1,8 @@
 #include "base/parse.h"
 
+#include "base/clock.h"
+
 #include <ctype.h>
-#include <stdint.h>
 #include <string.h>
 #include <strings.h>
 
@@ -51,5 +52,18 @@ bool parse_bytes(const char *text, size_t *value)
     if (number > SIZE_MAX >> shift)
         return false;
     *value = number << shift;
+    return true;
+}
+
+bool parse_duration(const char *text, uint64_t *value)
+{
+    static const char *const units[] = {"", "ms", "s", "min", "h", NULL};
+    static const uint64_t lengths[] = {SECOND, MILLISECOND, SECOND, 60 * SECOND, 3600 * SECOND};
+    size_t number;
+    int unit;
+    if (!read_number(&text, &number) || !parse_word(text + strspn(text, " \t"), units, &unit) ||
+        number > UINT64_MAX / lengths[unit])
+        return false;
+    *value = number * lengths[unit];
     return true;
 }

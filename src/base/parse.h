@@ -4,12 +4,16 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* on, yes, true, 1; off, no, false, 0. */
 bool parse_bool(const char *text, bool *value);
 
 /* A whole number with an optional K, M, G or T, which may end in B or iB: all powers of 1024. */
 bool parse_bytes(const char *text, size_t *value);
+
+/* A whole number of ms, s, min or h, or of seconds if it has no unit, as nanoseconds. */
+bool parse_duration(const char *text, uint64_t *value);
 
 /* The index of `text` among `words`, which end with NULL. */
 bool parse_word(const char *text, const char *const words[], int *value);

@@ -56,6 +56,33 @@ static bool to_mappings(const char *text, void *field)
     return parse_word(text, words, field);
 }
 
+static bool to_time_limit(const char *text, void *field)
+{
+    return parse_duration(text, field) && *(uint64_t *)field > 0;
+}
+
+/* Whatever nvls can do peer can too, so nvls counts only if it comes first. */
+static bool to_routes(const char *text, void *field)
+{
+    static const char *const words[] = {"nvls", "peer", NULL};
+    route_order_t *order = field;
+    *order = (route_order_t){0};
+    char list[64], *rest = NULL;
+    if (strcasecmp(text, "auto") == 0)
+        return true;
+    if ((size_t)snprintf(list, sizeof list, "%s", text) >= sizeof list)
+        return false;
+    for (char *word = strtok_r(list, ", \t", &rest); word; word = strtok_r(NULL, ", \t", &rest)) {
+        int is_peer;
+        if (!parse_word(word, words, &is_peer))
+            return false;
+        order->nvls_first |= !is_peer && !order->is_set;
+        order->allows_peer |= is_peer;
+        order->is_set = true;
+    }
+    return order->is_set;
+}
+
 static bool to_report(const char *text, void *field)
 {
     report_target_t *report = field;
@@ -72,6 +99,8 @@ static const value_type_t a_heap_size = {to_heap_size, "a size from 1M to 1T"};
 static const value_type_t a_choice = {to_choice, "auto, yes or no"};
 static const value_type_t a_level = {to_level, "none, error, warn, info or debug"};
 static const value_type_t a_mapping_rule = {to_mappings, "keep, close or none"};
+static const value_type_t a_time_limit = {to_time_limit, "a time such as 500ms, 30s or 10min"};
+static const value_type_t a_route_list = {to_routes, "auto, or nvls, peer or both in order"};
 static const value_type_t a_report = {to_report, "on, off or the path of a JSON file"};
 
 #define FIELD(name) #name, offsetof(settings_t, name)
@@ -79,8 +108,10 @@ static const value_type_t a_report = {to_report, "on, off or the path of a JSON 
 /* docs/configuration.md explains each. */
 static const setting_t table[] = {
     {FIELD(disable), "off", &a_switch},         {FIELD(report), "off", &a_report},
-    {FIELD(log_level), "warn", &a_level},       {FIELD(wait_default_stream), "on", &a_switch},
-    {FIELD(mpi_cuda_aware), "auto", &a_choice}, {FIELD(heap_size), "64M", &a_heap_size},
+    {FIELD(log_level), "warn", &a_level},       {FIELD(routes), "auto", &a_route_list},
+    {FIELD(deterministic), "off", &a_switch},   {FIELD(wait_default_stream), "on", &a_switch},
+    {FIELD(mpi_cuda_aware), "auto", &a_choice}, {FIELD(barrier_timeout), "10min", &a_time_limit},
+    {FIELD(vote_min_size), "64K", &a_size},     {FIELD(heap_size), "64M", &a_heap_size},
     {FIELD(mappings), "keep", &a_mapping_rule}, {FIELD(cache_size), "8G", &a_size},
     {FIELD(staging_size), "512M", &a_size},
 };

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef enum { MAPPINGS_KEEP, MAPPINGS_CLOSE, MAPPINGS_NONE } mappings_t;
 typedef enum { CHOICE_NO, CHOICE_YES, CHOICE_AUTO } choice_t;
@@ -16,11 +17,20 @@ typedef struct {
 } report_target_t;
 
 typedef struct {
+    bool is_set; /* If not, the rules choose. */
+    bool nvls_first, allows_peer;
+} route_order_t;
+
+typedef struct {
     bool disable;
     report_target_t report;
     log_level_t log_level;
     bool wait_default_stream;
     choice_t mpi_cuda_aware;
+    route_order_t routes;
+    bool deterministic;
+    uint64_t barrier_timeout; /* In nanoseconds. */
+    size_t vote_min_size;
     size_t heap_size;
     mappings_t mappings;
     size_t cache_size;

@@ -1,15 +1,7 @@
-/* The outcome of anything that can fail. The details are logged once, where the failure arises. */
+/* shunt_status_t is the outcome of anything that can fail. The details are logged where it does. */
 #ifndef SHUNT_BASE_STATUS_H
 #define SHUNT_BASE_STATUS_H
 
-typedef enum {
-    SHUNT_OK,
-    SHUNT_ERROR_ARGUMENT,
-    SHUNT_ERROR_NO_MEMORY,
-    SHUNT_ERROR_SYSTEM,
-    SHUNT_ERROR_DRIVER,
-    SHUNT_ERROR_BOOTSTRAP,
-    SHUNT_ERROR_OTHER_RANK,
-} shunt_status_t;
+#include "shunt.h"
 
 #endif

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -36,6 +37,17 @@ shunt_status_t system_host_id(uint64_t *id)
         return log_system_failure("gethostname");
     *id = hash_text(hash_boot_id(), name);
     return SHUNT_OK;
+}
+
+shunt_status_t system_process_id(uint64_t *id)
+{
+    static _Atomic uint64_t chosen;
+    uint64_t drawn = 0, none = 0;
+    shunt_status_t status = chosen ? SHUNT_OK : system_random(&drawn, sizeof drawn);
+    if (status == SHUNT_OK && !chosen)
+        atomic_compare_exchange_strong(&chosen, &none, drawn | 1);
+    *id = chosen;
+    return status;
 }
 
 void system_close(int *fd)

@@ -13,6 +13,9 @@ shunt_status_t system_random(void *bytes, size_t count);
 /* Equal in two processes that run on one kernel under one host name. */
 shunt_status_t system_host_id(uint64_t *id);
 
+/* Tells this process from every other, on any host and in any pid namespace. Never 0. */
+shunt_status_t system_process_id(uint64_t *id);
+
 /* Closes *fd unless it is -1, and sets it to -1. */
 void system_close(int *fd);
 

@@ -1,19 +1,18 @@
 #include "core/dispatch.h"
 
 #include "base/log.h"
+#include "core/choice.h"
+#include "core/network_vote.h"
 #include "core/vote.h"
-#include "kernels/catalog.h"
-#include "memory/heap.h"
-#include "routes/peer.h"
 #include "team/settle.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct dispatcher {
     team_t team;
     vote_t vote;
-    peer_t peer;
+    network_vote_t network_vote;
+    routes_t routes;
     gpu_t *gpu;       /* Of the latest call, */
     uint64_t witness; /* and the id of a buffer of its context. */
 };
@@ -23,7 +22,10 @@ shunt_status_t dispatcher_create(const bootstrap_t *bootstrap, dispatcher_t **re
     dispatcher_t *dispatcher = calloc(1, sizeof *dispatcher);
     if (!dispatcher)
         return log_no_memory("a team");
+    const team_t *team = &dispatcher->team;
     shunt_status_t status = team_init(&dispatcher->team, bootstrap);
+    if (status == SHUNT_OK && team->spans_hosts && team->obstacle == REASON_NONE)
+        status = network_vote_init(&dispatcher->network_vote, team);
     if (status == SHUNT_OK)
         *result = dispatcher;
     else
@@ -33,89 +35,79 @@ shunt_status_t dispatcher_create(const bootstrap_t *bootstrap, dispatcher_t **re
 
 void dispatcher_destroy(dispatcher_t *dispatcher)
 {
-    peer_close(&dispatcher->peer);
+    routes_close(&dispatcher->routes);
     team_close(&dispatcher->team);
     free(dispatcher);
 }
 
-static uint64_t signature_of(const call_t *call, int ranks)
+void dispatch_shut_down(void)
 {
-    uint64_t hash = hash_add(call->collective + 1, kernel_for(call->op, call->element) << 8);
-    hash = hash_add(hash, call->bytes);
-    for (int rank = 0; rank < ranks && call->collective != ALLREDUCE; rank++)
-        hash = hash_add(hash, call->piece_bytes[rank]);
-    return hash;
-}
-
-static reason_t write_offer(const dispatcher_t *dispatcher, const job_t *job, offer_t *offer)
-{
-    const team_t *team = &dispatcher->team;
-    const call_t *call = job->call;
-    /* This comes first: its locks would wait for any store to the offer's shared cache lines. */
-    reason_t reason = peer_offer(&dispatcher->peer, team, call, offer);
-    offer->signature = signature_of(call, team->size);
-    offer->gpu_serial = job->gpu->serial;
-    offer->uuid = job->gpu->uuid;
-    if (call->collective == ALLGATHERV)
-        memcpy(offer->piece_offsets, call->piece_offsets, team->size * sizeof(size_t));
-    return reason;
-}
-
-/* Votes with the offer that has been written, and collects the others'. */
-static reason_t gather_offers(dispatcher_t *dispatcher, job_t *job)
-{
-    const team_t *team = &dispatcher->team;
-    vote_offer(&dispatcher->vote, team);
-    job->number = dispatcher->vote.call;
-    settle(team, job->number);
-    if (!vote_count(&dispatcher->vote, team))
-        return REASON_OTHER_RANK;
-    for (int rank = 0; rank < team->size; rank++) {
-        job->offers[rank] = vote_last_offer(&dispatcher->vote, team, rank);
-        __builtin_prefetch(&team->board.seats[rank].settled);
-        if (job->call->collective == ALLGATHERV)
-            __builtin_prefetch(job->offers[rank]->piece_offsets);
-    }
-    for (int rank = 1; rank < team->size; rank++) {
-        if (job->offers[rank]->signature != job->offers[0]->signature)
-            return REASON_MISMATCH;
-    }
-    return REASON_NONE;
+    heaps_close_all();
+    gpu_close_all();
 }
 
 static run_result_t decline(dispatcher_t *dispatcher, reason_t reason, outcome_t *outcome)
 {
-    vote_decline(&dispatcher->vote, &dispatcher->team);
+    const team_t *team = &dispatcher->team;
     *outcome = (outcome_t){ROUTE_MPI, reason};
-    return RUN_DONE;
-}
-
-/* One vote, and the run that follows if it is unanimous. */
-static run_result_t attempt(dispatcher_t *dispatcher, job_t *job, outcome_t *outcome)
-{
-    offer_t *offer = vote_next_offer(&dispatcher->vote, &dispatcher->team);
-    reason_t reason = write_offer(dispatcher, job, offer);
-    if (reason != REASON_NONE)
-        return decline(dispatcher, reason, outcome);
-    bool needs_heap = part_uses_heap(offer->part);
-    if (needs_heap && !heap_try_lock())
-        return decline(dispatcher, REASON_HEAP_BUSY, outcome);
-
-    run_result_t result = RUN_DONE;
-    *outcome = (outcome_t){ROUTE_MPI, gather_offers(dispatcher, job)};
-    if (outcome->reason == REASON_NONE) {
-        outcome->route = ROUTE_PEER;
-        result = peer_run(&dispatcher->peer, &dispatcher->team, job, &outcome->reason);
+    if (!team->spans_hosts) {
+        vote_decline(&dispatcher->vote, team);
+        return RUN_DONE;
     }
-    if (needs_heap)
-        heap_unlock();
-    return result;
+    bool unanimous;
+    network_stance_t stance = reason == REASON_HOST_BUFFER ? STANCE_ON_HOST : STANCE_DECLINES;
+    shunt_status_t status = network_vote(&dispatcher->network_vote, team, stance, &unanimous);
+    return status == SHUNT_OK ? RUN_DONE : RUN_FAILED;
 }
 
 static run_result_t decline_after_failure(dispatcher_t *dispatcher, outcome_t *outcome)
 {
     log_step_down("calls on this GPU go to the MPI");
     return decline(dispatcher, REASON_FAILURE, outcome);
+}
+
+static run_result_t vote_on_board(dispatcher_t *dispatcher, job_t *job, outcome_t *outcome)
+{
+    team_t *team = &dispatcher->team;
+    vote_offer(&dispatcher->vote, team);
+    job->number = dispatcher->vote.call;
+    settle(team, job->number);
+    if (!vote_count(&dispatcher->vote, team))
+        return RUN_DONE;
+    for (int rank = 0; rank < team->size; rank++) {
+        job->offers[rank] = vote_last_offer(&dispatcher->vote, team, rank);
+        __builtin_prefetch(&team->board.seats[rank].settled);
+        if (job->call->collective == ALLGATHERV)
+            __builtin_prefetch(job->offers[rank]->piece_offsets);
+    }
+    return routes_run(&dispatcher->routes, team, job, outcome);
+}
+
+static run_result_t vote_across_hosts(dispatcher_t *dispatcher, job_t *job, outcome_t *outcome)
+{
+    team_t *team = &dispatcher->team;
+    bool unanimous;
+    if (settle_alone(team) != SHUNT_OK)
+        return decline_after_failure(dispatcher, outcome);
+    if (network_vote(&dispatcher->network_vote, team, STANCE_OFFERS, &unanimous) != SHUNT_OK)
+        return RUN_FAILED;
+    for (int rank = 0; rank < team->size; rank++)
+        job->offers[rank] = (const offer_t *)team->board.seats[rank].offers[0];
+    return unanimous ? routes_run(&dispatcher->routes, team, job, outcome) : RUN_DONE;
+}
+
+/* One vote, and the run that follows if it is unanimous. */
+static run_result_t attempt(dispatcher_t *dispatcher, job_t *job, outcome_t *outcome)
+{
+    const team_t *team = &dispatcher->team;
+    reason_t reason =
+        routes_offer(&dispatcher->routes, team, job, vote_next_offer(&dispatcher->vote, team));
+    *outcome = (outcome_t){ROUTE_MPI, REASON_OTHER_RANK};
+    run_result_t result = reason != REASON_NONE ? decline(dispatcher, reason, outcome)
+                          : team->spans_hosts   ? vote_across_hosts(dispatcher, job, outcome)
+                                                : vote_on_board(dispatcher, job, outcome);
+    routes_release(&dispatcher->routes);
+    return result;
 }
 
 /* A context's buffers die with it, so meeting one again saves asking whether it was reset. */
@@ -178,6 +170,9 @@ shunt_status_t dispatch(dispatcher_t *dispatcher, const call_t *call, reason_t o
                         outcome_t *outcome)
 {
     reason_t lasting = dispatcher->team.obstacle;
+    if (lasting == REASON_NONE && dispatcher->team.spans_hosts &&
+        !network_vote_is_due(&dispatcher->network_vote, call->data_bytes))
+        lasting = REASON_SEVERAL_HOSTS;
     if (lasting != REASON_NONE) {
         *outcome = (outcome_t){ROUTE_MPI, obstacle != REASON_NONE ? obstacle : lasting};
         return SHUNT_OK;

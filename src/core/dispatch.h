@@ -15,10 +15,13 @@ shunt_status_t dispatcher_create(const bootstrap_t *bootstrap, dispatcher_t **di
 /* Local. */
 void dispatcher_destroy(dispatcher_t *dispatcher);
 
+/* Frees all that Shunt has on GPUs, after the last dispatcher is destroyed. */
+void dispatch_shut_down(void);
+
 /*
- * Collective. `obstacle` is why this rank cannot offload the call, and `call` is read only if it
- * is REASON_NONE. If the outcome's route is ROUTE_MPI, as it then is on all ranks, no buffer has
- * been touched and the call is still to be made. A failure is a failure on all ranks.
+ * Collective. `obstacle` is why this rank cannot offload the call, and with one only the call's
+ * `data_bytes` are read. If the outcome's route is ROUTE_MPI, as it then is on all ranks, no buffer
+ * has been touched and the call is still to be made.
  */
 shunt_status_t dispatch(dispatcher_t *dispatcher, const call_t *call, reason_t obstacle,
                         outcome_t *outcome);

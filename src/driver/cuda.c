@@ -16,23 +16,16 @@ static _Atomic driver_state_t state;
 static atomic_ullong objects_at_last_look;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static bool resolve_all(void *library)
-{
-    static const struct {
-        const char *name;
-        int version;
-        void **slot;
-    } functions[] = {
-#define ENTRY(name, version) {"cu" #name, version, (void **)&cuda.name},
-        CUDA_FUNCTIONS(ENTRY)
-#undef ENTRY
-    };
+typedef struct {
+    const char *name;
+    int version;
+    void **slot;
+} function_t;
 
-    PFN_cuGetProcAddress_v12000 resolve;
-    *(void **)&resolve = dlsym(library, "cuGetProcAddress_v2");
-    if (!resolve)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+static bool resolve_each(PFN_cuGetProcAddress_v12000 resolve, const function_t functions[],
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
         CUresult result = resolve(functions[i].name, functions[i].slot, functions[i].version,
                                   CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
         /* A function that the driver lacks gives success and NULL. */
@@ -40,6 +33,19 @@ static bool resolve_all(void *library)
             return false;
     }
     return true;
+}
+
+static bool resolve_all(void *library)
+{
+#define ENTRY(name, version) {"cu" #name, version, (void **)&cuda.name},
+    static const function_t needed[] = {CUDA_FUNCTIONS(ENTRY)};
+    static const function_t multicast[] = {CUDA_MULTICAST_FUNCTIONS(ENTRY)};
+#undef ENTRY
+
+    PFN_cuGetProcAddress_v12000 resolve;
+    *(void **)&resolve = dlsym(library, "cuGetProcAddress_v2");
+    cuda.has_multicast = resolve && resolve_each(resolve, multicast, COUNT_OF(multicast));
+    return resolve && resolve_each(resolve, needed, COUNT_OF(needed));
 }
 
 static void look_for_driver(void)
@@ -88,7 +94,9 @@ shunt_status_t cuda_check(CUresult result, const char *name)
 {
     if (result == CUDA_SUCCESS)
         return SHUNT_OK;
-    return log_failure(SHUNT_ERROR_DRIVER, "%s: %s", name, error_name(result));
+    return log_failure(result == CUDA_ERROR_OUT_OF_MEMORY ? SHUNT_ERROR_NO_MEMORY
+                                                          : SHUNT_ERROR_DRIVER,
+                       "%s: %s", name, error_name(result));
 }
 
 void cuda_check_release(CUresult result, const char *name)

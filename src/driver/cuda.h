@@ -18,6 +18,9 @@
     X(DevicePrimaryCtxRetain, 7000)                                                                \
     X(DevicePrimaryCtxRelease, 11000)                                                              \
     X(DevicePrimaryCtxGetState, 7000)                                                              \
+    X(DeviceGetPCIBusId, 4010)                                                                     \
+    X(CtxGetDevice, 2000)                                                                          \
+    X(CtxSynchronize, 2000)                                                                        \
     X(CtxGetCurrent, 4000)                                                                         \
     X(CtxPushCurrent, 4000)                                                                        \
     X(CtxPopCurrent, 4000)                                                                         \
@@ -54,10 +57,20 @@
     X(ModuleGetFunction, 2000)                                                                     \
     X(LaunchKernel, 4000)
 
+/* A driver may lack these, and then has no multicast. */
+#define CUDA_MULTICAST_FUNCTIONS(X)                                                                \
+    X(MulticastGetGranularity, 12010)                                                              \
+    X(MulticastCreate, 12010)                                                                      \
+    X(MulticastAddDevice, 12010)                                                                   \
+    X(MulticastBindMem, 12010)                                                                     \
+    X(MulticastUnbind, 12010)
+
 typedef struct {
 #define DECLARE(name, version) PFN_cu##name##_v##version name;
     CUDA_FUNCTIONS(DECLARE)
+    CUDA_MULTICAST_FUNCTIONS(DECLARE)
 #undef DECLARE
+    bool has_multicast;
 } cuda_t;
 
 /* Filled in once cuda_is_loaded() has returned true. */

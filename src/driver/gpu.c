@@ -9,6 +9,13 @@ static gpu_t *gpus;
 static uint32_t last_serial;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* An older driver does not know these attributes, and fails. */
+static bool claims(const gpu_t *gpu, CUdevice_attribute attribute)
+{
+    int value = 0;
+    return cuda.DeviceGetAttribute(&value, attribute, gpu->device) == CUDA_SUCCESS && value;
+}
+
 static shunt_status_t identify(gpu_t *gpu, int ordinal)
 {
     shunt_status_t status = CUDA_CALL(DeviceGet, &gpu->device, ordinal);
@@ -17,6 +24,8 @@ static shunt_status_t identify(gpu_t *gpu, int ordinal)
     if (status == SHUNT_OK)
         status = CUDA_CALL(DeviceGetAttribute, &gpu->multiprocessors,
                            CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device);
+    gpu->has_multicast = cuda.has_multicast && claims(gpu, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
+    gpu->has_fabric_handles = claims(gpu, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED);
     return status;
 }
 
@@ -88,7 +97,7 @@ static shunt_status_t create(CUcontext context, int ordinal, gpu_t **result)
     return SHUNT_OK;
 }
 
-static bool is_alive(const gpu_t *gpu)
+bool gpu_is_alive(const gpu_t *gpu)
 {
     return pointer_is_alive(gpu->counter, gpu->counter_id);
 }
@@ -96,7 +105,7 @@ static bool is_alive(const gpu_t *gpu)
 static gpu_t *find(CUcontext context)
 {
     for (gpu_t *gpu = gpus; gpu; gpu = gpu->next) {
-        if (!gpu->dead && gpu->context == context && is_alive(gpu))
+        if (!gpu->dead && gpu->context == context && gpu_is_alive(gpu))
             return gpu;
     }
     return NULL;
@@ -105,7 +114,7 @@ static gpu_t *find(CUcontext context)
 static void retire_dead(void)
 {
     for (gpu_t *gpu = gpus; gpu; gpu = gpu->next) {
-        if (!gpu->dead && !is_alive(gpu))
+        if (!gpu->dead && !gpu_is_alive(gpu))
             retire(gpu, false);
     }
 }
@@ -125,7 +134,14 @@ shunt_status_t gpu_get(CUcontext context, int ordinal, gpu_t **gpu)
 
 bool gpu_enter(const gpu_t *gpu, context_scope_t *scope)
 {
-    return is_alive(gpu) && context_enter(gpu->context, scope) == SHUNT_OK;
+    return gpu_is_alive(gpu) && context_enter(gpu->context, scope) == SHUNT_OK;
+}
+
+shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,
+                        const progress_t *progress)
+{
+    shunt_status_t status = CUDA_CALL(MemcpyAsync, to, from, bytes, gpu->stream);
+    return status == SHUNT_OK ? context_wait(gpu->stream, progress) : status;
 }
 
 void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind)

@@ -11,7 +11,7 @@
 
 typedef struct gpu gpu_t;
 
-/* Something that a higher layer keeps for each GPU: the kernels, the heap, the mapping cache. */
+/* Something that a higher layer keeps for each GPU: the kernels, the mapping cache. */
 typedef struct {
     size_t size;
     /* Fills in zeroed memory. On failure, destroy() is given what was built so far. */
@@ -27,8 +27,9 @@ struct gpu {
     CUdevice device;
     CUuuid uuid;
     int multiprocessors;
-    uint32_t serial; /* Tells this process's gpu_t objects apart. Never 0. */
-    CUstream stream; /* Shunt's kernels run here, one after the other. */
+    bool has_multicast, has_fabric_handles; /* So the driver says. Only trying them tells. */
+    uint32_t serial;                        /* Tells this process's gpu_t objects apart. Never 0. */
+    CUstream stream;                        /* Shunt's kernels run here, one after the other. */
 
     /* A zeroed word for the kernels. The context is alive as long as this allocation is. */
     CUdeviceptr counter;
@@ -46,6 +47,12 @@ struct gpu {
 
 /* The state of the current context, which is on device `ordinal`. Valid until gpu_close_all(). */
 shunt_status_t gpu_get(CUcontext context, int ordinal, gpu_t **gpu);
+
+bool gpu_is_alive(const gpu_t *gpu);
+
+/* Between any two addresses, on the GPU's stream, and waits for it. The context is current. */
+shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,
+                        const progress_t *progress);
 
 /* Makes the GPU's context current, if it is still alive. */
 bool gpu_enter(const gpu_t *gpu, context_scope_t *scope);

@@ -14,9 +14,16 @@ enum {
     VECTOR_BYTES = 16,
     BATCH_MOVES = 16,
     BATCH_ADDRESSES = 2 * MAX_RANKS,
+    BARRIER_BLOCKS = 32, /* At most. Few blocks are enough to fill an NVLink. */
     SMALL_BATCH_MOVES = 4,
     SMALL_BATCH_ADDRESSES = 20,
 };
+
+typedef enum {
+    MOVE_UNICAST,
+    MOVE_LOAD_REDUCES, /* Its one source is a multicast address. */
+    MOVE_MULTICASTS,   /* Its one destination is, and so is the source of a reduction. */
+} move_kind_t;
 
 /* Reads `sources` buffers, combines them in order, and writes `destinations` buffers. */
 typedef struct {
@@ -26,7 +33,29 @@ typedef struct {
     uint8_t sources;
     uint8_t destinations;
     uint8_t alignment; /* The largest power of two, up to 16, modulo which its addresses agree. */
+    uint8_t kind;
 } batch_move_t;
+
+typedef struct {
+    uint32_t arrived, expected;
+    uint32_t padding[6]; /* To a sector of its own. */
+} barrier_slot_t;
+
+/* At the same offset of each rank's slab of a segment. */
+typedef struct {
+    barrier_slot_t slots[BARRIER_BLOCKS];
+    uint64_t broken; /* For good, once a barrier has timed out. */
+} barrier_state_t;
+
+typedef struct {
+    uint64_t own;           /* This rank's state; 0 if the kernel has no part in a barrier. */
+    uint64_t first, stride; /* Every rank's. */
+    uint64_t multicast;     /* All of them at once, or 0. */
+    uint64_t timeout_ns;
+    uint32_t ranks;
+    uint8_t syncs;        /* Whether this batch ends with the barrier. */
+    uint8_t failure_bits; /* Set in the flag's value if the barrier is broken. */
+} barrier_t;
 
 typedef struct {
     uint64_t flag; /* A word of host memory that gets `flag_value` at the end, or 0. */
@@ -38,13 +67,14 @@ typedef struct {
 
 typedef struct {
     batch_header_t header;
+    barrier_t barrier;
     batch_move_t moves[BATCH_MOVES];
     uint64_t addresses[BATCH_ADDRESSES];
 } batch_t;
 
 /*
  * A launch takes longer the larger its argument is, by 0.5 microseconds for a batch_t. So every
- * kernel has a twin that takes this, which holds most calls.
+ * kernel has a twin that takes this, which holds most calls but has no barrier and no multicast.
  */
 typedef struct {
     batch_header_t header;

@@ -1,7 +1,5 @@
 #include "kernels/catalog.h"
 
-#include <stdbool.h>
-
 static const kernel_t kernels[OP_COUNT][ELEMENT_COUNT] = {
 #define ENTRY(op, element) [OP_##op][ELEMENT_##element] = KERNEL_##op##_##element,
     FOR_EACH_KERNEL(ENTRY)
@@ -33,6 +31,16 @@ static element_t stand_in(op_t op, element_t element)
 kernel_t kernel_for(op_t op, element_t element)
 {
     return kernels[op][stand_in(op, element)];
+}
+
+bool kernel_is_on_switch(kernel_t kernel)
+{
+    static const bool reduces[KERNEL_COUNT] = {
+#define ENTRY(op, element, bytes, instruction) [KERNEL_##op##_##element] = true,
+        FOR_EACH_SWITCH_REDUCTION(ENTRY)
+#undef ENTRY
+    };
+    return kernel == KERNEL_COPY_U8 || reduces[kernel];
 }
 
 const char *kernel_name(kernel_t kernel)

@@ -5,6 +5,8 @@
 #include "base/element.h"
 #include "kernels/list.h"
 
+#include <stdbool.h>
+
 typedef enum {
     KERNEL_NONE,
 #define ENUMERATE(op, element) KERNEL_##op##_##element,
@@ -15,6 +17,9 @@ typedef enum {
 
 /* KERNEL_NONE if the operation has no meaning for the type. */
 kernel_t kernel_for(op_t op, element_t element);
+
+/* Whether it can load from and store to multicast addresses. */
+bool kernel_is_on_switch(kernel_t kernel);
 
 /* Its symbol in the fatbin. That of its twin for small batches ends in "_small". */
 const char *kernel_name(kernel_t kernel);

@@ -92,18 +92,20 @@ DEVICE void narrow(COMPLEX_F32 wide, COMPLEX_F16 &value)
  */
 template <class T>
 struct Padding {
-    static constexpr unsigned begin = 0, end = 0;
+    static constexpr int begin = 0, end = 0;
     static constexpr unsigned widest_word = 16; /* That never straddles data and padding. */
 };
 
 template <>
 struct Padding<I16_I32> {
-    static constexpr unsigned begin = 2, end = 4, widest_word = 2;
+    static constexpr int begin = 2, end = 4;
+    static constexpr unsigned widest_word = 2;
 };
 
 template <>
 struct Padding<I64_I32> {
-    static constexpr unsigned begin = 12, end = 16, widest_word = 4;
+    static constexpr int begin = 12, end = 16;
+    static constexpr unsigned widest_word = 4;
 };
 
 template <>

@@ -1,6 +1,6 @@
 /* The kernels of list.h. Each runs a batch of moves and then raises the host's flag. */
-#include "kernels/list.h"
-#include "kernels/move.cuh"
+#include "kernels/barrier.cuh"
+#include "kernels/switch_move.cuh"
 
 /* Finds the move that this thread's warp works on. The grid's last few warps may have none. */
 template <class Batch>
@@ -16,8 +16,9 @@ static DEVICE bool find_move(const Batch &batch, Move &move)
             const uint64_t *sources = batch.addresses + found.first;
             move = {sources,         sources + found.sources,
                     found.sources,   found.destinations,
-                    found.alignment, found.bytes,
-                    thread - begin,  end - begin};
+                    found.alignment, found.kind,
+                    found.bytes,     thread - begin,
+                    end - begin};
             return true;
         }
         begin = end;
@@ -42,7 +43,7 @@ static DEVICE bool is_last_block(const batch_header_t &batch)
 }
 
 /* A host that reads the flag knows that no thread touches a buffer any more. */
-static DEVICE void complete(const batch_header_t &batch)
+static DEVICE void complete(const batch_header_t &batch, const barrier_t *barrier)
 {
     if (!batch.flag)
         return;
@@ -50,16 +51,40 @@ static DEVICE void complete(const batch_header_t &batch)
     if (thread_index() != 0 || !is_last_block(batch))
         return;
     fence_system(); /* Acquires the other blocks' stores, and releases all to the host. */
-    store_relaxed(batch.flag, batch.flag_value);
+    store_relaxed(batch.flag,
+                  batch.flag_value | (barrier && is_broken(*barrier) ? barrier->failure_bits : 0));
 }
 
-template <class Op, class T, class Batch>
-static DEVICE void run_batch(const Batch &batch)
+template <class Op, class T>
+static DEVICE void run_batch(const small_batch_t &batch)
 {
     Move move;
     if (find_move(batch, move))
         run_move<Op, T>(move);
-    complete(batch.header);
+    complete(batch.header, nullptr);
+}
+
+/* Copies in and out of the heap run beside the moves that combine. */
+template <class Op, class T>
+static DEVICE void run_any_move(const Move &move)
+{
+    if (move.kind != MOVE_UNICAST)
+        run_switch_move<Op, T>(move, move.kind == MOVE_MULTICASTS);
+    else if (switch_bytes<Op, T> > 0 && !std::is_same_v<Op, COPY> && move.source_count == 1)
+        run_move<COPY, U8>(move);
+    else
+        run_move<Op, T>(move);
+}
+
+template <class Op, class T>
+static DEVICE void run_batch(const batch_t &batch)
+{
+    Move move;
+    if (find_move(batch, move))
+        run_any_move<Op, T>(move);
+    if (batch.barrier.syncs)
+        barrier_sync(batch.barrier);
+    complete(batch.header, &batch.barrier);
 }
 
 #define DEFINE_KERNEL(name, Batch, op, element)                                                    \

@@ -13,16 +13,25 @@ void launch_begin(launch_t *launch, const gpu_t *gpu, const twins_t *kernel, boo
     launch->gpu = gpu;
     launch->kernel = kernel;
     launch->status = SHUNT_OK;
-    launch->address_count = 0;
+    launch->address_count = launch->blocks = 0;
+    launch->batch.barrier.own = launch->batch.barrier.syncs = 0;
     launch->batch.header.flag = 0;
     launch->batch.header.counter = gpu->counter;
     launch->batch.header.crosses_gpus = crosses_gpus;
     launch->batch.header.move_count = 0;
 }
 
+void launch_in_lockstep(launch_t *launch, const barrier_t *barrier, unsigned blocks)
+{
+    launch->batch.barrier = *barrier;
+    launch->blocks = blocks;
+}
+
+/* A byte through the switch keeps a warp several times as long as one to the GPU's own memory. */
 static size_t traffic(const batch_move_t *move)
 {
-    return move->bytes * ((size_t)move->sources + move->destinations);
+    return move->bytes *
+           (move->kind == MOVE_UNICAST ? (size_t)move->sources + move->destinations : 16);
 }
 
 /*
@@ -62,7 +71,7 @@ static unsigned warps_per_block(size_t warps, size_t multiprocessors)
 static bool shrink(const launch_t *launch, small_batch_t *small)
 {
     const batch_t *batch = &launch->batch;
-    if (batch->header.move_count > SMALL_BATCH_MOVES ||
+    if (launch->blocks || batch->header.move_count > SMALL_BATCH_MOVES ||
         launch->address_count > SMALL_BATCH_ADDRESSES)
         return false;
     small->header = batch->header;
@@ -71,20 +80,32 @@ static bool shrink(const launch_t *launch, small_batch_t *small)
     return true;
 }
 
+typedef struct {
+    unsigned blocks, warps_per_block;
+} shape_t;
+
+static shape_t choose_shape(launch_t *launch)
+{
+    size_t multiprocessors = (size_t)launch->gpu->multiprocessors;
+    size_t room = launch->blocks ? launch->blocks : multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+    size_t warps = share_warps(&launch->batch, min_size(room * BLOCK_WARPS, UINT16_MAX));
+    if (launch->blocks)
+        return (shape_t){launch->blocks, (unsigned)divide_up(warps, launch->blocks)};
+    unsigned width = warps_per_block(warps, multiprocessors);
+    return (shape_t){(unsigned)divide_up(warps, width), width};
+}
+
 static void flush(launch_t *launch)
 {
-    const gpu_t *gpu = launch->gpu;
-    size_t resident_warps = (size_t)gpu->multiprocessors * BLOCKS_PER_MULTIPROCESSOR * BLOCK_WARPS;
-    size_t warps = share_warps(&launch->batch, min_size(resident_warps, UINT16_MAX));
-    unsigned width = warps_per_block(warps, (size_t)gpu->multiprocessors);
-    unsigned blocks = (unsigned)divide_up(warps, width);
+    shape_t shape = choose_shape(launch);
     small_batch_t small;
     bool is_small = shrink(launch, &small);
     CUfunction function = is_small ? launch->kernel->small : launch->kernel->full;
     void *arguments[] = {is_small ? (void *)&small : &launch->batch};
     if (launch->status == SHUNT_OK)
-        launch->status = CUDA_CALL(LaunchKernel, function, blocks, 1, 1, width * WARP_THREADS, 1, 1,
-                                   0, gpu->stream, arguments, NULL);
+        launch->status = CUDA_CALL(LaunchKernel, function, shape.blocks, 1, 1,
+                                   shape.warps_per_block * WARP_THREADS, 1, 1, 0,
+                                   launch->gpu->stream, arguments, NULL);
     launch->batch.header.move_count = 0;
     launch->address_count = 0;
 }
@@ -116,11 +137,19 @@ void launch_add(launch_t *launch, size_t bytes, const uint64_t *addresses, int s
     launch->address_count += count;
 }
 
-shunt_status_t launch_end(launch_t *launch, CUdeviceptr flag, uint64_t value)
+void launch_add_multicast(launch_t *launch, size_t bytes, uint64_t source, uint64_t destination,
+                          move_kind_t kind)
 {
-    /* The stream runs batches in order, so the last one's flag speaks for all. */
-    launch->batch.header.flag = flag;
-    launch->batch.header.flag_value = value;
+    launch_add(launch, bytes, (uint64_t[]){source, destination}, 1, 1);
+    launch->batch.moves[launch->batch.header.move_count - 1].kind = (uint8_t)kind;
+}
+
+shunt_status_t launch_end(launch_t *launch, const launch_ending_t *ending)
+{
+    /* The stream runs batches in order, so the last one's ending speaks for all. */
+    launch->batch.barrier.syncs = ending->syncs;
+    launch->batch.header.flag = ending->flag;
+    launch->batch.header.flag_value = ending->flag_value;
     flush(launch);
     return launch->status;
 }

@@ -10,21 +10,35 @@ typedef struct {
     const twins_t *kernel;
     shunt_status_t status;
     unsigned address_count;
+    unsigned blocks; /* 0 to suit the moves. */
     batch_t batch;
 } launch_t;
 
 void launch_begin(launch_t *launch, const gpu_t *gpu, const twins_t *kernel, bool crosses_gpus);
 
+/* Makes it one of the launches that all ranks make with the same barrier and number of blocks. */
+void launch_in_lockstep(launch_t *launch, const barrier_t *barrier, unsigned blocks);
+
 /* `addresses` holds the sources, then the destinations. A failure shows in launch_end(). */
 void launch_add(launch_t *launch, size_t bytes, const uint64_t *addresses, int sources,
                 int destinations);
+
+/* Only in lockstep. A multicast address and the length are multiples of VECTOR_BYTES. */
+void launch_add_multicast(launch_t *launch, size_t bytes, uint64_t source, uint64_t destination,
+                          move_kind_t kind);
 
 static inline bool launch_is_empty(const launch_t *launch)
 {
     return launch->batch.header.move_count == 0;
 }
 
-/* When all the moves are done, the GPU stores `value` at `flag`, a word of mapped host memory. */
-shunt_status_t launch_end(launch_t *launch, CUdeviceptr flag, uint64_t value);
+/* What the GPU does when all the moves are done. */
+typedef struct {
+    bool syncs;       /* In lockstep: it waits in the barrier. */
+    CUdeviceptr flag; /* It stores `flag_value` in this word of mapped host memory, unless 0. */
+    uint64_t flag_value;
+} launch_ending_t;
+
+shunt_status_t launch_end(launch_t *launch, const launch_ending_t *ending);
 
 #endif

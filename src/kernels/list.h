@@ -24,6 +24,23 @@
     FOR_UNSIGNED(X, LAND) FOR_UNSIGNED(X, LOR) FOR_UNSIGNED(X, LXOR) \
     FOR_BITS(X, BAND) FOR_BITS(X, BOR) FOR_BITS(X, BXOR) \
     FOR_PAIRS(X, MINLOC) FOR_PAIRS(X, MAXLOC)
+
+/*
+ * The kernels whose reduction the switch has, as X(operation, element, bytes of the instruction,
+ * its PTX qualifiers). Only floats of 16 and 32 bits come in vectors.
+ */
+#define FOR_EACH_SWITCH_REDUCTION(X) \
+    X(SUM, U32, 4, "add.u32") X(SUM, U64, 8, "add.u64") \
+    X(SUM, F16, 16, "add.acc::f32.v4.f16x2") X(SUM, BF16, 16, "add.acc::f32.v4.bf16x2") \
+    X(SUM, F32, 16, "add.v4.f32") X(SUM, F64, 8, "add.f64") \
+    FOR_SWITCH_EXTREMES(X, MIN, "min") FOR_SWITCH_EXTREMES(X, MAX, "max") \
+    FOR_SWITCH_BITS(X, BAND, "and") FOR_SWITCH_BITS(X, BOR, "or") FOR_SWITCH_BITS(X, BXOR, "xor")
+
+#define FOR_SWITCH_EXTREMES(X, op, name) \
+    X(op, U32, 4, name ".u32") X(op, U64, 8, name ".u64") \
+    X(op, I32, 4, name ".s32") X(op, I64, 8, name ".s64") \
+    X(op, F16, 16, name ".v4.f16x2") X(op, BF16, 16, name ".v4.bf16x2")
+#define FOR_SWITCH_BITS(X, op, name) X(op, U8, 8, name ".b64") X(op, U32, 8, name ".b64")
 // clang-format on
 
 #endif

@@ -15,7 +15,7 @@ constexpr unsigned LOADS_IN_FLIGHT = 4;
 struct Move {
     const uint64_t *sources, *destinations;
     unsigned source_count, destination_count;
-    unsigned alignment;
+    unsigned alignment, kind;
     uint64_t bytes;
     unsigned thread, threads;
 };

@@ -28,8 +28,9 @@ struct Pack {
 
     static DEVICE bool is_data(unsigned word)
     {
-        unsigned offset = word * word_bytes % sizeof(T);
-        return offset + 1 <= Padding<T>::begin || offset + 1 > Padding<T>::end;
+        int offset = int(word * word_bytes % unsigned{sizeof(T)});
+        return offset < Padding<T>::begin ||
+               offset >= Padding<T>::end; // NOLINT(misc-redundant-expression)
     }
 
     DEVICE void read(uint64_t address)

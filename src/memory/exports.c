@@ -1,6 +1,7 @@
 #include "memory/exports.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/system.h"
 #include "driver/pointer.h"
 
@@ -79,8 +80,10 @@ static shunt_status_t insert(const memory_t *memory, int *index)
 static bool add(const memory_t *memory, export_t *export)
 {
     int index = find(memory->id);
-    if (index < 0 && insert(memory, &index) != SHUNT_OK)
+    if (index < 0 && insert(memory, &index) != SHUNT_OK) {
+        log_step_down("the buffer goes through the heap");
         return false;
+    }
     entries[index].last_use = ++uses;
     *export = entries[index].export;
     return true;
@@ -96,8 +99,7 @@ shunt_status_t exports_publish(const memory_t *memories[], export_t exports[], i
         if (memories[i] && !add(memories[i], &exports[i]))
             memories[i] = NULL;
     }
-    shunt_status_t status =
-        withdrawn.process ? SHUNT_OK : system_random(&withdrawn.process, sizeof withdrawn.process);
+    shunt_status_t status = system_process_id(&withdrawn.process);
     withdrawals_t current = withdrawn;
     pthread_mutex_unlock(&lock);
     *withdrawals = current; /* After the unlock, which would wait for these shared cache lines. */

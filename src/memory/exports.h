@@ -18,7 +18,7 @@ typedef struct {
 
 /* Withdrawal number n, counted from 0, is in `recent[n % RECENT_WITHDRAWALS]`. */
 typedef struct {
-    uint64_t process; /* Random, since pids repeat across containers. */
+    uint64_t process;
     uint64_t count;
     uint64_t recent[RECENT_WITHDRAWALS];
 } withdrawals_t;

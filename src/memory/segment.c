@@ -1,96 +1,137 @@
 #include "memory/segment.h"
 
+#include "base/log.h"
 #include "base/system.h"
-#include "team/descriptors.h"
+#include "memory/handles.h"
+#include "memory/known_answer.h"
 
-static shunt_status_t reserve(segment_t *segment, const size_t sizes[], size_t granularity)
+#include <string.h>
+
+static const char fabric_consequence[] =
+    "this communicator's GPUs cannot share memory across hosts (is the IMEX service running, and "
+    "may this user open a channel in /dev/nvidia-caps-imex-channels?)";
+
+typedef struct {
+    uint64_t id;
+    size_t size, slab_size;
+} share_t;
+
+static shunt_status_t map_all(segment_t *segment, const team_t *team, const share_t shares[],
+                              const handles_t *handles)
 {
-    segment->size = sizes[0];
-    for (int rank = 0; rank < segment->ranks; rank++) {
-        segment->size = min_size(segment->size, sizes[rank]);
-        segment->stride = max_size(segment->stride, round_up(sizes[rank], granularity));
+    const slab_t *slab = segment->slab;
+    size_t stride = 0;
+    segment->id = shares[0].id | 1;
+    segment->size = segment->slab_size = SIZE_MAX;
+    for (int rank = 0; rank < team->size; rank++) {
+        segment->size = min_size(segment->size, shares[rank].size);
+        segment->slab_size = min_size(segment->slab_size, shares[rank].slab_size);
+        stride = max_size(stride, round_up(shares[rank].slab_size, slab->granularity));
     }
-    CUdeviceptr base;
-    shunt_status_t status =
-        CUDA_CALL(MemAddressReserve, &base, segment->stride * segment->ranks, granularity, 0, 0);
-    if (status == SHUNT_OK)
-        segment->base = base;
-    return status;
-}
-
-static shunt_status_t map(segment_t *segment, const gpu_t *gpu, int rank,
-                          CUmemGenericAllocationHandle handle, size_t size)
-{
-    const CUmemAccessDesc access = {
-        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu->device},
-        .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
-    };
-    CUdeviceptr address = segment_address(segment, rank);
-    shunt_status_t status = CUDA_CALL(MemMap, address, size, 0, handle, 0);
-    if (status != SHUNT_OK)
-        return status;
-    segment->mapped[rank] = size;
-    return CUDA_CALL(MemSetAccess, address, size, &access, 1);
-}
-
-static shunt_status_t import(segment_t *segment, const gpu_t *gpu, int rank, int fd, size_t size)
-{
-    CUmemGenericAllocationHandle handle;
-    shunt_status_t status = CUDA_CALL(MemImportFromShareableHandle, &handle, (void *)(intptr_t)fd,
-                                      CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
-    if (status != SHUNT_OK)
-        return status;
-    status = map(segment, gpu, rank, handle, size);
-    CUDA_RELEASE(MemRelease, handle); /* The mapping holds the memory from here on. */
-    return status;
-}
-
-static shunt_status_t map_all(segment_t *segment, const team_t *team, const gpu_t *gpu,
-                              const slab_t *slab, const int fds[])
-{
-    size_t sizes[MAX_RANKS];
-    shunt_status_t status = team_allgather(team, &slab->size, sizes, sizeof *sizes);
-    if (status == SHUNT_OK)
-        status = reserve(segment, sizes, slab->granularity);
-    if (status == SHUNT_OK)
-        status = map(segment, gpu, team->rank, slab->handle, slab->size);
+    shunt_status_t status = range_reserve(&segment->range, team->size, stride, slab->granularity);
     for (int rank = 0; rank < team->size && status == SHUNT_OK; rank++) {
-        if (fds[rank] >= 0)
-            status = import(segment, gpu, rank, fds[rank], sizes[rank]);
+        if (rank == team->rank || handles->has[rank])
+            status = range_map(&segment->range, rank,
+                               rank == team->rank ? slab->handle : handles->of[rank],
+                               shares[rank].slab_size, slab->request.gpu->device);
     }
     return status;
 }
 
-shunt_status_t segment_open(segment_t *segment, const team_t *team, const gpu_t *gpu,
-                            const slab_t *slab, bool maps_peers, const char *consequence)
+static shunt_status_t share_slabs(segment_t *segment, const team_t *team, uint64_t id,
+                                  const char *consequence)
 {
-    *segment = (segment_t){.ranks = team->size};
-    int mine = -1, fds[MAX_RANKS];
-    shunt_status_t status = !slab ? SHUNT_ERROR_DRIVER
-                                  : CUDA_CALL(MemExportToShareableHandle, &mine, slab->handle,
-                                              CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
-    status = team_agree(team, status, consequence);
+    const slab_t *slab = segment->slab;
+    share_t shares[MAX_RANKS], mine = {id, slab->request.size, slab->size};
+    handles_t handles;
+    shunt_status_t status = team_allgather(team, &mine, shares, sizeof mine);
     if (status == SHUNT_OK)
-        status = descriptors_exchange(team, mine, maps_peers, fds, consequence);
-    system_close(&mine);
-    if (status != SHUNT_OK || !slab)
+        status = handles_exchange(team, slab->request.handle_type, &slab->handle,
+                                  segment->maps_peers, &handles, consequence);
+    if (status != SHUNT_OK)
         return status;
+    status = team_agree(team, map_all(segment, team, shares, &handles), consequence);
+    handles_release(&handles); /* The mappings hold the memory from here on. */
+    return status;
+}
 
-    status = team_agree(team, map_all(segment, team, gpu, slab, fds), consequence);
-    descriptors_close(team, fds);
+static shunt_status_t open_as(segment_t *segment, const team_t *team, segment_request_t request,
+                              CUmemAllocationHandleType type, const char *consequence)
+{
+    *segment = (segment_t){.own_slot = team->rank, .maps_peers = request.maps_peers};
+    memcpy(segment->processes, team->processes, team->size * sizeof *team->processes);
+    request.slab.handle_type = type;
+    uint64_t id;
+    shunt_status_t status = system_random(&id, sizeof id);
+    if (status == SHUNT_OK)
+        status = slab_hold(&request.slab, &segment->slab);
+    status = team_agree(team, status, consequence);
+    if (status == SHUNT_OK && segment->slab)
+        status = share_slabs(segment, team, id, consequence);
+    if (status == SHUNT_OK && type == CU_MEM_HANDLE_TYPE_FABRIC)
+        status = known_answer_mappings(segment, team, consequence);
     if (status != SHUNT_OK)
         segment_close(segment);
     return status;
 }
 
+shunt_status_t segment_open(segment_t *segment, const team_t *team, const topology_t *topology,
+                            const segment_request_t *request)
+{
+    if (team->spans_hosts)
+        return open_as(segment, team, *request, CU_MEM_HANDLE_TYPE_FABRIC, fabric_consequence);
+    /* Hosts without IMEX claim fabric handles and then refuse them. On one host nothing is lost. */
+    if (topology->has_fabric_handles) {
+        if (open_as(segment, team, *request, CU_MEM_HANDLE_TYPE_FABRIC, NULL) == SHUNT_OK)
+            return SHUNT_OK;
+        if (team->rank == 0)
+            log_once(LOG_INFO, "fabric handles, which need an IMEX channel, do not work here; "
+                               "memory travels as descriptors");
+    }
+    return open_as(segment, team, *request, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                   request->consequence);
+}
+
+shunt_status_t segment_open_alone(segment_t *segment, const slab_request_t *request)
+{
+    *segment = (segment_t){.size = request->size};
+    shunt_status_t status = slab_hold(request, &segment->slab);
+    const slab_t *slab = segment->slab;
+    if (status == SHUNT_OK)
+        status = range_reserve(&segment->range, 1, slab->size, slab->granularity);
+    if (status == SHUNT_OK)
+        status = range_map(&segment->range, 0, slab->handle, slab->size, request->gpu->device);
+    if (status != SHUNT_OK)
+        segment_close(segment);
+    return status;
+}
+
+void segment_add_multicast(segment_t *segment, const team_t *team, gpu_t *gpu, size_t scratch)
+{
+    if (multicast_open(&segment->multicast, team, segment->slab, segment->slab_size) == SHUNT_OK &&
+        known_answer_multicast(segment, team, gpu, scratch) != SHUNT_OK)
+        multicast_close(&segment->multicast);
+}
+
 void segment_close(segment_t *segment)
 {
-    if (!segment->base)
-        return;
-    for (int rank = 0; rank < segment->ranks; rank++) {
-        if (segment->mapped[rank])
-            CUDA_RELEASE(MemUnmap, segment_address(segment, rank), segment->mapped[rank]);
+    multicast_close(&segment->multicast);
+    range_close(&segment->range);
+    if (segment->slab)
+        slab_drop(segment->slab);
+    segment->slab = NULL;
+}
+
+bool segment_slots(const segment_t *segment, const team_t *team, int slots[])
+{
+    const int count = segment->range.slots;
+    for (int rank = 0; rank < team->size; rank++) {
+        int tried = 0; /* Starting at the rank, which is right unless the order differs. */
+        while (tried < count && segment->processes[(rank + tried) % count] != team->processes[rank])
+            tried++;
+        if (tried == count)
+            return false;
+        slots[rank] = (rank + tried) % count;
     }
-    CUDA_RELEASE(MemAddressFree, segment->base, segment->stride * segment->ranks);
-    segment->base = 0;
+    return true;
 }

@@ -1,29 +1,91 @@
 #include "memory/slab.h"
 
+#include "base/log.h"
 #include "base/util.h"
 
-shunt_status_t slab_create(slab_t *slab, const gpu_t *gpu, size_t size)
+#include <stdlib.h>
+
+static LIST_HEAD(, slab) slabs = LIST_HEAD_INITIALIZER(slabs);
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Memory is bound to a multicast object in that object's pages, which can be far larger. */
+static void fit_multicast(slab_t *slab)
 {
+    const CUmulticastObjectProp properties = {
+        .numDevices = 2,
+        .size = round_up(slab->request.size, slab->granularity),
+        .handleTypes = slab->request.handle_type,
+    };
+    size_t granularity;
+    /* If this fails, so does the multicast set-up, which then says why. */
+    if (CUDA_CALL(MulticastGetGranularity, &granularity, &properties,
+                  CU_MULTICAST_GRANULARITY_MINIMUM) == SHUNT_OK)
+        slab->granularity = max_size(slab->granularity, granularity);
+}
+
+static shunt_status_t allocate(slab_t *slab)
+{
+    const slab_request_t *request = &slab->request;
     const CUmemAllocationProp properties = {
         .type = CU_MEM_ALLOCATION_TYPE_PINNED,
-        .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu->device},
+        .requestedHandleTypes = request->handle_type,
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = request->gpu->device},
     };
-    *slab = (slab_t){0};
     shunt_status_t status = CUDA_CALL(MemGetAllocationGranularity, &slab->granularity, &properties,
                                       CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     if (status != SHUNT_OK)
         return status;
-    size = round_up(size, slab->granularity);
-    status = CUDA_CALL(MemCreate, &slab->handle, size, &properties, 0);
-    if (status == SHUNT_OK)
-        slab->size = size;
+    if (request->for_multicast)
+        fit_multicast(slab);
+    slab->size = round_up(request->size, slab->granularity);
+    return CUDA_CALL(MemCreate, &slab->handle, slab->size, &properties, 0);
+}
+
+static shunt_status_t create(const slab_request_t *request, slab_t **result)
+{
+    slab_t *slab = malloc(sizeof *slab);
+    if (!slab)
+        return log_no_memory("a segment");
+    *slab = (slab_t){.request = *request};
+    shunt_status_t status = allocate(slab);
+    if (status != SHUNT_OK) {
+        free(slab);
+        return status;
+    }
+    LIST_INSERT_HEAD(&slabs, slab, link);
+    *result = slab;
+    return SHUNT_OK;
+}
+
+static slab_t *find_heap(const slab_request_t *request)
+{
+    slab_t *slab;
+    LIST_FOREACH (slab, &slabs, link) {
+        if (slab->request.is_heap && slab->request.gpu == request->gpu &&
+            slab->request.handle_type == request->handle_type)
+            break;
+    }
+    return slab;
+}
+
+shunt_status_t slab_hold(const slab_request_t *request, slab_t **slab)
+{
+    pthread_mutex_lock(&lock);
+    *slab = request->is_heap ? find_heap(request) : NULL;
+    shunt_status_t status = *slab ? SHUNT_OK : create(request, slab);
+    if (*slab)
+        (*slab)->holds++;
+    pthread_mutex_unlock(&lock);
     return status;
 }
 
-void slab_release(slab_t *slab)
+void slab_drop(slab_t *slab)
 {
-    if (slab->size)
+    pthread_mutex_lock(&lock);
+    if (--slab->holds == 0) {
+        LIST_REMOVE(slab, link);
         CUDA_RELEASE(MemRelease, slab->handle);
-    slab->size = 0;
+        free(slab);
+    }
+    pthread_mutex_unlock(&lock);
 }

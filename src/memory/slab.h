@@ -4,16 +4,28 @@
 
 #include "driver/gpu.h"
 
+#include <sys/queue.h>
+
 typedef struct {
+    const gpu_t *gpu;
+    CUmemAllocationHandleType handle_type; /* One is used throughout a segment. */
+    size_t size;                           /* Before it is rounded up. */
+    bool for_multicast;
+    bool is_heap; /* The process has one such slab for each GPU and handle type. */
+} slab_request_t;
+
+typedef struct slab {
+    slab_request_t request;
     CUmemGenericAllocationHandle handle;
-    size_t size; /* 0 if there is no memory. */
-    size_t granularity;
+    size_t size, granularity;
+    bool has_barrier_state; /* A heap's has been initialised. Guarded by the heap's lock. */
+    int holds;
+    LIST_ENTRY(slab) link;
 } slab_t;
 
-/* The size is rounded up to the driver's granularity. */
-shunt_status_t slab_create(slab_t *slab, const gpu_t *gpu, size_t size);
+shunt_status_t slab_hold(const slab_request_t *request, slab_t **slab);
 
-/* The memory itself lasts until its last mapping goes. */
-void slab_release(slab_t *slab);
+/* The memory itself lasts until its last mapping goes, in any process. */
+void slab_drop(slab_t *slab);
 
 #endif

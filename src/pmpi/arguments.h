@@ -3,8 +3,7 @@
 #define SHUNT_PMPI_ARGUMENTS_H
 
 #include "base/call.h"
-
-#include <mpi.h>
+#include "pmpi/numbers.h"
 
 typedef struct arguments arguments_t;
 
@@ -13,8 +12,8 @@ struct arguments {
     collective_t collective;
     const void *send;
     void *recv;
-    int count; /* Allreduce's, or Allgatherv's send count. */
-    const int *counts, *displacements;
+    MPI_Count count; /* Allreduce's, or Allgatherv's send count. */
+    const numbers_t *counts, *displacements;
     MPI_Datatype send_type, recv_type;
     MPI_Op op;
     MPI_Comm comm;

@@ -1,109 +1,184 @@
 #include "pmpi/communicator.h"
 
 #include "base/log.h"
+#include "base/util.h"
+#include "pmpi/bootstrap.h"
 #include "pmpi/error.h"
-#include "pmpi/progress.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
-static int keyval = MPI_KEYVAL_INVALID;
-static LIST_HEAD(, communicator) with_teams = LIST_HEAD_INITIALIZER(with_teams);
+static LIST_HEAD(bucket, communicator) table[256];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(communicator_t *) world; /* Never freed, so it needs no lock. */
+static int keyval = MPI_KEYVAL_INVALID;
+static bool is_shut_down;
+
+/*
+ * A communicator that this thread is freeing. The program's attribute callbacks may still make
+ * collective calls on it, and MPICH 4.0 crashes if its attributes are touched then.
+ */
+typedef struct dying {
+    MPI_Comm comm;
+    communicator_t *communicator;
+    struct dying *outer;
+} dying_t;
+
+static _Thread_local dying_t *dying;
+
+static struct bucket *bucket_of(MPI_Comm comm)
+{
+    return &table[hash_add(0, (uintptr_t)comm) % COUNT_OF(table)];
+}
+
+static communicator_t *find(MPI_Comm comm)
+{
+    communicator_t *communicator;
+    pthread_mutex_lock(&lock);
+    LIST_FOREACH (communicator, bucket_of(comm), link) {
+        if (communicator->comm == comm)
+            break;
+    }
+    pthread_mutex_unlock(&lock);
+    return communicator;
+}
+
+static void set_listed(communicator_t *communicator, bool is_listed)
+{
+    pthread_mutex_lock(&lock);
+    if (is_listed)
+        LIST_INSERT_HEAD(bucket_of(communicator->comm), communicator, link);
+    else if (communicator->is_listed)
+        LIST_REMOVE(communicator, link);
+    communicator->is_listed = is_listed;
+    pthread_mutex_unlock(&lock);
+}
 
 static void close_team(communicator_t *communicator)
 {
-    if (!communicator->dispatcher)
-        return;
-    pthread_mutex_lock(&lock);
-    LIST_REMOVE(communicator, link);
-    pthread_mutex_unlock(&lock);
-    dispatcher_destroy(communicator->dispatcher);
+    if (communicator->dispatcher)
+        dispatcher_destroy(communicator->dispatcher);
     communicator->dispatcher = NULL;
 }
 
-static int on_free(MPI_Comm comm, int key, void *communicator, void *unused)
+static void destroy(communicator_t *communicator)
 {
-    (void)comm, (void)key, (void)unused;
+    set_listed(communicator, false);
     close_team(communicator);
     free(communicator);
+}
+
+static int on_delete(MPI_Comm comm, int key, void *value, void *unused)
+{
+    (void)comm, (void)key, (void)unused;
+    communicator_t *communicator = value;
+    if (communicator->is_listed)
+        destroy(communicator);
     return MPI_SUCCESS;
 }
 
-void communicator_close_all(void)
-{
-    while (!LIST_EMPTY(&with_teams))
-        close_team(LIST_FIRST(&with_teams));
-}
-
-/* On the program's own communicator: all its ranks are in the same collective call. */
-static shunt_status_t allgather(void *context, const void *mine, void *all, size_t bytes)
-{
-    const communicator_t *communicator = context;
-    return MPI_CALL(Allgather, mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE,
-                    communicator->comm);
-}
-
-static shunt_status_t open_team(communicator_t *communicator)
-{
-    const bootstrap_t bootstrap = {communicator->rank, communicator->size, communicator, allgather,
-                                   progress_drive};
-    shunt_status_t status = dispatcher_create(&bootstrap, &communicator->dispatcher);
-    if (status == SHUNT_OK) {
-        pthread_mutex_lock(&lock);
-        LIST_INSERT_HEAD(&with_teams, communicator, link);
-        pthread_mutex_unlock(&lock);
-    }
-    return status;
-}
-
-static shunt_status_t measure(communicator_t *communicator, MPI_Comm comm)
-{
-    int is_inter = 0;
-    *communicator = (communicator_t){.comm = comm};
-    shunt_status_t status = MPI_CALL(Comm_rank, comm, &communicator->rank);
-    if (status == SHUNT_OK)
-        status = MPI_CALL(Comm_size, comm, &communicator->size);
-    if (status == SHUNT_OK)
-        status = MPI_CALL(Comm_test_inter, comm, &is_inter);
-    communicator->is_inter = is_inter;
-    communicator->remote_size = communicator->size;
-    if (status == SHUNT_OK && is_inter)
-        status = MPI_CALL(Comm_remote_size, comm, &communicator->remote_size);
-    return status;
-}
-
-static shunt_status_t attach(MPI_Comm comm, communicator_t **result)
-{
-    communicator_t *communicator = malloc(sizeof *communicator);
-    if (!communicator)
-        return log_no_memory("a communicator's state");
-    shunt_status_t status = measure(communicator, comm);
-    if (status == SHUNT_OK && !communicator->is_inter)
-        status = open_team(communicator);
-    if (status == SHUNT_OK)
-        status = MPI_CALL(Comm_set_attr, comm, keyval, communicator);
-    if (status == SHUNT_OK)
-        *result = communicator;
-    else
-        on_free(comm, keyval, communicator, NULL);
-    return status;
-}
-
-/* If this fails, MPI_Comm_get_attr raises the error. */
 static void create_keyval(void)
 {
-    MPI_CALL(Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_free, &keyval, NULL);
+    MPI_CALL(Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_delete, &keyval, NULL);
+}
+
+static bool is_predefined(MPI_Comm comm)
+{
+    return comm == MPI_COMM_WORLD || comm == MPI_COMM_SELF;
+}
+
+static shunt_status_t enter(communicator_t *communicator)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    shunt_status_t status = SHUNT_OK;
+    if (!is_predefined(communicator->comm)) {
+        pthread_once(&once, create_keyval);
+        status = MPI_CALL(Comm_set_attr, communicator->comm, keyval, communicator);
+    }
+    set_listed(communicator, status == SHUNT_OK);
+    if (communicator->comm == MPI_COMM_WORLD)
+        world = communicator;
+    return status;
+}
+
+/* A team is made on the program's own communicator: all its ranks are in the same collective call.
+ */
+static shunt_status_t set_up(communicator_t *communicator)
+{
+    bootstrap_t bootstrap;
+    shunt_status_t status = bootstrap_on(&communicator->comm, &bootstrap);
+    communicator->rank = bootstrap.rank;
+    communicator->size = communicator->remote_size = bootstrap.size;
+    if (status != SHUNT_OK)
+        return status;
+    if (communicator->is_inter)
+        return MPI_CALL(Comm_remote_size, communicator->comm, &communicator->remote_size);
+    return is_shut_down ? SHUNT_OK : dispatcher_create(&bootstrap, &communicator->dispatcher);
+}
+
+static int create(MPI_Comm comm, const char *function, bool is_dying, communicator_t **result)
+{
+    int is_inter;
+    int code = PMPI_Comm_test_inter(comm, &is_inter); /* Raises the error about a bad handle. */
+    if (code != MPI_SUCCESS)
+        return code;
+    communicator_t *communicator = malloc(sizeof *communicator);
+    if (!communicator)
+        return mpi_raise(comm, function, log_no_memory("a communicator's state"));
+    *communicator = (communicator_t){.comm = comm, .is_inter = is_inter};
+    shunt_status_t status = set_up(communicator);
+    if (status == SHUNT_OK && !is_dying)
+        status = enter(communicator);
+    if (status != SHUNT_OK) {
+        destroy(communicator);
+        return mpi_raise(comm, function, status);
+    }
+    *result = communicator;
+    return MPI_SUCCESS;
 }
 
 int communicator_get(MPI_Comm comm, const char *function, communicator_t **communicator)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_keyval);
-    int found;
-    int code = PMPI_Comm_get_attr(comm, keyval, (void *)communicator, &found);
-    if (code != MPI_SUCCESS || found)
-        return code;
-    shunt_status_t status = attach(comm, communicator);
-    return status == SHUNT_OK ? MPI_SUCCESS : mpi_raise(comm, function, status);
+    *communicator = comm == MPI_COMM_WORLD ? atomic_load(&world) : find(comm);
+    if (*communicator)
+        return MPI_SUCCESS;
+    dying_t *entry = dying;
+    while (entry && entry->comm != comm)
+        entry = entry->outer;
+    if (!entry)
+        return create(comm, function, false, communicator);
+    int code =
+        entry->communicator ? MPI_SUCCESS : create(comm, function, true, &entry->communicator);
+    *communicator = entry->communicator;
+    return code;
+}
+
+int communicator_free(MPI_Comm *comm, int (*pmpi_free)(MPI_Comm *comm))
+{
+    if (!comm || is_predefined(*comm))
+        return pmpi_free(comm);
+    /* It leaves the table first, since another thread may be given the handle at any moment after.
+     */
+    dying_t entry = {*comm, find(*comm), dying};
+    if (entry.communicator) {
+        set_listed(entry.communicator, false);
+        MPI_CALL(Comm_delete_attr, *comm, keyval);
+    }
+    dying = &entry;
+    int code = pmpi_free(comm);
+    dying = entry.outer;
+    if (entry.communicator)
+        destroy(entry.communicator);
+    return code;
+}
+
+void communicator_close_all(void)
+{
+    is_shut_down = true;
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        communicator_t *communicator;
+        LIST_FOREACH (communicator, &table[i], link)
+            close_team(communicator);
+    }
 }

@@ -1,6 +1,7 @@
 /*
- * What Shunt keeps for a communicator. It hangs on it as an attribute that is not copied: handles
- * are reused, and a hidden duplicate of each would use up MPICH's 2,046.
+ * What Shunt keeps for a communicator, in a table by handle. Handles are reused, so an entry goes
+ * when its communicator does: in MPI_Comm_free or, if that call is not seen, with an attribute that
+ * is not copied. There is no hidden duplicate, which would use up MPICH's 2,046.
  */
 #ifndef SHUNT_PMPI_COMMUNICATOR_H
 #define SHUNT_PMPI_COMMUNICATOR_H
@@ -15,6 +16,7 @@ typedef struct communicator {
     int rank, size;
     int remote_size; /* Of the group that sends to this rank: `size`, unless `is_inter`. */
     bool is_inter;
+    bool is_listed;
     dispatcher_t *dispatcher; /* NULL on an intercommunicator, and after the shutdown. */
     LIST_ENTRY(communicator) link;
 } communicator_t;
@@ -25,7 +27,10 @@ typedef struct communicator {
  */
 int communicator_get(MPI_Comm comm, const char *function, communicator_t **communicator);
 
-/* Ends the teams of the communicators that the program has not freed. */
+/* Calls PMPI_Comm_free or PMPI_Comm_disconnect, and ends the team afterwards. */
+int communicator_free(MPI_Comm *comm, int (*pmpi_free)(MPI_Comm *comm));
+
+/* Ends every team, and makes no more. */
 void communicator_close_all(void);
 
 #endif

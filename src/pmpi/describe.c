@@ -3,13 +3,12 @@
 #include "base/host_memory.h"
 #include "pmpi/error.h"
 
-static bool counts_are_legal(const int *counts, int size)
+static bool counts_are_legal(const numbers_t *counts, int size)
 {
-    for (int i = 0; counts && i < size; i++) {
-        if (counts[i] < 0)
-            return false;
-    }
-    return counts != NULL;
+    bool legal = numbers_exist(counts);
+    for (int i = 0; legal && i < size; i++)
+        legal = number_at(counts, i) >= 0;
+    return legal;
 }
 
 /* Whether the arguments name some memory. Those that do not are left for the MPI to refuse. */
@@ -22,7 +21,8 @@ static bool names_memory(const arguments_t *a, const communicator_t *communicato
         return a->count >= 0;
     if (a->collective == REDUCE_SCATTER)
         return counts_are_legal(a->counts, communicator->size);
-    return a->displacements && counts_are_legal(a->counts, communicator->remote_size) &&
+    return numbers_exist(a->displacements) &&
+           counts_are_legal(a->counts, communicator->remote_size) &&
            (in_place || (a->count >= 0 && a->send_type != MPI_DATATYPE_NULL));
 }
 
@@ -65,8 +65,8 @@ static void lay_out(const arguments_t *a, const communicator_t *communicator, de
     if (a->collective == REDUCE_SCATTER) {
         input->block.count = 0;
         for (int rank = 0; rank < communicator->size; rank++)
-            input->block.count += a->counts[rank];
-        output->block.count = a->counts[communicator->rank];
+            input->block.count += number_at(a->counts, rank);
+        output->block.count = number_at(a->counts, communicator->rank);
     } else if (a->collective == ALLGATHERV) {
         output->block_count = communicator->remote_size;
         output->counts = a->counts;
@@ -83,7 +83,7 @@ static void locate(const arguments_t *a, description_t *d)
         d->input = d->output;
     else
         region_locate(&d->input);
-    d->call.bytes = a->collective == ALLGATHERV ? d->output.data_bytes : d->input.data_bytes;
+    d->call.data_bytes = a->collective == ALLGATHERV ? d->output.data_bytes : d->input.data_bytes;
 }
 
 static reason_t describe_gather(const communicator_t *communicator, description_t *d)
@@ -92,6 +92,7 @@ static reason_t describe_gather(const communicator_t *communicator, description_
     const region_t *output = &d->output;
     if (!region_is_plain(output) || !region_is_plain(&d->input))
         return REASON_LAYOUT;
+    call->bytes = call->data_bytes;
     call->op = OP_COPY;
     call->element = ELEMENT_U8;
     for (int rank = 0; rank < communicator->size; rank++) {
@@ -120,7 +121,7 @@ static reason_t describe_reduction(const arguments_t *a, const communicator_t *c
     call->element = type->element;
     call->bytes = (size_t)(d->input.block.count * type->extent);
     for (int rank = 0; rank < communicator->size && a->collective == REDUCE_SCATTER; rank++)
-        call->piece_bytes[rank] = (size_t)(a->counts[rank] * type->extent);
+        call->piece_bytes[rank] = (size_t)(number_at(a->counts, rank) * type->extent);
     return REASON_NONE;
 }
 
@@ -129,7 +130,7 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
 {
     if (d->input.span.memory.kind == MEMORY_HOST || d->output.span.memory.kind == MEMORY_HOST)
         return REASON_HOST_BUFFER;
-    if (d->call.bytes == 0)
+    if (d->call.data_bytes == 0)
         return REASON_EMPTY;
     if (communicator->is_inter)
         return REASON_INTERCOMMUNICATOR;
@@ -152,7 +153,7 @@ static bool is_surely_on_host(const arguments_t *a, description_t *d)
         (!d->call.in_place && !is_surely_host_memory((uintptr_t)a->send)))
         return false;
     d->obstacle = REASON_HOST_BUFFER;
-    d->call.bytes = (size_t)(a->count * type->size);
+    d->call.data_bytes = (size_t)(a->count * type->size);
     return true;
 }
 
@@ -161,7 +162,7 @@ int describe(const arguments_t *arguments, const communicator_t *communicator, d
     d->input.span.memory.kind = d->output.span.memory.kind = MEMORY_NONE;
     d->obstacle = REASON_ARGUMENTS;
     d->call.collective = arguments->collective;
-    d->call.bytes = 0;
+    d->call.data_bytes = 0;
     d->call.in_place = arguments->send == MPI_IN_PLACE;
     if (is_surely_on_host(arguments, d) || !names_memory(arguments, communicator, d->call.in_place))
         return MPI_SUCCESS;

@@ -33,6 +33,6 @@ int intercept(const arguments_t *a)
         code = mpi_raise(a->comm, a->function, status);
     else if (code == MPI_SUCCESS && outcome.route == ROUTE_MPI)
         code = fallback(a, &d, &outcome.route);
-    tally_add(a->collective, outcome, d.call.bytes);
+    tally_add(a->collective, outcome, d.call.data_bytes);
     return code;
 }

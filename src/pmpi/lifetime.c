@@ -1,7 +1,6 @@
-/* Start-up, which touches no GPU, and shutdown. */
+/* Start-up, which touches no GPU, the end of a communicator, and shutdown. */
 #include "base/settings.h"
 #include "core/report.h"
-#include "driver/gpu.h"
 #include "pmpi/communicator.h"
 #include "pmpi/error.h"
 #include "pmpi/progress.h"
@@ -35,7 +34,7 @@ static int shut_down(MPI_Comm comm, int key, void *value, void *unused)
 {
     (void)comm, (void)key, (void)value, (void)unused;
     communicator_close_all();
-    gpu_close_all();
+    dispatch_shut_down();
     progress_stop();
     /*
      * Last, so that its collective lines the ranks up again: the clean-up takes some longer than
@@ -53,7 +52,7 @@ static void arrange_shutdown(void)
 {
     static bool arranged;
     int key, rank;
-    if (arranged || (settings()->disable && !settings()->report.wanted))
+    if (arranged)
         return;
     arranged = true;
     if (MPI_CALL(Comm_rank, MPI_COMM_WORLD, &rank) == SHUNT_OK)
@@ -88,4 +87,14 @@ int MPI_Finalize(void)
 {
     arrange_shutdown();
     return PMPI_Finalize();
+}
+
+int MPI_Comm_free(MPI_Comm *comm)
+{
+    return communicator_free(comm, PMPI_Comm_free);
+}
+
+int MPI_Comm_disconnect(MPI_Comm *comm)
+{
+    return communicator_free(comm, PMPI_Comm_disconnect);
 }

@@ -4,6 +4,7 @@
 
 #include "base/call.h"
 #include "pmpi/datatype.h"
+#include "pmpi/numbers.h"
 
 /* `count` items, the first of them `displacement` extents from the region's base. */
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
     const void *base;
     const datatype_t *type;
     int block_count;
-    const int *counts, *displacements; /* NULL if there is only `block`. */
+    const numbers_t *counts, *displacements; /* NULL if there is only `block`. */
     block_t block;
 
     /* Worked out by region_locate(). */
@@ -26,7 +27,8 @@ typedef struct {
 
 static inline block_t region_block(const region_t *region, int index)
 {
-    return region->counts ? (block_t){region->counts[index], region->displacements[index]}
+    return region->counts ? (block_t){number_at(region->counts, index),
+                                      number_at(region->displacements, index)}
                           : region->block;
 }
 

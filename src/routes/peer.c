@@ -1,47 +1,14 @@
 #include "routes/peer.h"
 
 #include "base/log.h"
-#include "base/settings.h"
-#include "memory/heap.h"
 #include "routes/worker.h"
 
-static bool may_map(const peer_t *peer, const memory_t *memory)
+static bool open_heaps(peer_t *peer, const team_t *team, const job_t *job)
 {
-    return memory->kind == MEMORY_EXPORTABLE && !peer->cannot_map &&
-           settings()->mappings != MAPPINGS_NONE &&
-           mapping_cost(memory->size) <= settings()->cache_size;
-}
-
-reason_t peer_offer(const peer_t *peer, const team_t *team, const call_t *call, offer_t *offer)
-{
-    const buffer_t *buffers[] = {[SPACE_INPUT] = &call->input, [SPACE_OUTPUT] = &call->output};
-    const memory_t *exported[2];
-    bool hidden[2];
-    for (int i = 0; i < 2; i++)
-        exported[i] =
-            team->size > 1 && may_map(peer, &buffers[i]->memory) ? &buffers[i]->memory : NULL;
-    if (peer->is_broken ||
-        exports_publish(exported, offer->exports, 2, &offer->withdrawals) != SHUNT_OK)
-        return REASON_FAILURE;
-
-    for (int i = 0; i < 2; i++) {
-        hidden[i] = !exported[i] && buffers[i]->bytes > 0 && team->size > 1;
-        offer->buffers[i].id = exported[i] ? exported[i]->id : 0;
-        offer->buffers[i].offset = buffers[i]->address - buffers[i]->memory.base;
-    }
-    part_t part = plan_part(call, team->rank, hidden[SPACE_INPUT], hidden[SPACE_OUTPUT]);
-    offer->part = part;
-    offer->wants_closing = settings()->mappings == MAPPINGS_CLOSE;
-    return part_uses_heap(part) && peer->has_no_heap ? REASON_FAILURE : REASON_NONE;
-}
-
-static bool open_heaps(peer_t *peer, const team_t *team, gpu_t *gpu)
-{
-    if (peer->heaps.base)
-        return true;
-    bool launches = peer->placement.launcher_of[team->rank] == team->rank;
-    peer->has_no_heap = segment_open(&peer->heaps, team, gpu, heap_get(gpu), launches,
-                                     "calls that need the heap go to the MPI") != SHUNT_OK;
+    bool launches = job->placement->launcher_of[team->rank] == team->rank;
+    if (!peer->heaps)
+        peer->has_no_heap =
+            heaps_join(&peer->heaps, team, job->gpu, job->placement->key, launches) != SHUNT_OK;
     return !peer->has_no_heap;
 }
 
@@ -49,8 +16,8 @@ static void make_plan(plan_t *plan, const peer_t *peer, const team_t *team, cons
 {
     plan->call = job->call;
     plan->ranks = team->size;
-    plan->heap_bytes = peer->heaps.size;
-    plan->launcher_of = peer->placement.launcher_of;
+    plan->heap_bytes = peer->heaps ? peer->heaps->segment.size - HEAP_DATA : 0;
+    plan->launcher_of = job->placement->launcher_of;
     for (int rank = 0; rank < team->size; rank++) {
         plan->parts[rank] = job->offers[rank]->part;
         plan->output_offsets[rank] = job->offers[rank]->piece_offsets;
@@ -114,8 +81,7 @@ static run_result_t run_plan(peer_t *peer, team_t *team, const job_t *job, const
     bool works = plan->workers[team->rank];
     verdict_t mine = STEP_OK;
     if (works)
-        mine =
-            worker_prepare(&worker, team, job, plan, &peer->heaps, peer->placement.gpu_count > 1);
+        mine = worker_prepare(&worker, team, job, plan, peer->heaps);
     else
         worker_stand_by(team, job);
 
@@ -132,13 +98,10 @@ static run_result_t run_plan(peer_t *peer, team_t *team, const job_t *job, const
 
 run_result_t peer_run(peer_t *peer, team_t *team, const job_t *job, reason_t *reason)
 {
-    if (placement_update(&peer->placement, job->offers, team->size))
-        segment_close(&peer->heaps);
-
     bool uses_heap = false;
     for (int rank = 0; rank < team->size; rank++)
         uses_heap |= part_uses_heap(job->offers[rank]->part);
-    if (uses_heap && !open_heaps(peer, team, job->gpu))
+    if (uses_heap && !open_heaps(peer, team, job))
         return RUN_STEP_DOWN;
     *reason = uses_heap ? REASON_HEAP : REASON_NONE;
 
@@ -149,5 +112,5 @@ run_result_t peer_run(peer_t *peer, team_t *team, const job_t *job, reason_t *re
 
 void peer_close(peer_t *peer)
 {
-    segment_close(&peer->heaps);
+    heaps_leave(&peer->heaps);
 }

@@ -11,18 +11,20 @@ static int first_on_same_gpu(const offer_t *const offers[], int rank)
     return first;
 }
 
-bool placement_update(placement_t *placement, const offer_t *const offers[], int ranks)
+bool placement_update(placement_t *placement, const team_t *team, const offer_t *const offers[])
 {
     bool changed = false;
-    for (int rank = 0; rank < ranks; rank++)
+    for (int rank = 0; rank < team->size; rank++)
         changed |= placement->serials[rank] != offers[rank]->gpu_serial;
     if (!changed)
         return false;
 
     placement->gpu_count = 0;
-    for (int rank = 0; rank < ranks; rank++) {
+    placement->key = 0;
+    for (int rank = 0; rank < team->size; rank++) {
         placement->serials[rank] = offers[rank]->gpu_serial;
         placement->launcher_of[rank] = first_on_same_gpu(offers, rank);
+        placement->key += hash_add(team->processes[rank], offers[rank]->gpu_serial);
         placement->gpu_count += placement->launcher_of[rank] == rank;
     }
     return true;

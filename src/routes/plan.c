@@ -14,7 +14,7 @@ enum { HEAP_AREAS = 4 };
  */
 static bool output_covers_input(const call_t *call, int rank)
 {
-    if (call->collective != REDUCE_SCATTER || !call->in_place || call->piece_bytes[rank] == 0)
+    if (call->collective != REDUCE_SCATTER || call->piece_bytes[rank] == 0)
         return false;
     for (int before = 0; before < rank; before++) {
         if (call->piece_bytes[before] > 0)
@@ -23,12 +23,12 @@ static bool output_covers_input(const call_t *call, int rank)
     return false;
 }
 
-part_t plan_part(const call_t *call, int rank, bool hidden_input, bool hidden_output)
+part_t plan_part(const call_t *call, int rank, bool in_place, bool hidden_input, bool hidden_output)
 {
     return (part_t){
-        .in_place = call->in_place,
+        .in_place = in_place,
         .input_in_heap = hidden_input,
-        .output_in_heap = hidden_output || output_covers_input(call, rank),
+        .output_in_heap = hidden_output || (in_place && output_covers_input(call, rank)),
         .copies_itself = hidden_input || hidden_output,
     };
 }
@@ -84,6 +84,7 @@ void plan_make(plan_t *plan)
             ? round_down(plan->heap_bytes / HEAP_AREAS / max_size(1, plan->piece_count), GRAIN)
             : longest;
     plan->lead = copies_in;
+    plan->copies_out = copies_out;
     plan->phases = divide_up(longest, plan->window) + copies_in + copies_out;
 }
 

@@ -52,12 +52,14 @@ typedef struct {
     size_t window;
     size_t lead; /* The phases before the first combination: 1 if any input is copied in. */
     size_t phases;
+    bool copies_out;         /* Then the last phase does nothing else. */
     bool workers[MAX_RANKS]; /* The ranks that may have moves. */
     int worker_count;
 } plan_t;
 
 /* A rank's part, given which of its buffers no other rank can reach. */
-part_t plan_part(const call_t *call, int rank, bool hidden_input, bool hidden_output);
+part_t plan_part(const call_t *call, int rank, bool in_place, bool hidden_input,
+                 bool hidden_output);
 
 static inline bool part_uses_heap(part_t part)
 {

@@ -1,23 +1,46 @@
 #include "routes/worker.h"
 
+#include "base/log.h"
+#include "memory/symmetric.h"
 #include "team/settle.h"
+
+/* shunt_malloc memory is mapped already, unless this rank has changed its GPU since. */
+static bool find_symmetric(worker_t *worker, int rank, space_t space)
+{
+    const buffer_name_t *name = &worker->job->offers[rank]->buffers[space];
+    view_t view = {symmetric_named(name->id), .offset = name->offset};
+    if (!view.segment || view.segment->slab->request.gpu->device != worker->job->gpu->device ||
+        !segment_slots(view.segment, worker->team, view.slots)) {
+        log_failure(SHUNT_ERROR_ARGUMENT,
+                    "rank %d's shunt_malloc memory is not mapped for this GPU", rank);
+        return false;
+    }
+    worker->bases[rank][space] = view_address(&view, rank);
+    return true;
+}
+
+static bool map_buffer(worker_t *worker, owner_t *owner, int rank, space_t space)
+{
+    const offer_t *offer = worker->job->offers[rank];
+    const buffer_name_t *name = &offer->buffers[space];
+    if (!name->id || !plan_reaches(worker->plan, worker->team->rank, rank, space))
+        return true;
+    if (offer_is_symmetric(offer, space))
+        return find_symmetric(worker, rank, space);
+    CUdeviceptr base;
+    mapping_t *mapping = mappings_hold(owner, name->id, &offer->exports[space], &base);
+    if (!mapping)
+        return false;
+    worker->held[worker->held_count++] = (held_t){mapping, !offer->wants_closing};
+    worker->bases[rank][space] = base + name->offset;
+    return true;
+}
 
 static bool map_rank(worker_t *worker, cache_t *cache, int rank)
 {
-    const offer_t *offer = worker->job->offers[rank];
-    owner_t *owner = mappings_hear(cache, &offer->withdrawals);
-    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT && owner; space++) {
-        const buffer_name_t *name = &offer->buffers[space];
-        if (!name->id || !plan_reaches(worker->plan, worker->team->rank, rank, space))
-            continue;
-        CUdeviceptr base;
-        mapping_t *mapping = mappings_hold(owner, name->id, &offer->exports[space], &base);
-        if (!mapping)
-            return false;
-        worker->held[worker->held_count++] = (held_t){mapping, !offer->wants_closing};
-        worker->bases[rank][space] = base + name->offset;
-    }
-    return owner != NULL;
+    owner_t *owner = mappings_hear(cache, &worker->job->offers[rank]->withdrawals);
+    return owner && map_buffer(worker, owner, rank, SPACE_INPUT) &&
+           map_buffer(worker, owner, rank, SPACE_OUTPUT);
 }
 
 static bool map_buffers(worker_t *worker)
@@ -44,15 +67,16 @@ void worker_stand_by(const team_t *team, const job_t *job)
 }
 
 verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const plan_t *plan,
-                         const segment_t *heaps, bool crosses_gpus)
+                         const heaps_t *heaps)
 {
     worker->team = team;
     worker->job = job;
     worker->plan = plan;
-    worker->crosses_gpus = crosses_gpus;
     worker->held_count = 0;
-    for (int rank = 0; rank < team->size; rank++)
-        worker->bases[rank][SPACE_HEAP] = segment_address(heaps, rank);
+    view_t heap;
+    view_of_heaps(&heap, heaps, team);
+    for (int rank = 0; rank < team->size && heap.segment; rank++)
+        worker->bases[rank][SPACE_HEAP] = view_address(&heap, rank);
     worker->bases[team->rank][SPACE_INPUT] = job->call->input.address;
     worker->bases[team->rank][SPACE_OUTPUT] = job->call->output.address;
 
@@ -87,12 +111,13 @@ void worker_run(const worker_t *worker, size_t number)
     const gpu_t *gpu = worker->job->gpu;
     phase_t phase;
     phase.worker = worker;
-    launch_begin(&phase.launch, gpu, worker->kernel, worker->crosses_gpus);
+    launch_begin(&phase.launch, gpu, worker->kernel, worker->job->placement->gpu_count > 1);
     plan_visit(worker->plan, number, team->rank, add_move, &phase);
 
+    const launch_ending_t ending = {.flag = step_flag(team), .flag_value = step_flag_value(team)};
     if (launch_is_empty(&phase.launch)) {
         step_post(team, STEP_OK);
-    } else if (launch_end(&phase.launch, step_flag(team), step_flag_value(team)) == SHUNT_OK) {
+    } else if (launch_end(&phase.launch, &ending) == SHUNT_OK) {
         step_await_kernel(team, gpu->stream);
     } else {
         /* Earlier batches of the phase may be running, and must not outlast the call. */

@@ -4,8 +4,8 @@
 
 #include "kernels/launch.h"
 #include "memory/mappings.h"
-#include "memory/segment.h"
-#include "routes/offer.h"
+#include "routes/placement.h"
+#include "routes/view.h"
 #include "team/step.h"
 
 typedef struct {
@@ -17,7 +17,6 @@ typedef struct {
     team_t *team;
     const job_t *job;
     const plan_t *plan;
-    bool crosses_gpus;
     const twins_t *kernel;
     CUdeviceptr bases[MAX_RANKS][SPACE_COUNT];
     int held_count;
@@ -26,7 +25,7 @@ typedef struct {
 
 /* Does all that can fail without touching a buffer. worker_release() is due in any case. */
 verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const plan_t *plan,
-                         const segment_t *heaps, bool crosses_gpus);
+                         const heaps_t *heaps);
 
 /* Runs this rank's moves of a phase, and sees that the team's current step gets posted. */
 void worker_run(const worker_t *worker, size_t phase);

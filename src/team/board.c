@@ -19,16 +19,16 @@ static shunt_status_t create_file(size_t bytes, int *fd)
 
 static shunt_status_t map_file(board_t *board, int fd)
 {
-    void *seats = mmap(NULL, board->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *seats = mmap(NULL, board->bytes, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
     if (seats == MAP_FAILED)
         return log_system_failure("mmap");
     board->seats = seats;
     return SHUNT_OK;
 }
 
-shunt_status_t board_open(board_t *board, const team_t *team, const char *consequence)
+static shunt_status_t share(board_t *board, const team_t *team, const char *consequence)
 {
-    *board = (board_t){.bytes = round_up(team->size * sizeof(seat_t), (size_t)getpagesize())};
     int mine = -1, received[MAX_RANKS];
     shunt_status_t status = team->rank == 0 ? create_file(board->bytes, &mine) : SHUNT_OK;
     status = team_agree(team, status, consequence);
@@ -40,6 +40,14 @@ shunt_status_t board_open(board_t *board, const team_t *team, const char *conseq
         status = team_agree(team, status, consequence);
     }
     system_close(&mine);
+    return status;
+}
+
+shunt_status_t board_open(board_t *board, const team_t *team, const char *consequence)
+{
+    *board = (board_t){.bytes = round_up(team->size * sizeof(seat_t), (size_t)getpagesize())};
+    shunt_status_t status = team->spans_hosts ? team_agree(team, map_file(board, -1), consequence)
+                                              : share(board, team, consequence);
     if (status != SHUNT_OK)
         board_close(board);
     return status;

@@ -28,7 +28,7 @@ typedef struct {
 
 struct team;
 
-/* Collective over ranks of one host; succeeds on all or on none. The board starts out zeroed. */
+/* Collective; succeeds on all or on none. The board starts out zeroed. */
 shunt_status_t board_open(board_t *board, const struct team *team, const char *consequence);
 
 /* Lets the GPU, whose context is current, write to the board. */

@@ -17,10 +17,15 @@ static bool is_for(uint64_t word, uint64_t call)
     return (word & ~(uint64_t)FAILED) == call << 1;
 }
 
+shunt_status_t settle_alone(const team_t *team)
+{
+    return settings()->wait_default_stream ? context_wait(CU_STREAM_LEGACY, &team->progress)
+                                           : SHUNT_OK;
+}
+
 void settle(const team_t *team, uint64_t call)
 {
-    bool failed = settings()->wait_default_stream &&
-                  context_wait(CU_STREAM_LEGACY, &team->progress) != SHUNT_OK;
+    bool failed = settle_alone(team) != SHUNT_OK;
     atomic_store_explicit(&team->board.seats[team->rank].settled, call << 1 | failed,
                           memory_order_release);
 }

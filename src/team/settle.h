@@ -10,6 +10,9 @@
 
 #include "team/team.h"
 
+/* Across hosts a rank settles before it votes, and need not say so. Needs a current context. */
+shunt_status_t settle_alone(const team_t *team);
+
 /* For the vote with this call number. Needs a current context. */
 void settle(const team_t *team, uint64_t call);
 

@@ -40,13 +40,21 @@ static bool kernel_has_failed(const team_t *team, CUstream stream)
     return true;
 }
 
-void step_await_kernel(const team_t *team, CUstream stream)
+bool step_await_kernel(const team_t *team, CUstream stream)
 {
-    for (wait_t wait = wait_begin(&team->progress); lead_of(team, team->rank) < 0;) {
-        if (wait_is_long(&wait) && kernel_has_failed(team, stream))
+    for (wait_t wait = wait_begin(&team->progress); lead_of(team, team->rank) < 0;
+         wait_turn(&wait)) {
+        if (wait_is_long(&wait) && kernel_has_failed(team, stream)) {
             step_post(team, STEP_FAILED);
-        wait_turn(&wait);
+            return false;
+        }
     }
+    return true;
+}
+
+verdict_t step_own_verdict(const team_t *team)
+{
+    return (verdict_t)lead_of(team, team->rank);
 }
 
 verdict_t step_await(const team_t *team, const bool workers[], int *culprit)

@@ -26,8 +26,11 @@ void step_post(const team_t *team, verdict_t verdict);
 uint64_t step_flag_value(const team_t *team);
 CUdeviceptr step_flag(const team_t *team);
 
-/* Waits for this rank's kernel on `stream` to post the step, or posts for it if it has failed. */
-void step_await_kernel(const team_t *team, CUstream stream);
+/* Waits for this rank's kernel to post the step. If it dies instead, posts for it and is false. */
+bool step_await_kernel(const team_t *team, CUstream stream);
+
+/* What this rank, or its kernel, has posted. */
+verdict_t step_own_verdict(const team_t *team);
 
 /* Waits for all the workers. Returns the worst verdict, and the lowest rank that gave it. */
 verdict_t step_await(const team_t *team, const bool workers[], int *culprit);

@@ -12,6 +12,8 @@ typedef struct team {
     bootstrap_t bootstrap;
     int rank, size;
     progress_t progress;
+    bool spans_hosts; /* Then the board is not shared: each rank has a copy of its own. */
+    uint64_t processes[MAX_RANKS];
     reason_t obstacle; /* Why no call can be offloaded, if so. The same on all ranks. */
     board_t board;     /* Mapped unless there is an obstacle. */
     uint64_t step;     /* The latest step begun; see step.h. */
@@ -27,8 +29,8 @@ void team_close(team_t *team);
 shunt_status_t team_allgather(const team_t *team, const void *mine, void *all, size_t bytes);
 
 /*
- * Collective, for a team of at most MAX_RANKS: succeeds on all ranks or on none. The lowest rank
- * that failed warns of its last failure and of `consequence`.
+ * Collective: succeeds on all ranks or on none. The lowest rank that failed warns of its last
+ * failure and of its `consequence`, unless that is NULL.
  */
 shunt_status_t team_agree(const team_t *team, shunt_status_t mine, const char *consequence);
 

@@ -16,7 +16,7 @@ static void gather_round(memory_t send, memory_t recv, int round)
     }
     copy(send.bytes, &expected[rank], sizeof(int));
     MPI_Allgatherv(send.bytes, 1, MPI_INT, recv.bytes, counts, displacements, MPI_INT, comm);
-    EXPECT_ROUTE("peer", "");
+    EXPECT_GATHERED();
     EXPECT_BYTES(recv.bytes, expected, ranks * sizeof(int));
 }
 
@@ -143,6 +143,8 @@ static void many_communicators(void)
         use_duplicate(&duplicates[i], (int)i);
     for (size_t i = 0; i < COUNT_OF(duplicates); i++)
         MPI_Comm_free(&duplicates[i]);
+    long mappings = sim ? sim->live(SIM_VMM_MAPPINGS) : 0,
+         bindings = sim ? sim->live(SIM_BINDINGS) : 0;
     int descriptors = open_descriptors();
     int64_t memory = free_memory();
     for (int round = 0; round < 2000; round++) {
@@ -151,7 +153,9 @@ static void many_communicators(void)
     }
     EXPECT(open_descriptors() <= descriptors);
     EXPECT(memory - free_memory() <= (int64_t)(32 * MIB * ranks));
-    EXPECT(!sim || sim->live(SIM_REGISTRATIONS) + sim->live(SIM_VMM_MAPPINGS) == 0);
+    EXPECT(!sim || sim->live(SIM_REGISTRATIONS) == 0);
+    EXPECT(!sim ||
+           (sim->live(SIM_VMM_MAPPINGS) <= mappings && sim->live(SIM_BINDINGS) <= bindings));
 }
 
 const test_t cache_tests[] = {

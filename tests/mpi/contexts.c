@@ -56,7 +56,7 @@ static void without_a_current_context(void)
         if (strcmp(fallback_route(), "mpi") == 0)
             CUDA(cuCtxSetCurrent(NULL)); /* A CUDA-aware MPI may set one itself. */
         MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, (int)buffer.size, MPI_BYTE, MPI_BOR, comm);
-        EXPECT_ROUTE("peer", kind == POOL ? HEAP : "");
+        EXPECT_OFFLOADED(MPI_BYTE, MPI_BOR, kind == POOL ? HEAP : "");
         expect_current(NULL);
         CUDA(cuCtxSetCurrent(context));
         long double sum;
@@ -100,12 +100,14 @@ static void changing_gpus(void)
     CUdevice home = device, next = (device + 1) % gpu_count();
     memory_t send = memory_with(&rank, sizeof rank);
     try_every_route();
-    switch_to(rank % 2 ? home : next);
+    /* Some ranks come to share a GPU, unless the routes need one for each. */
+    bool stays = rank % 2 && !is_in_lockstep(comm);
+    switch_to(stays ? home : next);
     try_every_route();
 
     memory_t recv = memory_new(DEVICE, sizeof rank);
     MPI_Allreduce(send.bytes, recv.bytes, 1, MPI_INT, MPI_MAX, comm);
-    EXPECT_ROUTE(fallback_route(), rank % 2 ? OTHER_RANK : "buffers in two contexts");
+    EXPECT_ROUTE(fallback_route(), stays ? OTHER_RANK : "buffers in two contexts");
     EXPECT_BYTES(recv.bytes, &(int){ranks - 1}, sizeof rank);
     memory_free(recv);
 
@@ -122,6 +124,10 @@ static void one_kernel_per_gpu(void)
 {
     if (!sim) {
         skip("needs the simulated driver");
+        return;
+    }
+    if (is_in_lockstep(comm)) {
+        skip("needs the peer route on one host");
         return;
     }
     CUuuid uuids[MAX_TEST_RANKS], mine;

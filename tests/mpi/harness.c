@@ -2,6 +2,7 @@
  */
 #include "harness.h"
 
+#include "api.h"
 #include "gpu.h"
 
 #include <dlfcn.h>
@@ -23,7 +24,8 @@ static const struct {
     {"shapes", shape_tests},      {"types", type_tests},       {"memory", memory_tests},
     {"cache", cache_tests},       {"contexts", context_tests}, {"ordering", ordering_tests},
     {"fallback", fallback_tests}, {"layouts", layout_tests},   {"errors", error_tests},
-    {"failures", failure_tests},  {"routes", route_tests},
+    {"failures", failure_tests},  {"routes", route_tests},     {"symmetric", symmetric_tests},
+    {"switch", switch_tests},     {"soak", soak_tests},
 };
 
 void fail_at(const char *file, int line, const char *format, ...)
@@ -56,23 +58,23 @@ void *allocate(size_t bytes)
     return memory;
 }
 
-static const char *ask_shunt(const char *symbol)
+void (*shunt_symbol(const char *name))(void)
 {
-    const char *(*function)(void);
-    *(void **)&function = dlsym(RTLD_DEFAULT, symbol);
+    void (*function)(void);
+    *(void **)&function = dlsym(RTLD_DEFAULT, name);
     if (!function)
         FAIL("Shunt is not loaded");
-    return function();
+    return function;
 }
 
 const char *last_route(void)
 {
-    return ask_shunt("shunt_last_route");
+    return API(shunt_last_route)();
 }
 
 const char *last_reason(void)
 {
-    return ask_shunt("shunt_last_reason");
+    return API(shunt_last_reason)();
 }
 
 bool took_route(const char *route, const char *reason)
@@ -88,7 +90,7 @@ const char *fallback_route(void)
     return (forced ? strcmp(forced, "yes") == 0 : query && query()) ? "mpi" : "staged";
 }
 
-static void run(const test_t *test)
+static void run(const test_t *test, bool in_group)
 {
     int world_size;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -96,6 +98,7 @@ static void run(const test_t *test)
     running = test->name;
     ranks = test->ranks ? test->ranks : world_size;
     EXPECT(ranks <= MAX_TEST_RANKS);
+    EXPECT(ranks <= world_size || in_group);
     if (ranks > world_size)
         return; /* Another run has enough ranks for it. */
 
@@ -122,7 +125,7 @@ static void run_named(const char *name)
         for (const test_t *test = groups[i].tests; test->name; test++) {
             bool in_group = strcmp(name, groups[i].name) == 0 && !test->by_name;
             if (in_group || strcmp(name, test->name) == 0) {
-                run(test);
+                run(test, in_group);
                 found = true;
             }
         }

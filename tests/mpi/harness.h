@@ -1,6 +1,6 @@
 /*
  * The MPI suite is an ordinary MPI program, the same on a GPU and on the simulated driver. It
- * finds Shunt, which is preloaded or linked, only to ask which route a call took.
+ * finds Shunt, which is preloaded or linked, at run time.
  */
 #ifndef TESTS_HARNESS_H
 #define TESTS_HARNESS_H
@@ -29,7 +29,7 @@ typedef struct {
 /* Each file's tests, ending with a NULL name. */
 extern const test_t shape_tests[], type_tests[], memory_tests[], cache_tests[], context_tests[],
     ordering_tests[], fallback_tests[], layout_tests[], error_tests[], failure_tests[],
-    route_tests[];
+    route_tests[], symmetric_tests[], switch_tests[], soak_tests[];
 
 /* The running test's own communicator. */
 extern MPI_Comm comm;
@@ -49,6 +49,9 @@ void check_cuda(CUresult result, const char *file, int line);
 
 /* Marks the running test as skipped. The test then returns. */
 void skip(const char *why);
+
+/* A function of the library. */
+void (*shunt_symbol(const char *name))(void);
 
 const char *last_route(void);
 const char *last_reason(void);

@@ -8,6 +8,14 @@
 
 enum { WORDS = 1024, ORIGIN = 256, END = -1000 };
 
+static void expect_gather(const char *reason)
+{
+    if (*reason)
+        EXPECT_ROUTE(fallback_route(), reason);
+    else
+        EXPECT_GATHERED();
+}
+
 /*
  * Gathers `count` items of the type from each rank, once as the type of the output and once as the
  * type of the input. `slots` lists the ints of one item in their order, and ends with END.
@@ -28,18 +36,17 @@ static void try_layout(MPI_Datatype type, int count, const int slots[], const ch
     for (int i = 0; i < 2 * words; i++)
         packed[i] = spread[ORIGIN + i / item_words * stride + slots[i % item_words]] = i;
 
-    const char *route = *reason ? fallback_route() : "peer";
     memory_t from = memory_with(packed, sizeof packed), to = memory_with(blank, sizeof blank);
     int *packed_side = (int *)from.bytes, *spread_side = (int *)to.bytes + ORIGIN;
     MPI_Allgatherv(packed_side + (ptrdiff_t)rank * words, words, MPI_INT, spread_side,
                    (int[]){count, count}, (int[]){0, count}, type, comm);
-    EXPECT_ROUTE(route, reason);
+    expect_gather(reason);
     EXPECT_BYTES(to.bytes, spread, sizeof spread);
 
     copy(from.bytes, blank, sizeof blank);
     MPI_Allgatherv(spread_side + (ptrdiff_t)rank * count * stride, count, type, packed_side,
                    (int[]){words, words}, (int[]){0, words}, MPI_INT, comm);
-    EXPECT_ROUTE(route, reason);
+    expect_gather(reason);
     EXPECT_BYTES(from.bytes, packed, sizeof packed);
     memory_free(from);
     memory_free(to);
@@ -144,9 +151,7 @@ static void equal_signatures(void)
         memory_t send = memory_with(mine, sizeof mine), recv = memory_with(blank, sizeof blank);
         MPI_Allgatherv(send.bytes, 4, MPI_INT64_T, recv.bytes, (int[]){each, each, each},
                        (int[]){0, each, 2 * each}, type, comm);
-        EXPECT_ROUTE(with_gaps ? fallback_route() : "peer", spread      ? NOT_PLAIN
-                                                            : with_gaps ? OTHER_RANK
-                                                                        : "");
+        expect_gather(spread ? NOT_PLAIN : with_gaps ? OTHER_RANK : "");
         EXPECT_BYTES(recv.bytes, expected, sizeof expected);
         memory_free(send);
         memory_free(recv);

@@ -50,7 +50,7 @@ static void managed_filled_both_ways(void)
     if (rank == 1)
         gpu_launch("test_fill", count, NULL, (void *[]){&words, &value, &count});
     MPI_Allreduce(MPI_IN_PLACE, words, (int)count, MPI_INT, MPI_SUM, comm);
-    EXPECT_ROUTE("peer", HEAP);
+    EXPECT_OFFLOADED(MPI_INT, MPI_SUM, HEAP);
     for (unsigned i = 0; i < count; i++)
         EXPECT(words[i] == 3);
     memory_free(buffer);
@@ -78,7 +78,7 @@ static void mixed_memory(void)
 {
     for (int call = 0; call < 10; call++) {
         expect_ten(DEVICE, DEVICE);
-        EXPECT_ROUTE("peer", "");
+        EXPECT_OFFLOADED(MPI_DOUBLE, MPI_SUM, "");
     }
     kind_t kind = rank == 2 ? PAGEABLE : DEVICE;
     expect_ten(kind, kind);
@@ -86,7 +86,7 @@ static void mixed_memory(void)
     expect_ten(DEVICE, PAGEABLE);
     EXPECT_ROUTE(fallback_route(), "host buffer");
     expect_ten(DEVICE, DEVICE);
-    EXPECT_ROUTE("peer", "");
+    EXPECT_OFFLOADED(MPI_DOUBLE, MPI_SUM, "");
 }
 
 static void both_in_one_allocation(void)
@@ -94,7 +94,7 @@ static void both_in_one_allocation(void)
     const int before[] = {rank, 1, -1, -1}, after[] = {rank, 1, ranks * (ranks - 1) / 2, ranks};
     memory_t buffer = memory_with(before, sizeof before);
     MPI_Allreduce(buffer.bytes, (int *)buffer.bytes + 2, 2, MPI_INT, MPI_SUM, comm);
-    EXPECT_ROUTE("peer", "");
+    EXPECT_OFFLOADED(MPI_INT, MPI_SUM, "");
     EXPECT_BYTES(buffer.bytes, after, sizeof after);
     memory_free(buffer);
 }

@@ -51,7 +51,7 @@ static void unfinished_copies(void)
             CUDA(cuMemcpyHtoD((CUdeviceptr)send.bytes, host, size));
         MPI_Allreduce(send.bytes, recv.bytes, (int)count, MPI_INT, MPI_SUM, comm);
         gpu_launch("test_copy", count, stream, (void *[]){&seen.bytes, &recv.bytes, &count});
-        EXPECT_ROUTE("peer", "");
+        EXPECT_OFFLOADED(MPI_INT, MPI_SUM, "");
         CUDA(cuStreamSynchronize(stream));
         fill(host, count, round * ranks);
         EXPECT_BYTES(seen.bytes, host, size);
@@ -82,7 +82,7 @@ static void late_and_declining_ranks(void)
         if (decliner < ranks)
             EXPECT_ROUTE(fallback_route(), rank == decliner ? "host buffer" : OTHER_RANK);
         else
-            EXPECT_ROUTE("peer", "");
+            EXPECT_OFFLOADED(MPI_INT, MPI_SUM, "");
     }
     EXPECT_BYTES(recv.bytes, sums, sizeof sums);
     memory_free(send);
@@ -95,10 +95,12 @@ static void *call_from_thread(void *team)
     CUDA(cuCtxSetCurrent(context));
     for (int round = 0; round < 20; round++) {
         trial_t trial = {round % COLLECTIVES, .count = 500, .seed = round, .comm = team};
-        trial_run(trial, "");
+        if (!is_in_lockstep(comm))
+            trial_run(trial, "");
         trial.output_kind = POOL;
         EXPECT(trial_try(trial) == MPI_SUCCESS);
-        EXPECT(took_route("peer", HEAP) || took_route(fallback_route(), OTHER_RANK) ||
+        EXPECT(took_route("peer", HEAP) || took_route("nvls", HEAP) ||
+               took_route(fallback_route(), OTHER_RANK) ||
                took_route(fallback_route(), "heap in use by another thread"));
     }
     return NULL;

@@ -16,6 +16,7 @@ static void several_hosts(void)
     MPI_Comm host;
     MPI_Comm_split(comm, rank / 2, rank, &host);
     trial_run_all((trial_t){.count = 500}, "several hosts");
+    trial_run_all((trial_t){.count = 50000}, "several hosts");
     trial_run_all((trial_t){.count = 500, .comm = &host}, "");
     MPI_Comm_free(&host);
 }

@@ -51,7 +51,7 @@ static void misaligned_floats(void)
     memory_t send = memory_with(input, sizeof input), recv = memory_with(guards, sizeof guards);
     MPI_Allreduce((float *)send.bytes + first, (float *)recv.bytes + first, COUNT, MPI_FLOAT,
                   MPI_SUM, comm);
-    EXPECT_ROUTE("peer", "");
+    EXPECT_OFFLOADED(MPI_FLOAT, MPI_SUM, "");
     EXPECT_BYTES(recv.bytes, expected, sizeof expected);
     memory_free(send);
     memory_free(recv);
@@ -66,7 +66,7 @@ static void scatter_in_place_by(int scale)
         values[i] = 10 * rank + i;
     memory_t buffer = memory_with(values, sizeof(int) * 8 * scale);
     MPI_Reduce_scatter(MPI_IN_PLACE, buffer.bytes, counts, MPI_INT, MPI_SUM, comm);
-    EXPECT_ROUTE("peer", HEAP);
+    EXPECT_OFFLOADED(MPI_INT, MPI_SUM, HEAP);
     for (int i = 0; i < counts[rank]; i++)
         values[i] = 60 + 4 * (firsts[rank] * scale + i);
     EXPECT_BYTES(buffer.bytes, values, sizeof(int) * counts[rank]);
@@ -89,7 +89,7 @@ static void gather_with_gaps(void)
     memory_t recv = memory_with(before, sizeof before);
     MPI_Allgatherv(counts[rank] ? send.bytes : NULL, counts[rank], MPI_INT, recv.bytes, counts,
                    displacements, MPI_INT, comm);
-    EXPECT_ROUTE("peer", "");
+    EXPECT_GATHERED();
     EXPECT_BYTES(recv.bytes, after, sizeof after);
     memory_free(send);
     memory_free(recv);
@@ -104,7 +104,7 @@ static void far_displacements(void)
     memory_t recv = memory_new(DEVICE, (2 + (size_t)displacements[1] + 2) * sizeof(double));
     double *origin = (double *)recv.bytes + 2;
     MPI_Allgatherv(send.bytes, 2, MPI_DOUBLE, origin, counts, displacements, MPI_DOUBLE, comm);
-    EXPECT_ROUTE("peer", "");
+    EXPECT_GATHERED();
     for (int r = 0; r < 2; r++)
         EXPECT_BYTES(origin + displacements[r], inputs[r], sizeof *inputs);
     memory_free(send);
@@ -131,6 +131,71 @@ static void other_communicators(void)
     MPI_Comm_free(&halves);
 }
 
+static int call_while_freeing(MPI_Comm team, int key, void *value, void *unused)
+{
+    (void)key, (void)value, (void)unused;
+    trial_run((trial_t){ALLREDUCE, .count = 3, .comm = &team}, "");
+    return MPI_SUCCESS;
+}
+
+/* As libraries do that clean up from an attribute, which may be the communicator's first use. */
+static void during_comm_free(void)
+{
+    int key;
+    long registrations = sim ? sim->live(SIM_REGISTRATIONS) : 0;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, call_while_freeing, &key, NULL);
+    for (int round = 0; round < 60; round++) {
+        MPI_Comm team;
+        MPI_Comm_dup(comm, &team);
+        MPI_Comm_set_attr(team, key, NULL);
+        if (round % 2)
+            call_while_freeing(team, key, NULL, NULL);
+        MPI_Comm_free(&team);
+    }
+    MPI_Comm_free_keyval(&key);
+    EXPECT(!sim || sim->live(SIM_REGISTRATIONS) == registrations);
+}
+
+/* The handle comes back for a communicator of other ranks. */
+static void freed_unseen(void)
+{
+    for (int round = 0; round < 6; round++) {
+        MPI_Comm team;
+        MPI_Comm_split(comm, round % 2 * (rank % 2), -rank, &team);
+        trial_run((trial_t){ALLREDUCE, .count = 3, .comm = &team}, "");
+        PMPI_Comm_free(&team);
+    }
+}
+
+/* Rank 0 uses the large-count forms, and rank 1 the others. */
+static void large_count_forms(void)
+{
+#if MPI_VERSION >= 4
+    for (kind_t kind = DEVICE; kind <= PAGEABLE; kind += PAGEABLE) {
+        memory_t memory = memory_new(kind, 8 * sizeof(int));
+        int *words = (int *)memory.bytes;
+        copy(words, (int[]){rank + 1, 10}, 2 * sizeof(int));
+        if (rank == 0) {
+            MPI_Allreduce_c(words, words + 2, 2, MPI_INT, MPI_SUM, comm);
+            MPI_Reduce_scatter_c(words + 2, words + 4, (MPI_Count[]){1, 1}, MPI_INT, MPI_SUM, comm);
+            MPI_Allgatherv_c(words + 4, 1, MPI_INT, words + 5, (MPI_Count[]){1, 1},
+                             (MPI_Aint[]){1, 0}, MPI_INT, comm);
+        } else {
+            MPI_Allreduce(words, words + 2, 2, MPI_INT, MPI_SUM, comm);
+            MPI_Reduce_scatter(words + 2, words + 4, (int[]){1, 1}, MPI_INT, MPI_SUM, comm);
+            MPI_Allgatherv(words + 4, 1, MPI_INT, words + 5, (int[]){1, 1}, (int[]){1, 0}, MPI_INT,
+                           comm);
+        }
+        if (kind == DEVICE)
+            EXPECT_GATHERED();
+        EXPECT_BYTES(words + 2, ((int[]){3, 20, rank ? 40 : 6, 40, 6}), 5 * sizeof(int));
+        memory_free(memory);
+    }
+#else
+    skip("needs MPI-4");
+#endif
+}
+
 const test_t shape_tests[] = {
     {"sizes", .run = sizes},
     {"uneven_pieces", .run = uneven_pieces},
@@ -141,5 +206,8 @@ const test_t shape_tests[] = {
     {"far_displacements", far_displacements, .ranks = 2},
     {"no_data", .run = no_data},
     {"other_communicators", .run = other_communicators},
+    {"during_comm_free", .run = during_comm_free},
+    {"freed_unseen", .run = freed_unseen},
+    {"large_count_forms", large_count_forms, .ranks = 2},
     {0},
 };

@@ -11,6 +11,7 @@ typedef struct {
     memory_t memory;
     char *image;
     size_t size, start;
+    bool is_borrowed;
 } side_t;
 
 typedef struct {
@@ -42,11 +43,12 @@ static void share_out(run_t *run)
         run->total = trial->count;
 }
 
-static side_t side_new(const run_t *run, kind_t kind, size_t shift, int count)
+static side_t side_new(const run_t *run, kind_t kind, char *arena, size_t shift, int count)
 {
     side_t side = {.start = GUARD_BYTES + shift};
     side.size = side.start + (size_t)count * run->trial.type->extent + GUARD_BYTES;
-    side.memory = memory_new(kind, side.size);
+    side.is_borrowed = arena != NULL;
+    side.memory = arena ? (memory_t){.bytes = arena} : memory_new(kind, side.size);
     side.image = memset(allocate(side.size), FILLER + run->rank % 2, side.size);
     return side;
 }
@@ -73,8 +75,10 @@ static void prepare(run_t *run)
     int outputs = gathers                                                   ? run->span
                   : trial->collective == REDUCE_SCATTER && !trial->in_place ? mine
                                                                             : run->total;
-    run->input = side_new(run, trial->input_kind, trial->input_shift, trial->in_place ? 0 : inputs);
-    run->output = side_new(run, trial->output_kind, trial->output_shift, outputs);
+    run->input = side_new(run, trial->input_kind, trial->input_arena, trial->input_shift,
+                          trial->in_place ? 0 : inputs);
+    run->output =
+        side_new(run, trial->output_kind, trial->output_arena, trial->output_shift, outputs);
     write_inputs(run, trial->in_place ? &run->output : &run->input,
                  gathers && trial->in_place ? run->displacements[run->rank] : 0,
                  gathers ? run->firsts[run->rank] : 0, inputs, run->rank);
@@ -133,7 +137,8 @@ static void side_end(const run_t *run, side_t *side, bool check)
 {
     if (check)
         check_bytes(side->memory.bytes, side->image, side->size, describe(&run->trial), 0);
-    memory_free(side->memory);
+    if (!side->is_borrowed)
+        memory_free(side->memory);
     free(side->image);
 }
 
@@ -184,12 +189,13 @@ void trial_run(trial_t trial, const char *reason)
     EXPECT(trial_try(trial) == MPI_SUCCESS);
     bool on_host =
         trial.output_kind >= PAGEABLE && (trial.in_place || trial.input_kind >= PAGEABLE);
-    const char *route = is_offloaded(reason) ? "peer" : on_host ? "mpi" : fallback_route();
-    if (is_offloaded(reason) && needs_scratch(&trial))
-        reason = HEAP;
-    if (!took_route(route, reason))
-        FAIL("%s took route \"%s\" (%s), not \"%s\" (%s)", describe(&trial), last_route(),
-             last_reason(), route, reason);
+    expectation_t expectation = {on_host ? "mpi" : fallback_route(), reason};
+    if (is_offloaded(reason))
+        expectation =
+            expect_offloaded(*trial.comm, trial.type->handle,
+                             trial.collective == ALLGATHERV ? MPI_OP_NULL : trial.operation->handle,
+                             needs_scratch(&trial) ? HEAP : reason);
+    check_offloaded(expectation, describe(&trial), 0);
 }
 
 void trial_run_all(trial_t trial, const char *reason)

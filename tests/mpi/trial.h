@@ -2,8 +2,8 @@
 #ifndef TESTS_TRIAL_H
 #define TESTS_TRIAL_H
 
+#include "expectation.h"
 #include "gpu.h"
-#include "values.h"
 
 typedef enum { ALLREDUCE, ALLGATHERV, REDUCE_SCATTER, COLLECTIVES } collective_t;
 
@@ -21,6 +21,7 @@ typedef struct {
 
     /* Each rank's own. */
     kind_t input_kind, output_kind;
+    char *input_arena, *output_arena; /* If not NULL, the buffer is put here. */
     size_t input_shift, output_shift; /* From an aligned address, in bytes. */
     bool scattered;                   /* Allgatherv: the pieces are in reverse order, with gaps. */
 } trial_t;
@@ -28,7 +29,7 @@ typedef struct {
 /* Returns MPI's error code. After MPI_SUCCESS, all has been checked but the route. */
 int trial_try(trial_t trial);
 
-/* Also checks the route, given as the reason for it: "" or HEAP mean `peer`. */
+/* Also checks the route, given as the reason for it: "" or HEAP mean that it is offloaded. */
 void trial_run(trial_t trial, const char *reason);
 
 /* trial_run() for each collective, in place and not. Ranks may pass different reasons. */

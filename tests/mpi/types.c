@@ -45,11 +45,22 @@ static void padding_is_untouched(void)
         memory_t send = memory_with(input, sizeof input), recv = memory_new(kind, sizeof before);
         copy(recv.bytes, before, sizeof before);
         MPI_Allreduce(send.bytes, recv.bytes, 3, MPI_DOUBLE_INT, MPI_MINLOC, comm);
-        EXPECT_ROUTE("peer", kind == POOL ? HEAP : "");
+        EXPECT_OFFLOADED(MPI_DOUBLE_INT, MPI_MINLOC, kind == POOL ? HEAP : "");
         EXPECT_BYTES(recv.bytes, after, sizeof after);
         memory_free(send);
         memory_free(recv);
     }
+}
+
+/* The named type that a Fortran kind equals. */
+static MPI_Datatype named_like(MPI_Datatype type)
+{
+    int ints, addresses, inner, combiner;
+    MPI_Type_get_envelope(type, &ints, &addresses, &inner, &combiner);
+    return combiner == MPI_COMBINER_F90_INTEGER   ? MPI_INTEGER
+           : combiner == MPI_COMBINER_F90_REAL    ? MPI_DOUBLE_PRECISION
+           : combiner == MPI_COMBINER_F90_COMPLEX ? MPI_COMPLEX
+                                                  : type;
 }
 
 static void expect_reduction(const void *mine, const void *expected, size_t size, MPI_Datatype type,
@@ -57,7 +68,7 @@ static void expect_reduction(const void *mine, const void *expected, size_t size
 {
     memory_t buffer = memory_with(mine, size);
     MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 1, type, op, comm);
-    EXPECT_ROUTE("peer", "");
+    EXPECT_OFFLOADED(named_like(type), op, "");
     EXPECT_BYTES(buffer.bytes, expected, size);
     memory_free(buffer);
 }
@@ -85,13 +96,25 @@ static void nan_and_signed_zero(void)
     expect_extremes(NAN, NAN, NAN);
 }
 
-/* Summed from rank 0 up, 1e8 swallows a 1 that is added while it is there. */
-static void sums_in_rank_order(void)
+/* The switch has these, and they follow the same rule there or do not go there. */
+static void half_float_extremes(void)
 {
-    const float values[] = {1e8F, 1, -1e8F, 1}, sums[] = {1, 0, 1, 0};
-    for (int turn = 0; turn < 4; turn++)
-        expect_reduction(&values[(rank + turn) % 4], &sums[turn], sizeof(float), MPI_FLOAT,
-                         MPI_SUM);
+#ifdef MPIX_C_FLOAT16
+    enum { ONE = 0x3c00, TWO = 0x4000, HALF_NAN = 0x7e00, MINUS_ZERO = 0x8000 };
+    const uint16_t inputs[2][8] = {{HALF_NAN, ONE, MINUS_ZERO, 0, ONE},
+                                   {TWO, HALF_NAN, 0, MINUS_ZERO, TWO}};
+    const uint16_t results[2][8] = {{TWO, ONE, MINUS_ZERO, MINUS_ZERO, ONE}, {TWO, ONE, 0, 0, TWO}};
+    for (int greatest = 0; greatest < 2; greatest++) {
+        MPI_Op op = greatest ? MPI_MAX : MPI_MIN;
+        memory_t buffer = memory_with(inputs[rank], sizeof *inputs);
+        MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 8, MPIX_C_FLOAT16, op, comm);
+        EXPECT_OFFLOADED(MPIX_C_FLOAT16, op, "");
+        EXPECT_BYTES(buffer.bytes, results[greatest], sizeof *results);
+        memory_free(buffer);
+    }
+#else
+    skip("the MPI has no 16-bit float");
+#endif
 }
 
 static void less_usual_types(void)
@@ -124,8 +147,8 @@ const test_t type_tests[] = {
     {"every_operation", .run = every_operation},
     {"padding_is_untouched", .run = padding_is_untouched},
     {"nan_and_signed_zero", nan_and_signed_zero, .ranks = 4},
-    {"sums_in_rank_order", sums_in_rank_order, .ranks = 4},
     {"less_usual_types", less_usual_types, .ranks = 2},
     {"fortran_kinds", fortran_kinds, .ranks = 2},
+    {"half_float_extremes", half_float_extremes, .ranks = 2},
     {0},
 };

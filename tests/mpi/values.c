@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-#ifdef OPEN_MPI
-#include <mpi-ext.h>
-#endif
-
 enum { REAL = ARITHMETIC | ORDER, INTEGER = REAL | BITS, C_INTEGER = INTEGER | LOGIC };
 
 // clang-format off

@@ -7,6 +7,10 @@
 
 #include "harness.h"
 
+#ifdef OPEN_MPI
+#include <mpi-ext.h> /* Its 16-bit floats. */
+#endif
+
 typedef enum { SIGNED, UNSIGNED, TRUTH, FLOAT, BFLOAT } number_t;
 
 typedef struct {

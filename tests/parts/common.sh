@@ -1,14 +1,21 @@
 # shellcheck shell=bash disable=SC2154 # Sourced by tests/run, which sets the variables.
 # The runs of the MPI suite that the simulated driver and a GPU have in common.
 
-# common_runs LABEL LAUNCH, where `LAUNCH RANKS PROGRAM...` starts a program under Shunt.
-common_runs() {
-    local label=$1 launch=$2 suite=$build/tests/mpi/suite ranks
+# whole_suite LABEL LAUNCH, where `LAUNCH RANKS PROGRAM...` starts a program under Shunt. The heap
+# is small, so that messages are larger than it.
+whole_suite() {
+    local ranks
     for ranks in ${TEST_RANKS:-2 3 4 8}; do
-        check "$label, $ranks ranks" with SHUNT_HEAP_SIZE=2M "$launch" "$ranks" "$suite" \
-            late_context shapes types memory contexts ordering fallback layouts errors device_reset
+        check "$1, $ranks ranks" with SHUNT_HEAP_SIZE=2M "$2" "$ranks" "$build/tests/mpi/suite" late_context \
+            shapes types memory contexts ordering fallback layouts errors symmetric switch soak device_reset
     done
-    check "$label, mapping cache" "$launch" 3 "$suite" no_stray_contexts cache mixed_memory larger_than_the_heap
+}
+
+# common_runs LABEL LAUNCH
+common_runs() {
+    local label=$1 launch=$2 suite=$build/tests/mpi/suite
+    whole_suite "$label" "$launch"
+    check "$label, mapping cache" "$launch" 4 "$suite" no_stray_contexts cache mixed_memory larger_than_the_heap
     check "$label, small cache" with SHUNT_CACHE_SIZE=64M "$launch" 2 "$suite" cache_has_a_limit
     check "$label, mappings closed" with SHUNT_MAPPINGS=close "$launch" 2 "$suite" mappings_are_closed
     check "$label, no mappings" with SHUNT_MAPPINGS=none "$launch" 3 "$suite" all_through_the_heap

@@ -17,7 +17,13 @@ relinked() {
 
 memcheck() {
     SHUNT_HEAP_SIZE=2M limited "${launcher[@]}" -n 3 compute-sanitizer --tool memcheck --error-exitcode 1 \
-        --target-processes all env LD_PRELOAD="$build/.libs/libshunt.so" "$suite" shapes types memory
+        --target-processes all env LD_PRELOAD="$build/.libs/libshunt.so" "$suite" shapes types memory symmetric
+}
+
+# The nvls route, with loops in place of the multimem instructions. Its kernels wait for each other.
+switchless() {
+    SHUNT_ROUTES=nvls,peer SHUNT_HEAP_SIZE=2M SHUNT_BARRIER_TIMEOUT=10s limited "${launcher[@]}" -n "$1" \
+        env LD_PRELOAD="$build/tests/gpu/.libs/libshunt_switchless.so" "$suite" "${@:2}"
 }
 
 if ! nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
@@ -31,4 +37,11 @@ if command -v compute-sanitizer >/dev/null; then
     check "GPU, memcheck" memcheck
 else
     skip "GPU, memcheck" "compute-sanitizer is not installed"
+fi
+if [[ ${CUDA_MPS_PIPE_DIRECTORY-} ]]; then
+    check "GPU, switchless nvls, 100,000 calls" with TEST_CALLS=100000 switchless 4 soak
+    check "GPU, switchless nvls, the suite" switchless 3 sizes uneven_pieces any_alignment every_operation \
+        private_memory larger_than_the_heap symmetric
+else
+    skip "GPU, switchless nvls" "it needs MPS, with CUDA_MPS_PIPE_DIRECTORY set"
 fi

@@ -5,26 +5,11 @@ library=$build/.libs/libshunt.so
 suite=$build/tests/mpi/suite
 read -ra launcher <<<"$MPIEXEC"
 
-# prints EXPECTED COMMAND...: the command succeeds, and its output and errors are exactly that.
-prints() {
-    local output
-    output=$("${@:2}" 2>&1) && diff <(echo "$1") <(echo "$output")
-}
-
-# mentions TEXT COMMAND...: the command succeeds, and says that exactly once.
-mentions() {
-    local output
-    output=$("${@:2}" 2>&1) && [[ $(grep -cF -- "$1" <<<"$output") == 1 ]] && return
-    echo "$output"
-    return 1
-}
-
-fails() {
-    ! "$@"
-}
-
+# The large-count forms are there if the MPI has them.
 exported_symbols() {
-    nm -D --defined-only "$library" | awk '{ print $3 }' | LC_ALL=C sort | diff "$tests/exports.txt" -
+    local absent='_c$'
+    nm -D --undefined-only "$library" | grep -q PMPI_Allreduce_c && absent='^$'
+    diff <(grep -v "$absent" "$tests/exports.txt") <(nm -D --defined-only "$library" | awk '{ print $3 }' | LC_ALL=C sort)
 }
 
 needed_libraries() {
@@ -66,6 +51,7 @@ check "silent on the simulated driver" prints "ok sizes" simulate -n 2 -- "$suit
 check "report as a table" mentions "mpi                2                8  host buffer" host_only SHUNT_REPORT=1
 check "report as JSON" json_report
 check "report wanted by one rank" mentions "Shunt report" report_wanted_by_one_rank
+check "report wanted by one rank of a disabled job" mentions "disabled" with SHUNT_DISABLE=1 report_wanted_by_one_rank
 check "unwritable report is named" mentions "cannot write the report to /nowhere/r.json" \
     host_only SHUNT_REPORT=/nowhere/r.json
 check "unwritable report is printed" mentions "host buffer" host_only SHUNT_REPORT=/nowhere/r.json

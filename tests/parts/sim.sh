@@ -18,7 +18,7 @@ stale_without_the_wait() {
 
 common_runs "simulated" own_gpus
 
-topology=(shapes memory contexts late_and_declining_ranks)
+topology=(shapes memory contexts symmetric late_and_declining_ranks)
 for layout in "4 1" "4 2" "3 2"; do
     read -r ranks gpus <<<"$layout"
     check "simulated, $ranks ranks on $gpus GPUs" with SHUNT_HEAP_SIZE=2M \

@@ -13,6 +13,7 @@ typedef enum {
     SIM_STREAMS,
     SIM_MODULES,
     SIM_RETAINS,
+    SIM_BINDINGS,
     SIM_OBJECT_KINDS
 } sim_object_t;
 

@@ -24,7 +24,7 @@ static char *resolve(CUdeviceptr address, size_t *bytes)
     if (!address_is_device(address))
         return (char *)address;
     const region_t *region = region_find(address);
-    if (!region)
+    if (!region || region_is_multicast(region))
         return NULL;
     size_t left = region->base + region->size - address;
     *bytes = *bytes < left ? *bytes : left;

@@ -17,7 +17,7 @@ int device_gpu(CUdevice device)
 
 bool device_reaches(CUdevice device, int gpu)
 {
-    return gpu_of[device] == gpu || sim_option("SIM_PEER_ACCESS", 1);
+    return gpu_of[device] == gpu || gpu == SWITCH || sim_option("SIM_PEER_ACCESS", 1);
 }
 
 static void find_devices(void)
@@ -88,6 +88,14 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
     return check(device);
 }
 
+CUresult cuDeviceGetPCIBusId(char *bus_id, int length, CUdevice device)
+{
+    ENTER_OR_RETURN(NEEDS_INIT);
+    if (device_is_valid(device))
+        snprintf(bus_id, (size_t)length, "0000:%02X:00.0", gpu_of[device]);
+    return check(device);
+}
+
 CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer)
 {
     ENTER_OR_RETURN(NEEDS_INIT);
@@ -108,6 +116,9 @@ static int attribute_value(CUdevice_attribute attribute)
         return 32;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
         return 1024;
+    case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
+        return sim_option("SIM_NVLS", 0);
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED: /* Claimed even where it is refused. */
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
     case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:

@@ -9,7 +9,7 @@ bool device_is_valid(CUdevice device);
 /* Its number among all hosts' GPUs. */
 int device_gpu(CUdevice device);
 
-/* Whether a device can map the memory of a GPU of this host. */
+/* Whether a device can map the memory of a GPU whose handle it has. */
 bool device_reaches(CUdevice device, int gpu);
 
 #endif

@@ -45,6 +45,7 @@ CUresult cuGetErrorName(CUresult error, const char **name)
         NAMED(CUDA_ERROR_NOT_PERMITTED),
         NAMED(CUDA_ERROR_NOT_SUPPORTED),
         NAMED(CUDA_ERROR_SYSTEM_NOT_READY),
+        NAMED(CUDA_ERROR_TIMEOUT),
     };
     *name = NULL;
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {

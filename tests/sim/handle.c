@@ -4,6 +4,7 @@
 #include "region.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 typedef struct handle {
     CUmemGenericAllocationHandle number;
@@ -13,7 +14,12 @@ typedef struct handle {
 
 static LIST_HEAD(, handle) handles = LIST_HEAD_INITIALIZER(handles);
 
-static CUmemGenericAllocationHandle add(backing_t *backing)
+bool handle_type_is_permitted(unsigned types)
+{
+    return !(types & CU_MEM_HANDLE_TYPE_FABRIC) || sim_option("SIM_FABRIC", 0);
+}
+
+CUmemGenericAllocationHandle handle_add(backing_t *backing)
 {
     static CUmemGenericAllocationHandle last;
     handle_t *handle = allocate(sizeof *handle);
@@ -62,13 +68,13 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     ENTER_OR_RETURN(NEEDS_INIT);
     if (!are_valid(properties) || size == 0 || size % GRANULE != 0 || flags != 0)
         return violation(CUDA_ERROR_INVALID_VALUE, "cuMemCreate of %zu bytes is malformed", size);
-    if (properties->requestedHandleTypes & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+    if (!handle_type_is_permitted(properties->requestedHandleTypes))
         return CUDA_ERROR_NOT_PERMITTED;
     backing_t *backing = backing_create(device_gpu(properties->location.id), size);
     if (!backing)
         return CUDA_ERROR_OUT_OF_MEMORY;
     backing->header->handle_types = properties->requestedHandleTypes;
-    *handle = add(backing);
+    *handle = handle_add(backing);
     return CUDA_SUCCESS;
 }
 
@@ -92,23 +98,45 @@ CUresult cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHan
     const backing_t *backing = handle_backing(handle);
     if (!backing || flags != 0 || !(backing->header->handle_types & type))
         return violation(CUDA_ERROR_INVALID_VALUE, "an export as a type that was not requested");
+    if (type == CU_MEM_HANDLE_TYPE_FABRIC) {
+        backing_name_t name = backing_name(backing);
+        memcpy(memset(shareable, 0, sizeof(CUmemFabricHandle)), &name, sizeof name);
+        return CUDA_SUCCESS;
+    }
     *(int *)shareable = fcntl(backing->fd, F_DUPFD_CLOEXEC, 0);
     return *(int *)shareable >= 0 ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
+}
+
+/* A fault that only a known-answer check can find: the import succeeds, with other memory. */
+static backing_t *open_fabric(const void *shareable)
+{
+    backing_name_t name;
+    memcpy(&name, shareable, sizeof name);
+    backing_t *backing = backing_open(name);
+    if (!backing || backing->header->gpu == SWITCH || !sim_option("SIM_WRONG_FABRIC_MEMORY", 0))
+        return backing;
+    backing_t *other = backing_create(backing->header->gpu, backing->header->size);
+    backing_drop(backing);
+    return other;
 }
 
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *shareable,
                                         CUmemAllocationHandleType type)
 {
     ENTER_OR_RETURN(NEEDS_INIT);
-    backing_t *backing = type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
-                             ? backing_from_fd((int)(intptr_t)shareable)
-                             : NULL;
+    bool by_fabric = type == CU_MEM_HANDLE_TYPE_FABRIC;
+    if (!handle_type_is_permitted(type))
+        return CUDA_ERROR_NOT_PERMITTED;
+    backing_t *backing =
+        by_fabric ? open_fabric(shareable) : backing_from_fd((int)(intptr_t)shareable);
     if (!backing)
-        return violation(CUDA_ERROR_INVALID_VALUE, "an import of what was never exported");
-    if (backing->header->host != sim_host()) {
+        return violation(CUDA_ERROR_INVALID_VALUE, "an import of what is not exported");
+    int host = backing->header->host;
+    if (by_fabric ? sim_clique(host) != sim_clique(sim_host()) : host != sim_host()) {
         backing_drop(backing);
-        return violation(CUDA_ERROR_INVALID_VALUE, "a descriptor came from another host");
+        return violation(CUDA_ERROR_INVALID_VALUE,
+                         "a handle came from a host that it cannot leave");
     }
-    *handle = add(backing);
+    *handle = handle_add(backing);
     return CUDA_SUCCESS;
 }

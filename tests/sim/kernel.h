@@ -33,6 +33,19 @@ void sim_block_sync(void);
 /* The host's view of an aligned word. A bad access ends the kernel, as it does on a GPU. */
 void *sim_access(uint64_t address, size_t bytes);
 
+enum { SIM_MAX_MEMBERS = 32 };
+
+/* The values of SIM_SWITCH_FAULT. */
+enum { SIM_WRONG_SUMS = 1, SIM_WRONG_EXTREMES, SIM_LOST_SIGNALS };
+
+typedef struct {
+    int members, first;
+    int corrupts;
+} sim_switch_t;
+
+/* The same for a multicast address, which no other access may touch: the word on each member. */
+sim_switch_t sim_multicast_access(uint64_t address, size_t bytes, void *words[]);
+
 #ifdef __cplusplus
 }
 #endif

@@ -2,7 +2,7 @@
 #include "context.h"
 #include "fibers.h"
 #include "module.h"
-#include "region.h"
+#include "multicast.h"
 #include "stream.h"
 
 #include <stdalign.h>
@@ -19,22 +19,47 @@ typedef struct {
 } grid_t;
 
 static _Thread_local CUcontext running_context;
+static _Thread_local unsigned grids_run;
+static _Thread_local int switch_fault;
 
-void *sim_access(uint64_t address, size_t bytes)
+static _Noreturn void fault(uint64_t address, size_t bytes)
 {
-    const region_t *region = region_find(address);
-    if (region && address % bytes == 0 && address + bytes <= region->base + region->size &&
-        region_is_accessible(region, running_context))
-        return region->data + (address - region->base);
     violation(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel made a bad access of %zu bytes at %#llx", bytes,
               (CUdeviceptr)address);
     fibers_abandon();
+}
+
+static region_t *checked_region(uint64_t address, size_t bytes, bool is_multicast)
+{
+    region_t *region = region_find(address);
+    if (!region || address % bytes != 0 || address + bytes > region->base + region->size ||
+        !region_is_accessible(region, running_context) ||
+        region_is_multicast(region) != is_multicast)
+        fault(address, bytes);
+    return region;
+}
+
+void *sim_access(uint64_t address, size_t bytes)
+{
+    const region_t *region = checked_region(address, bytes, false);
+    return region->data + (address - region->base);
+}
+
+sim_switch_t sim_multicast_access(uint64_t address, size_t bytes, void *words[])
+{
+    region_t *view = checked_region(address, bytes, true);
+    int members = multicast_resolve(view, address - view->base, bytes, words);
+    if (members == 0)
+        fault(address, bytes);
+    return (sim_switch_t){members, (int)(grids_run % (unsigned)members), switch_fault};
 }
 
 static CUresult run(CUcontext context, void *data)
 {
     grid_t *grid = data;
     running_context = context;
+    switch_fault = sim_option("SIM_SWITCH_FAULT", 0);
+    grids_run++;
     for (unsigned block = 0; block < grid->blocks; block++) {
         sim_place_t place = {0, grid->threads, block, grid->blocks};
         if (grid->faults || !fibers_run_block(grid->kernel->run, grid->arguments, place))

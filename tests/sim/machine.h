@@ -2,6 +2,7 @@
 #ifndef SIM_MACHINE_H
 #define SIM_MACHINE_H
 
+#include <limits.h>
 #include <stdlib.h>
 
 static inline int sim_option(const char *variable, int preset)
@@ -16,9 +17,19 @@ static inline int sim_rank(void)
 }
 
 /* Each host has a run of consecutive ranks. */
+static inline int sim_host_of(int world_rank)
+{
+    return world_rank * sim_option("SIM_NODES", 1) / sim_option("SIM_RANKS", INT_MAX);
+}
+
 static inline int sim_host(void)
 {
-    return sim_rank() * sim_option("SIM_NODES", 1) / sim_option("SIM_RANKS", 1);
+    return sim_host_of(sim_rank());
+}
+
+static inline int sim_clique(int host)
+{
+    return host % sim_option("SIM_CLIQUES", 1);
 }
 
 #endif

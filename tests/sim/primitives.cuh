@@ -2,8 +2,10 @@
 #ifndef SIM_PRIMITIVES_CUH
 #define SIM_PRIMITIVES_CUH
 
+#include "base/clock.h"
 #include "registration.hpp"
 
+#include <sched.h>
 #include <string.h>
 
 #define DEVICE inline
@@ -70,6 +72,33 @@ inline uint32_t count_up(uint64_t address, uint32_t last)
     auto old = load<uint32_t>(address);
     store<uint32_t>(address, old >= last ? 0 : old + 1);
     return old;
+}
+
+inline void fence_alias()
+{
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+inline uint32_t load_acquire(uint64_t address)
+{
+    return __atomic_load_n(static_cast<uint32_t *>(sim_access(address, sizeof(uint32_t))),
+                           __ATOMIC_ACQUIRE);
+}
+
+inline void increment_relaxed(uint64_t address)
+{
+    __atomic_fetch_add(static_cast<uint32_t *>(sim_access(address, sizeof(uint32_t))), 1,
+                       __ATOMIC_RELAXED);
+}
+
+inline uint64_t time_ns()
+{
+    return clock_ns();
+}
+
+inline void relax()
+{
+    sched_yield();
 }
 
 inline void store_relaxed(uint64_t address, uint64_t value)

@@ -5,7 +5,7 @@ struct Dimension {
     unsigned x;
 };
 
-#define __global__ // NOLINT(bugprone-reserved-identifier)
+#define __global__ // NOLINT(bugprone-reserved-identifier,cert-dcl*)
 #define threadIdx (Dimension{sim_place()->thread})
 #define blockDim (Dimension{sim_place()->threads})
 #define blockIdx (Dimension{sim_place()->block})

@@ -115,6 +115,8 @@ void region_destroy(region_t *region)
         address_free(region->base, region->size);
     if (region->backing)
         backing_drop(region->backing);
+    for (int i = 0; i < SIM_MAX_MEMBERS && region->members[i]; i++)
+        backing_drop(region->members[i]);
     free(region);
 }
 

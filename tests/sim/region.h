@@ -6,6 +6,7 @@
 #define SIM_REGION_H
 
 #include "backing.h"
+#include "kernel.h"
 
 #include <sys/queue.h>
 
@@ -18,7 +19,7 @@ typedef enum {
     REGION_PINNED,
     REGION_REGISTERED, /* The GPU's view of registered host memory, at an address of its own. */
     REGION_IPC,
-    REGION_VMM,
+    REGION_VMM, /* Multicast views too, whose backing is on the SWITCH. */
 } region_kind_t;
 
 typedef struct region {
@@ -31,9 +32,10 @@ typedef struct region {
     CUdevice device;
     uint32_t access; /* Pool and VMM memory: the devices that may use it, a bit for each. */
     uint64_t id;
-    int opens;                 /* IPC: by this process. */
-    pid_t owner;               /* IPC: the exporter, */
-    CUdeviceptr owner_address; /* and where it has the memory. */
+    int opens;                                   /* IPC: by this process. */
+    pid_t owner;                                 /* IPC: the exporter, */
+    CUdeviceptr owner_address;                   /* and where it has the memory. */
+    backing_t *_Atomic members[SIM_MAX_MEMBERS]; /* A multicast view: opened at first use. */
     LIST_ENTRY(region) link;
 } region_t;
 
@@ -54,6 +56,11 @@ region_t *region_find(CUdeviceptr address);
 
 /* The registration that a host address lies in, or NULL. */
 region_t *region_find_registered(const void *host);
+
+static inline bool region_is_multicast(const region_t *region)
+{
+    return region->backing && region->backing->header->gpu == SWITCH;
+}
 
 bool region_is_accessible(const region_t *region, CUcontext context);
 

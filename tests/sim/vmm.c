@@ -1,7 +1,7 @@
 /* Address ranges, and the mappings of allocation handles into them. */
 #include "device.h"
 #include "handle.h"
-#include "region.h"
+#include "multicast.h"
 
 typedef struct reservation {
     CUdeviceptr base;
@@ -85,9 +85,14 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
 {
     ENTER_OR_RETURN(NEEDS_INIT);
     backing_t *backing = handle_backing(handle);
-    if (!backing || size != backing->header->size || offset != 0 || flags != 0 ||
-        address % GRANULE != 0 || !reservation_of(address, size) || has_mappings(address, size))
+    if (!backing || offset != 0 || flags != 0 || address % GRANULE != 0 ||
+        !reservation_of(address, size) || has_mappings(address, size))
         return violation(CUDA_ERROR_INVALID_VALUE, "a mapping at %#llx is malformed", address);
+    CUresult result = size == backing->header->size ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    if (backing->header->gpu == SWITCH)
+        result = multicast_check_mapping(backing, address, size);
+    if (result != CUDA_SUCCESS)
+        return violation(result, "a mapping of %zu bytes is not of a whole allocation", size);
     backing->holds++;
     region_add((region_t){.kind = REGION_VMM,
                           .base = address,

@@ -49,9 +49,16 @@ static void audit(int exit_status, void *unused)
 {
     (void)unused;
     static const char *const names[SIM_OBJECT_KINDS] = {
-        "allocations",    "IPC mappings", "allocation handles",
-        "address ranges", "VMM mappings", "registrations",
-        "streams",        "modules",      "context retains",
+        "allocations",
+        "IPC mappings",
+        "allocation handles",
+        "address ranges",
+        "VMM mappings",
+        "registrations",
+        "streams",
+        "modules",
+        "context retains",
+        "multicast bindings",
     };
     if (exit_status != 0 || opener != getpid())
         return;

@@ -11,11 +11,14 @@
 #include <stdint.h>
 
 enum { MAX_GPUS = 256, MAX_DEVICES = 32 };
+
+/* Multicast objects are booked as the memory of this GPU. */
+enum { SWITCH = MAX_GPUS };
 #define GPU_MEMORY ((int64_t)16 << 30)
 
 /* Shared by all processes of a job. GPUs are numbered across hosts. */
 typedef struct {
-    _Atomic int64_t used[MAX_GPUS];
+    _Atomic int64_t used[MAX_GPUS + 1];
     _Atomic uint64_t last_id;
 } world_t;
 

@@ -107,7 +107,8 @@ static void draw_model(model_t *m, uint64_t seed)
         bool *hidden = m->hidden[rank];
         hidden[SPACE_INPUT] = draw(&seed, hidden_odds) == 0;
         hidden[SPACE_OUTPUT] = draw(&seed, hidden_odds) == 0;
-        plan->parts[rank] = plan_part(&m->calls[rank], rank, hidden[0], hidden[1]);
+        plan->parts[rank] =
+            plan_part(&m->calls[rank], rank, m->calls[rank].in_place, hidden[0], hidden[1]);
         plan->output_offsets[rank] = m->calls[rank].piece_offsets;
         fill_memory(m, rank);
     }

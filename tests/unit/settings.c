@@ -70,6 +70,21 @@ static void variables_override_defaults(void)
     CU_ASSERT_STRING_EQUAL(v.report.path, "a b.json");
 }
 
+static void routes_and_times(void)
+{
+    settings_t v;
+    CU_ASSERT(read_with("SHUNT_ROUTES", "NVLS, peer", &v) && v.routes.nvls_first &&
+              v.routes.allows_peer);
+    CU_ASSERT(read_with("SHUNT_ROUTES", "peer,nvls", &v) && v.routes.is_set &&
+              !v.routes.nvls_first);
+    CU_ASSERT(read_with("SHUNT_ROUTES", "nvls", &v) && !v.routes.allows_peer);
+    CU_ASSERT(!read_with("SHUNT_ROUTES", "nvls,ring", &v) && !read_with("SHUNT_ROUTES", ",", &v));
+    CU_ASSERT(read_with("SHUNT_BARRIER_TIMEOUT", "2 min", &v) && v.barrier_timeout == 120000000000);
+    CU_ASSERT(read_with("SHUNT_BARRIER_TIMEOUT", "5ms", &v) && v.barrier_timeout == 5000000);
+    CU_ASSERT(!read_with("SHUNT_BARRIER_TIMEOUT", "0", &v) &&
+              !read_with("SHUNT_BARRIER_TIMEOUT", "9999999h", &v));
+}
+
 static void bad_values_are_refused(void)
 {
     settings_t values;
@@ -86,5 +101,6 @@ CU_TestInfo settings_tests[] = {
     TEST(defaults),
     TEST(variables_override_defaults),
     TEST(bad_values_are_refused),
+    TEST(routes_and_times),
     CU_TEST_INFO_NULL,
 };

@@ -83,6 +83,39 @@ DEVICE uint32_t count_up(uint64_t address, uint32_t last)
     return old;
 }
 
+/* Orders accesses through a multicast view with those through a unicast view of the same memory. */
+DEVICE void fence_alias()
+{
+    asm volatile("fence.proxy.alias;" ::: "memory");
+}
+
+/* Acquire, at system scope. */
+DEVICE uint32_t load_acquire(uint64_t address)
+{
+    uint32_t value;
+    asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+    return value;
+}
+
+/* Relaxed, and atomic among GPUs that NVLink joins. */
+DEVICE void increment_relaxed(uint64_t address)
+{
+    asm volatile("red.relaxed.sys.global.add.u32 [%0], 1;" ::"l"(address) : "memory");
+}
+
+DEVICE uint64_t time_ns()
+{
+    uint64_t time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    return time;
+}
+
+/* One turn of a spin. */
+DEVICE void relax()
+{
+    __nanosleep(20);
+}
+
 /* Relaxed: arrives whole, at any GPU or the host. */
 DEVICE void store_relaxed(uint64_t address, uint64_t value)
 {

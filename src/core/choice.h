@@ -1,0 +1,28 @@
+/* A team's routes: what this rank offers for a call, and which route runs it after the vote. */
+#ifndef SHUNT_CORE_CHOICE_H
+#define SHUNT_CORE_CHOICE_H
+
+#include "routes/lockstep.h"
+#include "routes/peer.h"
+
+/* Zeroed at first. */
+typedef struct {
+    placement_t placement;
+    peer_t peer;
+    lockstep_t lockstep;
+    bool holds_heap;
+    bool has_explained; /* That the GPU has no multicast. */
+} routes_t;
+
+/* Local, before the vote. Writes the offer, or says why there is none. */
+reason_t routes_offer(routes_t *routes, const team_t *team, const job_t *job, offer_t *offer);
+
+/* Collective, after a unanimous vote. The outcome is ROUTE_MPI if no route suits all ranks. */
+run_result_t routes_run(routes_t *routes, team_t *team, job_t *job, outcome_t *outcome);
+
+/* Due after each routes_offer(), when its vote and its run are over. */
+void routes_release(routes_t *routes);
+
+void routes_close(routes_t *routes);
+
+#endif

@@ -1,0 +1,19 @@
+/* The little of NVML's interface that Shunt uses. Not every CUDA toolkit has nvml.h. */
+#ifndef SHUNT_DRIVER_NVML_ABI_H
+#define SHUNT_DRIVER_NVML_ABI_H
+
+enum { NVML_SUCCESS = 0, NVML_FABRIC_COMPLETED = 3 };
+
+/* nvmlGpuFabricInfo_v2_t. */
+typedef struct {
+    unsigned version;
+    unsigned char cluster[16];
+    int status; /* Counts only in the state NVML_FABRIC_COMPLETED. */
+    unsigned clique;
+    unsigned char state;
+    unsigned health;
+} nvml_fabric_info_t;
+
+#define NVML_FABRIC_INFO_VERSION ((unsigned)sizeof(nvml_fabric_info_t) | 2U << 24)
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * Checks that a fabric mapping or a multicast view gives known answers, before it is trusted with
+ * users' data. Both are collective, and pass on all ranks or on none.
+ */
+#ifndef SHUNT_MEMORY_KNOWN_ANSWER_H
+#define SHUNT_MEMORY_KNOWN_ANSWER_H
+
+#include "memory/segment.h"
+
+/* The bytes at the start of every slab that known_answer_mappings() writes. */
+enum { SIGNATURE_BYTES = 8 };
+
+shunt_status_t known_answer_mappings(const segment_t *segment, const team_t *team,
+                                     const char *consequence);
+
+/* Runs a barrier and reductions through the switch, in 16 KiB at `scratch`. */
+shunt_status_t known_answer_multicast(segment_t *segment, const team_t *team, gpu_t *gpu,
+                                      size_t scratch);
+
+#endif

@@ -1,0 +1,209 @@
+#include "routes/lockstep.h"
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "memory/barrier.h"
+#include "routes/nvls.h"
+#include "team/settle.h"
+#include "team/step.h"
+
+/* A block for every so many bytes of the vector, since each block costs a barrier. */
+#define BYTES_PER_BLOCK (16 * KIB)
+
+static shunt_status_t equip(const heaps_t *heaps, team_t *team, gpu_t *gpu)
+{
+    slab_t *slab = heaps->segment.slab;
+    if (!module_get(gpu))
+        return SHUNT_ERROR_DRIVER;
+    shunt_status_t status = board_show(&team->board, gpu);
+    if (status != SHUNT_OK || slab->has_barrier_state)
+        return status;
+    /* Once for each heap: every team's barriers count on from where the last one's stopped. */
+    status = barrier_reset(&heaps->segment, HEAP_BARRIER, team);
+    slab->has_barrier_state = status == SHUNT_OK;
+    return status;
+}
+
+static reason_t set_up(lockstep_t *lockstep, team_t *team, const job_t *job)
+{
+    shunt_status_t status = heaps_join(&lockstep->heaps, team, job->gpu, job->placement->key, true);
+    if (status == SHUNT_ERROR_ARGUMENT)
+        return REASON_SEVERAL_HOSTS;
+    if (status == SHUNT_OK)
+        status = team_agree(team, equip(lockstep->heaps, team, job->gpu),
+                            "this communicator goes without multicast and multi-node NVLink");
+    if (status == SHUNT_OK)
+        return REASON_NONE;
+    heaps_leave(&lockstep->heaps);
+    return REASON_FAILURE;
+}
+
+static bool has_multicast(heaps_t *heaps, const team_t *team, gpu_t *gpu)
+{
+    if (!heaps->tried_multicast && heaps->topology.has_multicast)
+        segment_add_multicast(&heaps->segment, team, gpu, HEAP_DATA);
+    heaps->tried_multicast = true;
+    return segment_multicast(&heaps->segment) != 0;
+}
+
+/* Allgatherv's input and Reduce_scatter's output are touched by their own rank alone. */
+static bool is_shared(const call_t *call, space_t space)
+{
+    return call->collective != (space == SPACE_INPUT ? ALLGATHERV : REDUCE_SCATTER);
+}
+
+bool lockstep_prepare(lockstep_t *lockstep, team_t *team, const job_t *job, bool multicast,
+                      view_t views[])
+{
+    if (!lockstep->heaps && lockstep->obstacle == REASON_NONE)
+        lockstep->obstacle = set_up(lockstep, team, job);
+    if (multicast)
+        lockstep->lacks_multicast =
+            !lockstep->heaps || !has_multicast(lockstep->heaps, team, job->gpu);
+    if (!lockstep->heaps)
+        return false;
+
+    view_of_heaps(&views[SPACE_HEAP], lockstep->heaps, team);
+    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
+        views[space].segment = NULL;
+        views[space].offset = 0;
+        if (is_shared(job->call, space))
+            view_of_buffers(&views[space], team, job, space);
+    }
+    return !multicast || nvls_fits(job->call, views);
+}
+
+static void make_plan(plan_t *plan, const team_t *team, const job_t *job, const view_t views[])
+{
+    const call_t *call = job->call;
+    bool hidden_input = is_shared(call, SPACE_INPUT) && !views[SPACE_INPUT].segment;
+    bool hidden_output = is_shared(call, SPACE_OUTPUT) && !views[SPACE_OUTPUT].segment;
+    plan->call = call;
+    plan->ranks = team->size;
+    plan->heap_bytes = views[SPACE_HEAP].segment->size - HEAP_DATA;
+    plan->launcher_of = job->placement->launcher_of;
+    for (int rank = 0; rank < team->size; rank++) {
+        /* A multicast store cannot leave its own rank out, so a gather in place rewrites its piece.
+         */
+        bool in_place = job->offers[rank]->part.in_place && call->collective != ALLGATHERV;
+        plan->parts[rank] = plan_part(call, rank, in_place, hidden_input, hidden_output);
+        plan->output_offsets[rank] = call->piece_offsets; /* Others' are equal, or are not used. */
+    }
+    plan_make(plan);
+}
+
+typedef struct {
+    const call_t *call;
+    const view_t *views;
+    bool multicast;
+    launch_t launch;
+} phase_t;
+
+static uint64_t address_of(const phase_t *phase, const place_t *place)
+{
+    const view_t *view = &phase->views[place->space];
+    const buffer_t *own = place->space == SPACE_INPUT ? &phase->call->input : &phase->call->output;
+    return (view->segment ? view_address(view, place->rank) : own->address) + place->offset;
+}
+
+static void add_move(void *context, const move_t *move)
+{
+    phase_t *phase = context;
+    uint64_t addresses[COUNT_OF(move->places)];
+    for (int i = 0; i < move->sources + move->destinations; i++)
+        addresses[i] = address_of(phase, &move->places[i]);
+    if (phase->multicast)
+        nvls_add_move(&phase->launch, phase->views, move, addresses);
+    else
+        launch_add(&phase->launch, move->bytes, addresses, move->sources, move->destinations);
+}
+
+/* Equal on all ranks, as the barrier needs, and few enough to be resident together. */
+static unsigned block_count(const heaps_t *heaps, const call_t *call)
+{
+    size_t resident = (size_t)heaps->topology.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+    return (unsigned)min_size(divide_up(call->bytes, BYTES_PER_BLOCK),
+                              min_size(resident, BARRIER_BLOCKS));
+}
+
+/*
+ * The vote is the barrier before the first phase. A last phase that only copies out needs none
+ * after it: no peer touches this rank's heap again until it has voted again.
+ */
+static shunt_status_t launch_phases(const heaps_t *heaps, const team_t *team, const job_t *job,
+                                    const plan_t *plan, phase_t *phase)
+{
+    const call_t *call = job->call;
+    const twins_t *kernel = &module_get(job->gpu)->kernels[kernel_for(call->op, call->element)];
+    barrier_t barrier =
+        barrier_in(&heaps->segment, HEAP_BARRIER, phase->multicast, settings()->barrier_timeout);
+    barrier.failure_bits = STEP_FAILED;
+    shunt_status_t status = SHUNT_OK;
+    for (size_t number = 0; number < plan->phases && status == SHUNT_OK; number++) {
+        bool is_last = number + 1 == plan->phases;
+        launch_begin(&phase->launch, job->gpu, kernel, true);
+        launch_in_lockstep(&phase->launch, &barrier, block_count(heaps, call));
+        plan_visit(plan, number, team->rank, add_move, phase);
+        status = launch_end(&phase->launch, &(launch_ending_t){
+                                                .syncs = !is_last || !plan->copies_out,
+                                                .flag = is_last ? step_flag(team) : 0,
+                                                .flag_value = step_flag_value(team),
+                                            });
+    }
+    return status;
+}
+
+/* On one host the ranks settle after they vote, and the ready round waits for that. */
+static bool all_have_settled(team_t *team, const job_t *job, const plan_t *plan)
+{
+    if (team->spans_hosts)
+        return true;
+    int culprit;
+    step_begin(team);
+    step_post(team, settle_await(team, job->number) == SHUNT_OK ? STEP_OK : STEP_FAILED);
+    return step_await(team, plan->workers, &culprit) == STEP_OK;
+}
+
+static bool run_phases(const heaps_t *heaps, team_t *team, const job_t *job, const plan_t *plan,
+                       phase_t *phase)
+{
+    step_begin(team);
+    if (launch_phases(heaps, team, job, plan, phase) != SHUNT_OK) {
+        CUDA_RELEASE(StreamSynchronize, job->gpu->stream);
+        return false;
+    }
+    if (!step_await_kernel(team, job->gpu->stream))
+        return false;
+    if (step_own_verdict(team) == STEP_OK)
+        return true;
+    log_failure(SHUNT_ERROR_OTHER_RANK,
+                "another rank's GPU did not reach a barrier within SHUNT_BARRIER_TIMEOUT");
+    return false;
+}
+
+run_result_t lockstep_run(lockstep_t *lockstep, team_t *team, const job_t *job, bool multicast,
+                          const view_t views[], reason_t *reason)
+{
+    plan_t plan;
+    make_plan(&plan, team, job, views);
+    if (!all_have_settled(team, job, &plan)) {
+        lockstep_close(lockstep);
+        *lockstep = (lockstep_t){.obstacle = REASON_FAILURE, .lacks_multicast = true};
+        return RUN_STEP_DOWN;
+    }
+    *reason = plan.lead || plan.copies_out ? REASON_HEAP : REASON_NONE;
+    phase_t phase;
+    phase.call = job->call;
+    phase.views = views;
+    phase.multicast = multicast;
+    if (run_phases(lockstep->heaps, team, job, &plan, &phase))
+        return RUN_DONE;
+    heap_spoil();
+    return RUN_FAILED;
+}
+
+void lockstep_close(lockstep_t *lockstep)
+{
+    heaps_leave(&lockstep->heaps);
+    *lockstep = (lockstep_t){0};
+}

@@ -1,0 +1,51 @@
+#include "routes/naming.h"
+
+#include "base/settings.h"
+#include "memory/mappings.h"
+#include "memory/symmetric.h"
+
+static bool may_export(const team_t *team, const memory_t *memory)
+{
+    return memory->kind == MEMORY_EXPORTABLE && team->size > 1 && !team->spans_hosts &&
+           settings()->mappings != MAPPINGS_NONE &&
+           mapping_cost(memory->size) <= settings()->cache_size;
+}
+
+/* Of shunt_malloc memory that every rank of this team has mapped. */
+static buffer_name_t symmetric_name(const team_t *team, const gpu_t *gpu, const buffer_t *buffer)
+{
+    int slots[MAX_RANKS];
+    const segment_t *segment = symmetric_holding(buffer);
+    if (!segment || segment->slab->request.gpu != gpu || !segment_slots(segment, team, slots))
+        return (buffer_name_t){0};
+    return (buffer_name_t){segment->id,
+                           buffer->address - segment_address(segment, segment->own_slot)};
+}
+
+shunt_status_t name_buffers(const team_t *team, const job_t *job, bool may_map, offer_t *offer)
+{
+    const call_t *call = job->call;
+    const buffer_t *buffers[] = {[SPACE_INPUT] = &call->input, [SPACE_OUTPUT] = &call->output};
+    const memory_t *exported[2];
+    buffer_name_t names[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        exported[i] = may_map && may_export(team, &buffers[i]->memory) ? &buffers[i]->memory : NULL;
+        if (may_map && !exported[i])
+            names[i] = symmetric_name(team, job->gpu, buffers[i]);
+    }
+    shunt_status_t status = exports_publish(exported, offer->exports, 2, &offer->withdrawals);
+
+    bool hidden[2];
+    offer->symmetric_spaces = 0;
+    for (int i = 0; i < 2; i++) {
+        offer->symmetric_spaces |= (names[i].id != 0) << i;
+        if (exported[i])
+            names[i] = (buffer_name_t){exported[i]->id, buffers[i]->address - exported[i]->base};
+        offer->buffers[i] = names[i];
+        hidden[i] = !names[i].id && buffers[i]->bytes > 0 && team->size > 1;
+    }
+    offer->part =
+        plan_part(call, team->rank, call->in_place, hidden[SPACE_INPUT], hidden[SPACE_OUTPUT]);
+    offer->wants_closing = settings()->mappings == MAPPINGS_CLOSE;
+    return status;
+}

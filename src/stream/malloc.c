@@ -1,0 +1,78 @@
+/* shunt_malloc() and shunt_free(): the arguments are checked on all ranks before anything is done.
+ */
+#include "base/log.h"
+#include "memory/symmetric.h"
+#include "stream/team.h"
+
+#include <stdlib.h>
+
+/* Far beyond any GPU, and small enough for a rack's worth not to overflow. */
+#define MAX_SIZE (MIB * MIB * 1024)
+
+static shunt_status_t check_equal(const team_t *team, uint64_t mine, const char *complaint)
+{
+    uint64_t *all = calloc((size_t)team->size, sizeof *all);
+    shunt_status_t status = team_agree(team, all ? SHUNT_OK : log_no_memory("a comparison"), NULL);
+    if (status == SHUNT_OK && all)
+        status = team_allgather(team, &mine, all, sizeof mine);
+    for (int rank = 0; rank < team->size && all && status == SHUNT_OK; rank++) {
+        if (all[rank] != all[0])
+            status = log_failure(SHUNT_ERROR_ARGUMENT, "%s on ranks 0 and %d", complaint, rank);
+    }
+    free(all);
+    return status;
+}
+
+static shunt_status_t current_gpu(gpu_t **gpu)
+{
+    CUcontext context = NULL;
+    CUdevice device;
+    if (!cuda_is_loaded() || cuda.CtxGetCurrent(&context) != CUDA_SUCCESS || !context)
+        return log_failure(SHUNT_ERROR_ARGUMENT,
+                           "shunt_malloc needs a current CUDA context; call cudaSetDevice first");
+    shunt_status_t status = CUDA_CALL(CtxGetDevice, &device);
+    return status == SHUNT_OK ? gpu_get(context, device, gpu) : status;
+}
+
+static shunt_status_t check_request(size_t size, void **memory, gpu_t **gpu)
+{
+    if (!memory)
+        return log_failure(SHUNT_ERROR_ARGUMENT, "shunt_malloc has nowhere to put its result");
+    if (size == 0 || size > MAX_SIZE)
+        return log_failure(SHUNT_ERROR_ARGUMENT, "shunt_malloc cannot allocate %zu bytes", size);
+    return current_gpu(gpu);
+}
+
+shunt_status_t shunt_malloc(shunt_team_t *team, size_t size, void **memory)
+{
+    if (!team)
+        return log_failure(SHUNT_ERROR_ARGUMENT, "shunt_malloc was given no team");
+    gpu_t *gpu = NULL;
+    CUdeviceptr address = 0;
+    shunt_status_t status = team_agree(&team->team, check_request(size, memory, &gpu), NULL);
+    if (status == SHUNT_OK)
+        status = check_equal(&team->team, size, "shunt_malloc was given different sizes");
+    if (status == SHUNT_OK)
+        status = symmetric_allocate(&team->team, gpu, size, &address);
+    if (status == SHUNT_OK && memory)
+        *memory = (void *)address;
+    return status;
+}
+
+shunt_status_t shunt_free(shunt_team_t *team, void *memory)
+{
+    if (!team)
+        return log_failure(SHUNT_ERROR_ARGUMENT, "shunt_free was given no team");
+    const segment_t *segment = memory ? symmetric_owned(&team->team, (uintptr_t)memory) : NULL;
+    shunt_status_t status = SHUNT_OK;
+    if (memory && !segment)
+        status =
+            log_failure(SHUNT_ERROR_ARGUMENT, "%p is not from this team's shunt_malloc", memory);
+    status = team_agree(&team->team, status, NULL);
+    if (status == SHUNT_OK)
+        status = check_equal(&team->team, segment ? segment->id + 1 : 0,
+                             "shunt_free was given different allocations");
+    if (status == SHUNT_OK && segment)
+        symmetric_free(segment);
+    return status;
+}

@@ -1,0 +1,122 @@
+# shellcheck shell=bash disable=SC2154 # Sourced by tests/run, which sets the variables.
+# Multicast and multi-node NVLink on the simulated driver, and the shipped kernels' instructions.
+
+# shellcheck source=/dev/null
+source "$tests/parts/common.sh"
+suite=$build/tests/mpi/suite
+
+# Each is `FUNCTION RANKS PROGRAM...`.
+one_switch() {
+    simulate -n "$1" --nvls -- "${@:2}"
+}
+
+two_hosts() {
+    simulate -n "$1" --nodes 2 --nvls --fabric -- "${@:2}"
+}
+
+forced_one_switch() {
+    SHUNT_ROUTES=nvls,peer one_switch "$@"
+}
+
+forced_two_hosts() {
+    SHUNT_ROUTES=nvls,peer two_hosts "$@"
+}
+
+# warns_once PATTERN COMMAND...: the command succeeds, with one warning in all, which matches.
+warns_once() {
+    local output
+    output=$("${@:2}" 2>&1) && [[ $(grep -c 'warning:' <<<"$output") == 1 ]] &&
+        grep -qE "warning:.*$1" <<<"$output" && return
+    echo "$output"
+    return 1
+}
+
+# In the machine code, multimem.ld_reduce is LDGMC. The stores and the barrier's addition look like
+# ordinary ones there, so they are looked for in the PTX.
+has_multimem() {
+    local library=$build/.libs/libshunt.so ptx kernel instruction architectures arch
+    ptx=$(cuobjdump -ptx "$library") && architectures=$(cuobjdump -lelf "$library" | grep -oE 'sm_(9[0-9]|1[0-9]{2})') || return
+    for instruction in multimem.st.relaxed.sys.global.{v4.f32,b64,b32} multimem.red.release.sys fence.proxy.alias; do
+        grep -qF "$instruction" <<<"$ptx" || { echo "no $instruction" && return 1; }
+    done
+    for arch in $architectures; do
+        cuobjdump -sass -arch "$arch" "$library" | awk '/Function :/ { name = $3 }
+            match($0, /LDGMC[.A-Za-z0-9]*/) { print name, substr($0, RSTART, RLENGTH) }' | sort -u >"$logs/$arch.txt"
+        while read -r kernel instruction; do
+            grep -qE "^shunt_$kernel LDGMC\\.E\\.$instruction\\." "$logs/$arch.txt" ||
+                { echo "$arch: shunt_$kernel has no LDGMC.E.$instruction" && return 1; }
+        done < <(switch_instructions)
+    done
+}
+
+switch_instructions() {
+    local op
+    printf '%s\n' "SUM_U32 ADD.32" "SUM_U64 ADD.64" "SUM_F32 ADD.F32x4" "SUM_F64 ADD.F64" \
+        "SUM_F16 (F32|HP)ADD.F16x8" "SUM_BF16 (F32|HP)ADD.BF16x8"
+    for op in MIN MAX; do
+        printf "${op}_%s $op.%s\n" U32 32 U64 64 I32 S32 I64 S64 F16 F16x8 BF16 BF16x8
+    done
+    for op in AND OR XOR; do
+        printf "B${op}_%s $op.64\n" U8 U32
+    done
+}
+
+if command -v cuobjdump >/dev/null; then
+    check "the library holds the multimem instructions" has_multimem
+else
+    skip "the library holds the multimem instructions" "cuobjdump is not installed"
+fi
+
+for machine in one_switch two_hosts; do
+    label="nvls, ${machine/_/ }"
+    whole_suite "$label" "forced_$machine"
+    check "$label, default rules" "$machine" 4 "$suite" default_rules
+    check "$label, 512 MiB pages" with SIM_MULTICAST_MIB=512 SHUNT_HEAP_SIZE=2M \
+        "forced_$machine" 4 "$suite" sizes larger_than_the_heap symmetric
+    check "$label, many communicators on two slots" with SIM_SLOTS=2 "forced_$machine" 4 "$suite" cache
+    check "$label, deterministic" with SHUNT_DETERMINISTIC=on "forced_$machine" 4 "$suite" \
+        same_bits_on_all_ranks every_operation
+    check "$label, time limit" with SHUNT_BARRIER_TIMEOUT=2s "forced_$machine" 3 "$suite" barrier_has_a_time_limit
+    for call in cuMulticast{Create,AddDevice,BindMem}; do
+        check "$label, $call fails" warns_once "$call: CUDA_ERROR_SYSTEM_NOT_READY.*fabric manager" \
+            with SIM_FAIL=$call SIM_FAIL_ERROR=802 "$machine" 4 "$suite" steps_down_to_peer
+    done
+    for call in cuMulticast{AddDevice,BindMem}; do
+        check "$label, $call fails on rank 2" warns_once "$call: CUDA_ERROR_OUT_OF_MEMORY" \
+            with SIM_FAIL=$call SIM_FAIL_RANK=2 "$machine" 4 "$suite" steps_down_to_peer
+    done
+    check "$label, wrong sums" warns_once "known-answer check: a sum is wrong" \
+        with SIM_SWITCH_FAULT=1 "$machine" 4 "$suite" steps_down_to_peer
+done
+
+check "nvls, lost barrier signals" warns_once "known-answer check: a barrier timed out" \
+    with SIM_SWITCH_FAULT=3 SHUNT_BARRIER_TIMEOUT=200ms one_switch 4 "$suite" steps_down_to_peer
+check "nvls, a switch with its own rule for NaN" with SIM_SWITCH_FAULT=2 forced_one_switch 2 "$suite" half_float_extremes
+check "nvls, slots run out quietly" prints "ok slots_run_out" with SIM_SLOTS=2 forced_one_switch 4 "$suite" slots_run_out
+check "nvls, allocations outnumber slots" prints "ok allocations_outnumber_slots" \
+    with SIM_SLOTS=3 forced_one_switch 4 "$suite" allocations_outnumber_slots
+check "nvls alone" with SHUNT_ROUTES=nvls one_switch 2 "$suite" nvls_or_nothing
+check "nvls, 20 ranks" forced_one_switch 20 "$suite" uneven_pieces
+check "nvls, fabric handles on one host" with SHUNT_ROUTES=nvls,peer simulate -n 3 --nvls --fabric -- "$suite" sizes symmetric
+check "nvls, fabric handles refused on one rank of one host" prints "ok sizes" with SHUNT_ROUTES=nvls,peer \
+    SIM_FAIL=cuMemImportFromShareableHandle SIM_FAIL_RANK=2 SIM_FAIL_NTH=1 simulate -n 3 --nvls --fabric -- "$suite" sizes
+check "nvls asked for without a switch" warns_once "does not support multicast" \
+    with SHUNT_ROUTES=nvls,peer simulate -n 2 -- "$suite" steps_down_to_peer
+check "nvls asked for on a shared GPU" warns_once "ranks share a GPU" \
+    with SHUNT_ROUTES=nvls,peer simulate -n 4 --gpus 2 --nvls -- "$suite" steps_down_to_peer
+
+check "fabric without a switch" with SHUNT_ROUTES=peer SHUNT_HEAP_SIZE=2M simulate -n 5 --nodes 3 --fabric -- \
+    "$suite" sizes uneven_pieces memory same_offsets_need_no_copy soak
+check "fabric, votes are skipped" simulate -n 2 --nodes 2 --fabric -- "$suite" small_and_host_calls_skip_the_vote
+for call in cuMemCreate cuMemExportToShareableHandle cuMemImportFromShareableHandle cuMemMap cuMemSetAccess; do
+    for rank in "" 2; do
+        check "fabric, $call fails${rank:+ on rank $rank}" warns_once "$call: CUDA_ERROR_NOT_PERMITTED.*IMEX" \
+            with SIM_FAIL=$call SIM_FAIL_RANK=$rank SIM_FAIL_ERROR=800 two_hosts 4 "$suite" steps_down_to_the_mpi
+    done
+done
+check "fabric, wrong memory" warns_once "fabric mapping failed its known-answer check" \
+    with SIM_WRONG_FABRIC_MEMORY=1 two_hosts 4 "$suite" steps_down_to_the_mpi
+check "fabric, two cliques" prints "ok not_one_domain" with SIM_CLIQUES=2 two_hosts 4 "$suite" not_one_domain
+check "fabric, not yet registered" prints "ok not_one_domain" with SIM_FABRIC_STATE=2 two_hosts 4 "$suite" not_one_domain
+check "fabric, shared GPUs" simulate -n 4 --nodes 2 --gpus 1 --nvls --fabric -- "$suite" not_one_domain
+check "no fabric" simulate -n 4 --nodes 2 --nvls -- "$suite" not_one_domain unmappable_is_ordinary_memory
