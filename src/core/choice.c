@@ -8,20 +8,24 @@
 #include <string.h>
 
 /* Most machines have no switch, so this is a warning only to a user who has asked for nvls. */
-static void explain_no_multicast(const team_t *team, const char *why)
+static void explain_no_multicast(routes_t *routes, const team_t *team, const char *why)
 {
-    if (team->rank == 0)
-        log_once(settings()->routes.is_set ? LOG_WARN : LOG_INFO, "nvls is not available: %s", why);
+    bool warns = settings()->routes.is_set && team->rank == 0;
+    if (!routes->has_explained)
+        log_once(warns ? LOG_WARN : LOG_INFO, "nvls is not available: %s", why);
+    routes->has_explained = true;
 }
 
-static bool may_multicast(routes_t *routes, const team_t *team, const job_t *job)
+static bool may_multicast(routes_t *routes, const team_t *team, const job_t *job,
+                          const offer_t *offer)
 {
-    if (team->size == 1 || routes->lockstep.lacks_multicast || !nvls_has_operation(job->call))
+    if (team->size == 1 || !nvls_has_operation(job->call) ||
+        (routes->lockstep.lacks_multicast && !offer->symmetric_spaces))
         return false;
-    if (!job->gpu->has_multicast && !routes->has_explained)
-        explain_no_multicast(team, "the GPU does not support multicast, which takes an NVSwitch "
-                                   "and a running fabric manager");
-    routes->has_explained |= !job->gpu->has_multicast;
+    if (!job->gpu->has_multicast)
+        explain_no_multicast(routes, team,
+                             "the GPU does not support multicast, which takes an NVSwitch "
+                             "and a running fabric manager");
     return job->gpu->has_multicast;
 }
 
@@ -53,7 +57,7 @@ reason_t routes_offer(routes_t *routes, const team_t *team, const job_t *job, of
     route_order_t order =
         rules_choose(job->call, (circumstances_t){team->spans_hosts, is_symmetric});
     bool peer_works = team->spans_hosts || peer_can_serve(&routes->peer, offer->part);
-    bool wants_nvls = order.nvls_first && may_multicast(routes, team, job);
+    bool wants_nvls = order.nvls_first && may_multicast(routes, team, job, offer);
     bool allows_peer = order.allows_peer && peer_works;
     if (!wants_nvls && !allows_peer)
         return order.allows_peer ? REASON_FAILURE : REASON_NO_ROUTE;
@@ -78,7 +82,7 @@ static bool can_multicast(routes_t *routes, team_t *team, const job_t *job, view
 {
     if (routes->placement.gpu_count == team->size)
         return lockstep_prepare(&routes->lockstep, team, job, true, views);
-    explain_no_multicast(team, "ranks share a GPU");
+    explain_no_multicast(routes, team, "ranks share a GPU");
     routes->lockstep.lacks_multicast = true;
     return false;
 }

@@ -11,7 +11,7 @@ typedef struct {
     peer_t peer;
     lockstep_t lockstep;
     bool holds_heap;
-    bool has_explained; /* That the GPU has no multicast. */
+    bool has_explained; /* Why there is no nvls. */
 } routes_t;
 
 /* Local, before the vote. Writes the offer, or says why there is none. */

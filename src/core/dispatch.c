@@ -4,6 +4,7 @@
 #include "core/choice.h"
 #include "core/network_vote.h"
 #include "core/vote.h"
+#include "memory/symmetric.h"
 #include "team/settle.h"
 
 #include <stdlib.h>
@@ -152,6 +153,17 @@ static const memory_t *leading_memory(const call_t *call)
     return input->context == output->context ? input : NULL;
 }
 
+/* shunt_malloc memory has no context for the driver, but was allocated in one. */
+static shunt_status_t find_context(const call_t *call, const memory_t *memory, CUcontext *context)
+{
+    const buffer_t *buffer = call->input.bytes ? &call->input : &call->output;
+    const segment_t *segment = memory->context ? NULL : symmetric_holding(buffer);
+    if (!segment || !gpu_is_alive(segment->slab->request.gpu))
+        return context_of(memory, context);
+    *context = segment->slab->request.gpu->context;
+    return SHUNT_OK;
+}
+
 static run_result_t offload(dispatcher_t *dispatcher, const call_t *call, outcome_t *outcome)
 {
     const memory_t *memory = leading_memory(call);
@@ -159,7 +171,8 @@ static run_result_t offload(dispatcher_t *dispatcher, const call_t *call, outcom
         return decline(dispatcher, REASON_TWO_CONTEXTS, outcome);
     CUcontext context;
     context_scope_t scope;
-    if (context_of(memory, &context) != SHUNT_OK || context_enter(context, &scope) != SHUNT_OK)
+    if (find_context(call, memory, &context) != SHUNT_OK ||
+        context_enter(context, &scope) != SHUNT_OK)
         return decline_after_failure(dispatcher, outcome);
     run_result_t result = offload_in_context(dispatcher, call, memory, context, outcome);
     context_leave(&scope);

@@ -1,6 +1,7 @@
 #include "driver/gpu.h"
 
 #include "base/log.h"
+#include "base/settings.h"
 #include "driver/pointer.h"
 
 #include <stdlib.h>
@@ -30,34 +31,58 @@ static shunt_status_t identify(gpu_t *gpu, int ordinal)
 }
 
 /* Other ranks wait for these kernels, so they go ahead of the program's queued work. */
-static shunt_status_t create_stream(gpu_t *gpu)
+static shunt_status_t create_stream(CUstream *result, unsigned flags)
 {
     int lowest, highest;
     CUstream stream;
     shunt_status_t status = CUDA_CALL(CtxGetStreamPriorityRange, &lowest, &highest);
     if (status == SHUNT_OK)
-        status = CUDA_CALL(StreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, highest);
+        status = CUDA_CALL(StreamCreateWithPriority, &stream, flags, highest);
     if (status == SHUNT_OK)
-        gpu->stream = stream;
+        *result = stream;
     return status;
+}
+
+/*
+ * A call that has waited for the default stream loses nothing by a stream that is ordered with it,
+ * and on driver 580 a non-blocking stream's first few hundred launches take 3 microseconds longer.
+ */
+static shunt_status_t create_streams(gpu_t *gpu)
+{
+    unsigned flags = settings()->wait_default_stream ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
+    shunt_status_t status = create_stream(&gpu->stream, flags);
+    return status == SHUNT_OK ? create_stream(&gpu->lockstep_stream, CU_STREAM_NON_BLOCKING)
+                              : status;
 }
 
 static shunt_status_t create_counter(gpu_t *gpu)
 {
+    const size_t bytes = 2 * sizeof(uint32_t);
     CUdeviceptr counter;
-    shunt_status_t status = CUDA_CALL(MemAlloc, &counter, sizeof(uint32_t));
+    shunt_status_t status = CUDA_CALL(MemAlloc, &counter, bytes);
     if (status != SHUNT_OK)
         return status;
     gpu->counter = counter;
     gpu->counter_id = pointer_query(counter).id;
-    return CUDA_CALL(MemsetD8Async, counter, 0, sizeof(uint32_t), gpu->stream);
+    status = CUDA_CALL(MemsetD8Async, counter, 0, bytes, gpu->lockstep_stream);
+    return status == SHUNT_OK ? CUDA_CALL(StreamSynchronize, gpu->lockstep_stream) : status;
+}
+
+static void close_stream(CUstream stream)
+{
+    if (!stream)
+        return;
+    CUDA_RELEASE(StreamSynchronize, stream);
+    CUDA_RELEASE(StreamDestroy, stream);
 }
 
 /* Frees all but the object itself, which teams may still point to. */
 static void retire(gpu_t *gpu, bool alive)
 {
-    if (alive && gpu->stream)
-        CUDA_RELEASE(StreamSynchronize, gpu->stream);
+    if (alive) {
+        close_stream(gpu->stream);
+        close_stream(gpu->lockstep_stream);
+    }
     for (int i = GPU_MAX_PARTS - 1; i >= 0; i--) {
         const gpu_part_t *kind = gpu->parts[i].kind;
         if (!kind)
@@ -68,8 +93,6 @@ static void retire(gpu_t *gpu, bool alive)
     }
     if (alive && gpu->counter)
         CUDA_RELEASE(MemFree, gpu->counter);
-    if (alive && gpu->stream)
-        CUDA_RELEASE(StreamDestroy, gpu->stream);
     gpu->dead = true;
 }
 
@@ -85,7 +108,7 @@ static shunt_status_t create(CUcontext context, int ordinal, gpu_t **result)
 
     shunt_status_t status = identify(gpu, ordinal);
     if (status == SHUNT_OK)
-        status = create_stream(gpu);
+        status = create_streams(gpu);
     if (status == SHUNT_OK)
         status = create_counter(gpu);
     if (status != SHUNT_OK) {
@@ -140,8 +163,8 @@ bool gpu_enter(const gpu_t *gpu, context_scope_t *scope)
 shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,
                         const progress_t *progress)
 {
-    shunt_status_t status = CUDA_CALL(MemcpyAsync, to, from, bytes, gpu->stream);
-    return status == SHUNT_OK ? context_wait(gpu->stream, progress) : status;
+    shunt_status_t status = CUDA_CALL(MemcpyAsync, to, from, bytes, gpu->lockstep_stream);
+    return status == SHUNT_OK ? context_wait(gpu->lockstep_stream, progress) : status;
 }
 
 void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind)

@@ -29,9 +29,13 @@ struct gpu {
     int multiprocessors;
     bool has_multicast, has_fabric_handles; /* So the driver says. Only trying them tells. */
     uint32_t serial;                        /* Tells this process's gpu_t objects apart. Never 0. */
-    CUstream stream;                        /* Shunt's kernels run here, one after the other. */
 
-    /* A zeroed word for the kernels. The context is alive as long as this allocation is. */
+    /* Kernels that wait for other ranks have a stream of their own, so that they hold up nothing.
+     */
+    CUstream stream, lockstep_stream;
+
+    /* A zeroed word for each stream's kernels. The context is alive as long as this allocation is.
+     */
     CUdeviceptr counter;
     uint64_t counter_id;
 
@@ -50,7 +54,7 @@ shunt_status_t gpu_get(CUcontext context, int ordinal, gpu_t **gpu);
 
 bool gpu_is_alive(const gpu_t *gpu);
 
-/* Between any two addresses, on the GPU's stream, and waits for it. The context is current. */
+/* Between any two addresses, on the lockstep stream, and waits for it. The context is current. */
 shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,
                         const progress_t *progress);
 

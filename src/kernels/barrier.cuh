@@ -17,9 +17,27 @@ DEVICE uint64_t broken_word(const barrier_t &barrier)
     return barrier.own + offsetof(barrier_state_t, broken);
 }
 
+/* As of the kernel's start, and cheap enough for every thread to ask. */
+DEVICE bool was_broken(const barrier_t &barrier)
+{
+    return barrier.own && load<uint32_t>(broken_word(barrier)) != 0;
+}
+
 DEVICE bool is_broken(const barrier_t &barrier)
 {
     return barrier.own && load_acquire(broken_word(barrier)) != 0;
+}
+
+/*
+ * A rank that gives up returns its buffers to the program, which may change them under a peer that
+ * is still to read them. So every rank's call must fail, and knows it before this one's ends.
+ */
+DEVICE void break_everywhere(const barrier_t &barrier)
+{
+    ROLLED
+    for (unsigned rank = 0; rank < barrier.ranks; rank++)
+        store_relaxed(barrier.first + rank * barrier.stride + offsetof(barrier_state_t, broken), 1);
+    fence_system();
 }
 
 /* Release: a peer that acquires the count sees every store that this block made before it. */
@@ -42,7 +60,7 @@ DEVICE bool await(const barrier_t &barrier, uint64_t counter, uint32_t expected)
 {
     const uint64_t start = time_ns();
     while (int32_t(load_acquire(barrier.own + counter) - expected) < 0) {
-        if (time_ns() - start > barrier.timeout_ns)
+        if (time_ns() - start > barrier.timeout_ns || is_broken(barrier))
             return false;
         relax();
     }
@@ -50,23 +68,22 @@ DEVICE bool await(const barrier_t &barrier, uint64_t counter, uint32_t expected)
     return true;
 }
 
-/*
- * After a time-out this rank's data may be wrong, so it never arrives again: a peer gets either
- * the right result or a time-out of its own.
- */
+DEVICE bool pass(const barrier_t &barrier)
+{
+    const uint64_t slot = block_index() * sizeof(barrier_slot_t);
+    const uint64_t counter = slot + offsetof(barrier_slot_t, arrived);
+    const uint64_t tally = barrier.own + slot + offsetof(barrier_slot_t, expected);
+    const uint32_t expected = load<uint32_t>(tally) + barrier.ranks;
+    store(tally, expected);
+    arrive(barrier, counter);
+    return await(barrier, counter, expected);
+}
+
 DEVICE void barrier_sync(const barrier_t &barrier)
 {
     block_sync();
-    if (thread_index() == 0 && !is_broken(barrier)) {
-        const uint64_t slot = block_index() * sizeof(barrier_slot_t);
-        const uint64_t counter = slot + offsetof(barrier_slot_t, arrived);
-        const uint64_t tally = barrier.own + slot + offsetof(barrier_slot_t, expected);
-        const uint32_t expected = load<uint32_t>(tally) + barrier.ranks;
-        store(tally, expected);
-        arrive(barrier, counter);
-        if (!await(barrier, counter, expected))
-            store_relaxed(broken_word(barrier), 1);
-    }
+    if (thread_index() == 0 && (is_broken(barrier) || !pass(barrier)))
+        break_everywhere(barrier);
     block_sync();
 }
 

@@ -80,7 +80,7 @@ template <class Op, class T>
 static DEVICE void run_batch(const batch_t &batch)
 {
     Move move;
-    if (find_move(batch, move))
+    if (!was_broken(batch.barrier) && find_move(batch, move))
         run_any_move<Op, T>(move);
     if (batch.barrier.syncs)
         barrier_sync(batch.barrier);

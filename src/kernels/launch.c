@@ -11,6 +11,7 @@
 void launch_begin(launch_t *launch, const gpu_t *gpu, const twins_t *kernel, bool crosses_gpus)
 {
     launch->gpu = gpu;
+    launch->stream = gpu->stream;
     launch->kernel = kernel;
     launch->status = SHUNT_OK;
     launch->address_count = launch->blocks = 0;
@@ -25,6 +26,8 @@ void launch_in_lockstep(launch_t *launch, const barrier_t *barrier, unsigned blo
 {
     launch->batch.barrier = *barrier;
     launch->blocks = blocks;
+    launch->stream = launch->gpu->lockstep_stream;
+    launch->batch.header.counter = launch->gpu->counter + sizeof(uint32_t);
 }
 
 /* A byte through the switch keeps a warp several times as long as one to the GPU's own memory. */
@@ -104,8 +107,8 @@ static void flush(launch_t *launch)
     void *arguments[] = {is_small ? (void *)&small : &launch->batch};
     if (launch->status == SHUNT_OK)
         launch->status = CUDA_CALL(LaunchKernel, function, shape.blocks, 1, 1,
-                                   shape.warps_per_block * WARP_THREADS, 1, 1, 0,
-                                   launch->gpu->stream, arguments, NULL);
+                                   shape.warps_per_block * WARP_THREADS, 1, 1, 0, launch->stream,
+                                   arguments, NULL);
     launch->batch.header.move_count = 0;
     launch->address_count = 0;
 }

@@ -7,6 +7,7 @@
 
 typedef struct {
     const gpu_t *gpu;
+    CUstream stream; /* One of the GPU's. Only a launch with no flag may have it replaced. */
     const twins_t *kernel;
     shunt_status_t status;
     unsigned address_count;

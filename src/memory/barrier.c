@@ -19,7 +19,8 @@ barrier_t barrier_in(const segment_t *segment, size_t offset, bool multicast, ui
         .own = segment_address(segment, segment->own_slot) + offset,
         .first = segment_address(segment, 0) + offset,
         .stride = segment->range.stride,
-        .multicast = multicast ? segment_multicast(segment) + offset : 0,
+        .multicast =
+            multicast && segment_multicast(segment) ? segment_multicast(segment) + offset : 0,
         .timeout_ns = timeout_ns,
         .ranks = (uint32_t)segment->range.slots,
     };

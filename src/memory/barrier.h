@@ -8,7 +8,7 @@
 /* Resets this rank's state. No rank may use the barrier until all have. */
 shunt_status_t barrier_reset(const segment_t *segment, size_t offset, const team_t *team);
 
-/* Among all the segment's ranks. */
+/* Among all the segment's ranks. It signals by `multicast` only if the segment has that view. */
 barrier_t barrier_in(const segment_t *segment, size_t offset, bool multicast, uint64_t timeout_ns);
 
 #endif

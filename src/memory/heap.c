@@ -66,12 +66,6 @@ static shunt_status_t rejoin(heaps_t **heaps, const team_t *team, uint64_t key, 
 static shunt_status_t open_segment(heaps_t *heaps, const team_t *team, const gpu_t *gpu,
                                    bool maps_peers)
 {
-    const segment_request_t request = {
-        .slab = {gpu, .size = settings()->heap_size, .for_multicast = gpu->has_multicast,
-                 .is_heap = true},
-        .maps_peers = maps_peers,
-        .consequence = consequence,
-    };
     const topology_t *topology = &heaps->topology;
     shunt_status_t status = topology_find(&heaps->topology, team, gpu);
     if (status != SHUNT_OK)
@@ -79,6 +73,13 @@ static shunt_status_t open_segment(heaps_t *heaps, const team_t *team, const gpu
     /* Across hosts kernels wait for each other, which those on one GPU cannot. */
     if (!topology->is_one_domain || (team->spans_hosts && !topology->has_own_gpus))
         return SHUNT_ERROR_ARGUMENT;
+    route_order_t routes = settings()->routes;
+    const segment_request_t request = {
+        .slab = {gpu, .size = settings()->heap_size, .is_heap = true,
+                 .for_multicast = topology->has_multicast && (!routes.is_set || routes.nvls_first)},
+        .maps_peers = maps_peers,
+        .consequence = consequence,
+    };
     return segment_open(&heaps->segment, team, topology, &request);
 }
 

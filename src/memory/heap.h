@@ -15,7 +15,7 @@ enum { HEAP_BARRIER = 256, HEAP_DATA = 4096 };
 typedef struct heaps {
     segment_t segment;
     topology_t topology;
-    bool tried_multicast; /* Guarded by the heap's lock. */
+    bool is_checked; /* Across hosts. Like the segment's multicast, guarded by the heap's lock. */
 
     /* Private to heap.c. */
     uint64_t key;

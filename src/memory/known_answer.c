@@ -48,7 +48,7 @@ enum { SUM_U32, SUM_F32, SUM_F64, MIN_F16, MAX_F16, QUESTIONS };
 static const kernel_t kernels[QUESTIONS] = {KERNEL_SUM_U32, KERNEL_SUM_F32, KERNEL_SUM_F64,
                                             KERNEL_MIN_F16, KERNEL_MAX_F16};
 
-/* Every rank answers every question, and multicasts its answer to a place of its own. */
+/* Every rank answers every question, and stores its answer on all ranks, in a place of its own. */
 typedef struct {
     barrier_state_t barrier;
     vector_t inputs[QUESTIONS];
@@ -84,38 +84,71 @@ static vector_t answer_to(int question, int ranks)
                : (vector_t){.f16 = {F16_ONE, F16_ONE, 0, 0, F16_TWO}};
 }
 
-static shunt_status_t hand_out(const segment_t *segment, const team_t *team, gpu_t *gpu,
-                               size_t scratch)
+typedef struct {
+    const segment_t *segment;
+    const team_t *team;
+    gpu_t *gpu;
+    size_t scratch;
+    bool multicast;
+    CUstream stream;
+} exam_t;
+
+static CUdeviceptr sheet_of(const exam_t *exam, int slot)
 {
-    sheet_t sheet = {0};
-    for (int question = 0; question < QUESTIONS; question++)
-        sheet.inputs[question] = input_of(question, team->rank);
-    shunt_status_t status = gpu_copy(gpu, segment_address(segment, segment->own_slot) + scratch,
-                                     (uintptr_t)&sheet, sizeof sheet, &team->progress);
-    if (status == SHUNT_OK)
-        status = barrier_reset(segment, scratch, team);
-    return status == SHUNT_OK && !module_get(gpu) ? SHUNT_ERROR_DRIVER : status;
+    return segment_address(exam->segment, slot) + exam->scratch;
 }
 
-static shunt_status_t answer(const segment_t *segment, const team_t *team, gpu_t *gpu,
-                             size_t scratch)
+/* It has a stream of its own, so as not to queue with another thread's kernels that also wait. */
+static shunt_status_t hand_out(exam_t *exam)
+{
+    const team_t *team = exam->team;
+    sheet_t sheet = {0};
+    CUstream stream;
+    for (int question = 0; question < QUESTIONS; question++)
+        sheet.inputs[question] = input_of(question, team->rank);
+    shunt_status_t status = gpu_copy(exam->gpu, sheet_of(exam, exam->segment->own_slot),
+                                     (uintptr_t)&sheet, sizeof sheet, &team->progress);
+    if (status == SHUNT_OK)
+        status = barrier_reset(exam->segment, exam->scratch, team);
+    if (status == SHUNT_OK)
+        status = CUDA_CALL(StreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, 0);
+    exam->stream = status == SHUNT_OK ? stream : NULL;
+    return status == SHUNT_OK && !module_get(exam->gpu) ? SHUNT_ERROR_DRIVER : status;
+}
+
+static void add_question(launch_t *launch, const exam_t *exam, size_t question)
+{
+    const int ranks = exam->team->size;
+    size_t input = offsetof(sheet_t, inputs) + question * sizeof(vector_t);
+    size_t answer =
+        offsetof(sheet_t, answers) + (question * MAX_RANKS + exam->team->rank) * sizeof(vector_t);
+    if (exam->multicast) {
+        CUdeviceptr all = segment_multicast(exam->segment) + exam->scratch;
+        launch_add_multicast(launch, VECTOR_BYTES, all + input, all + answer, MOVE_MULTICASTS);
+        return;
+    }
+    uint64_t addresses[2 * MAX_RANKS];
+    for (int slot = 0; slot < ranks; slot++) {
+        addresses[slot] = sheet_of(exam, slot) + input;
+        addresses[ranks + slot] = sheet_of(exam, slot) + answer;
+    }
+    launch_add(launch, VECTOR_BYTES, addresses, ranks, ranks);
+}
+
+static shunt_status_t answer(const exam_t *exam)
 {
     const uint64_t timeout_ns = min_size(settings()->barrier_timeout, 20 * SECOND);
-    const barrier_t barrier = barrier_in(segment, scratch, true, timeout_ns);
-    const CUdeviceptr sheet = segment_multicast(segment) + scratch;
+    const barrier_t barrier = barrier_in(exam->segment, exam->scratch, exam->multicast, timeout_ns);
     shunt_status_t status = SHUNT_OK;
     for (size_t question = 0; question < QUESTIONS && status == SHUNT_OK; question++) {
         launch_t launch;
-        launch_begin(&launch, gpu, &module_get(gpu)->kernels[kernels[question]], true);
+        launch_begin(&launch, exam->gpu, &module_get(exam->gpu)->kernels[kernels[question]], true);
         launch_in_lockstep(&launch, &barrier, 1);
-        launch_add_multicast(&launch, VECTOR_BYTES,
-                             sheet + offsetof(sheet_t, inputs) + question * sizeof(vector_t),
-                             sheet + offsetof(sheet_t, answers) +
-                                 (question * MAX_RANKS + team->rank) * sizeof(vector_t),
-                             MOVE_MULTICASTS);
+        launch.stream = exam->stream;
+        add_question(&launch, exam, question);
         status = launch_end(&launch, &(launch_ending_t){.syncs = true});
     }
-    shunt_status_t waited = context_wait(gpu->stream, &team->progress);
+    shunt_status_t waited = context_wait(exam->stream, &exam->team->progress);
     return status != SHUNT_OK ? status : waited;
 }
 
@@ -131,25 +164,43 @@ static bool are_right(const sheet_t *sheet, int first, int end, int ranks)
     return true;
 }
 
+static shunt_status_t answer_and_mark(const exam_t *exam, sheet_t *sheet)
+{
+    shunt_status_t status = answer(exam);
+    if (status == SHUNT_OK)
+        status = gpu_copy(exam->gpu, (uintptr_t)sheet, sheet_of(exam, exam->segment->own_slot),
+                          sizeof *sheet, &exam->team->progress);
+    if (status != SHUNT_OK ||
+        (!sheet->barrier.broken && are_right(sheet, 0, MIN_F16, exam->team->size)))
+        return status;
+    return log_failure(SHUNT_ERROR_DRIVER, "%s failed its known-answer check: %s",
+                       exam->multicast ? "multicast" : "the fabric",
+                       sheet->barrier.broken ? "a barrier timed out" : "a sum is wrong");
+}
+
+static shunt_status_t sit(exam_t exam, sheet_t *sheet, const char *consequence)
+{
+    shunt_status_t status = team_agree(exam.team, hand_out(&exam), consequence);
+    if (status == SHUNT_OK)
+        status = team_agree(exam.team, answer_and_mark(&exam, sheet), consequence);
+    if (exam.stream)
+        CUDA_RELEASE(StreamDestroy, exam.stream);
+    return status;
+}
+
+shunt_status_t known_answer_peers(const segment_t *segment, const team_t *team, gpu_t *gpu,
+                                  size_t scratch, const char *consequence)
+{
+    sheet_t sheet = {0};
+    return sit((exam_t){segment, team, gpu, scratch, .multicast = false}, &sheet, consequence);
+}
+
 shunt_status_t known_answer_multicast(segment_t *segment, const team_t *team, gpu_t *gpu,
                                       size_t scratch)
 {
-    shunt_status_t status =
-        team_agree(team, hand_out(segment, team, gpu, scratch), multicast_consequence);
-    if (status != SHUNT_OK)
-        return status;
-
     sheet_t sheet = {0};
-    status = answer(segment, team, gpu, scratch);
-    if (status == SHUNT_OK)
-        status =
-            gpu_copy(gpu, (uintptr_t)&sheet, segment_address(segment, segment->own_slot) + scratch,
-                     sizeof sheet, &team->progress);
-    if (status == SHUNT_OK && (sheet.barrier.broken || !are_right(&sheet, 0, MIN_F16, team->size)))
-        status = log_failure(SHUNT_ERROR_DRIVER, "multicast failed its known-answer check: %s",
-                             sheet.barrier.broken ? "a barrier timed out" : "a sum is wrong");
-    status = team_agree(team, status, multicast_consequence);
-
+    shunt_status_t status = sit((exam_t){segment, team, gpu, scratch, .multicast = true}, &sheet,
+                                multicast_consequence);
     bool ignores_nan = are_right(&sheet, MIN_F16, QUESTIONS, team->size);
     segment->switch_ignores_nan =
         status == SHUNT_OK &&

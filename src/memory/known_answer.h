@@ -1,6 +1,6 @@
 /*
  * Checks that a fabric mapping or a multicast view gives known answers, before it is trusted with
- * users' data. Both are collective, and pass on all ranks or on none.
+ * users' data. All are collective, and pass on all ranks or on none.
  */
 #ifndef SHUNT_MEMORY_KNOWN_ANSWER_H
 #define SHUNT_MEMORY_KNOWN_ANSWER_H
@@ -13,7 +13,11 @@ enum { SIGNATURE_BYTES = 8 };
 shunt_status_t known_answer_mappings(const segment_t *segment, const team_t *team,
                                      const char *consequence);
 
-/* Runs a barrier and reductions through the switch, in 16 KiB at `scratch`. */
+/* Runs barriers and reductions by peer accesses, in 16 KiB at `scratch`. Ranks have a GPU each. */
+shunt_status_t known_answer_peers(const segment_t *segment, const team_t *team, gpu_t *gpu,
+                                  size_t scratch, const char *consequence);
+
+/* The same through the switch. */
 shunt_status_t known_answer_multicast(segment_t *segment, const team_t *team, gpu_t *gpu,
                                       size_t scratch);
 

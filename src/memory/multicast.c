@@ -5,8 +5,8 @@
 
 #include <stdatomic.h>
 
-const char multicast_consequence[] =
-    "these GPUs go without multicast (is the fabric manager running, and the switch healthy?)";
+const char multicast_consequence[] = "these GPUs go without multicast (is the fabric manager "
+                                     "running, and has the switch a free slot?)";
 
 static atomic_int open_count;
 

@@ -65,7 +65,10 @@ static shunt_status_t open_as(segment_t *segment, const team_t *team, segment_re
     shunt_status_t status = system_random(&id, sizeof id);
     if (status == SHUNT_OK)
         status = slab_hold(&request.slab, &segment->slab);
-    status = team_agree(team, status, consequence);
+    /* A full GPU is no fault of the fabric's. */
+    status = team_agree(team, status,
+                        consequence && status == SHUNT_ERROR_NO_MEMORY ? request.consequence
+                                                                       : consequence);
     if (status == SHUNT_OK && segment->slab)
         status = share_slabs(segment, team, id, consequence);
     if (status == SHUNT_OK && type == CU_MEM_HANDLE_TYPE_FABRIC)
@@ -108,8 +111,11 @@ shunt_status_t segment_open_alone(segment_t *segment, const slab_request_t *requ
 
 void segment_add_multicast(segment_t *segment, const team_t *team, gpu_t *gpu, size_t scratch)
 {
-    if (multicast_open(&segment->multicast, team, segment->slab, segment->slab_size) == SHUNT_OK &&
-        known_answer_multicast(segment, team, gpu, scratch) != SHUNT_OK)
+    if (segment_multicast(segment) || segment->distrusts_switch ||
+        multicast_open(&segment->multicast, team, segment->slab, segment->slab_size) != SHUNT_OK)
+        return;
+    segment->distrusts_switch = known_answer_multicast(segment, team, gpu, scratch) != SHUNT_OK;
+    if (segment->distrusts_switch)
         multicast_close(&segment->multicast);
 }
 

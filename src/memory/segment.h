@@ -16,6 +16,7 @@ typedef struct {
     uint64_t processes[MAX_RANKS]; /* Each slot's owner. */
     bool maps_peers;
     multicast_t multicast;
+    bool distrusts_switch;   /* A view has failed its known-answer check. */
     bool switch_ignores_nan; /* Its 16-bit MIN and MAX follow the kernels' rule. */
 } segment_t;
 
@@ -37,7 +38,7 @@ shunt_status_t segment_open_alone(segment_t *segment, const slab_request_t *requ
 
 /*
  * Collective, over all the segment's ranks, which have a GPU each. Adds a multicast view that has
- * passed a known-answer check, or leaves the segment as it was. Overwrites the memory at `scratch`.
+ * passed a known-answer check, if it can and there is none. Overwrites the memory at `scratch`.
  */
 void segment_add_multicast(segment_t *segment, const team_t *team, gpu_t *gpu, size_t scratch);
 

@@ -23,14 +23,19 @@ static void fit_multicast(slab_t *slab)
         slab->granularity = max_size(slab->granularity, granularity);
 }
 
-static shunt_status_t allocate(slab_t *slab)
+static CUmemAllocationProp properties_of(const slab_request_t *request)
 {
-    const slab_request_t *request = &slab->request;
-    const CUmemAllocationProp properties = {
+    return (CUmemAllocationProp){
         .type = CU_MEM_ALLOCATION_TYPE_PINNED,
         .requestedHandleTypes = request->handle_type,
         .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = request->gpu->device},
     };
+}
+
+static shunt_status_t measure(slab_t *slab)
+{
+    const slab_request_t *request = &slab->request;
+    const CUmemAllocationProp properties = properties_of(request);
     shunt_status_t status = CUDA_CALL(MemGetAllocationGranularity, &slab->granularity, &properties,
                                       CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     if (status != SHUNT_OK)
@@ -38,16 +43,17 @@ static shunt_status_t allocate(slab_t *slab)
     if (request->for_multicast)
         fit_multicast(slab);
     slab->size = round_up(request->size, slab->granularity);
-    return CUDA_CALL(MemCreate, &slab->handle, slab->size, &properties, 0);
+    return SHUNT_OK;
 }
 
-static shunt_status_t create(const slab_request_t *request, slab_t **result)
+static shunt_status_t create(const slab_t *measured, slab_t **result)
 {
     slab_t *slab = malloc(sizeof *slab);
     if (!slab)
         return log_no_memory("a segment");
-    *slab = (slab_t){.request = *request};
-    shunt_status_t status = allocate(slab);
+    *slab = *measured;
+    const CUmemAllocationProp properties = properties_of(&slab->request);
+    shunt_status_t status = CUDA_CALL(MemCreate, &slab->handle, slab->size, &properties, 0);
     if (status != SHUNT_OK) {
         free(slab);
         return status;
@@ -57,12 +63,14 @@ static shunt_status_t create(const slab_request_t *request, slab_t **result)
     return SHUNT_OK;
 }
 
-static slab_t *find_heap(const slab_request_t *request)
+static slab_t *find_heap(const slab_t *measured)
 {
+    const slab_request_t *request = &measured->request;
     slab_t *slab;
     LIST_FOREACH (slab, &slabs, link) {
         if (slab->request.is_heap && slab->request.gpu == request->gpu &&
-            slab->request.handle_type == request->handle_type)
+            slab->request.handle_type == request->handle_type &&
+            slab->granularity >= measured->granularity)
             break;
     }
     return slab;
@@ -70,9 +78,13 @@ static slab_t *find_heap(const slab_request_t *request)
 
 shunt_status_t slab_hold(const slab_request_t *request, slab_t **slab)
 {
+    slab_t measured = {.request = *request};
+    shunt_status_t status = measure(&measured);
+    if (status != SHUNT_OK)
+        return status;
     pthread_mutex_lock(&lock);
-    *slab = request->is_heap ? find_heap(request) : NULL;
-    shunt_status_t status = *slab ? SHUNT_OK : create(request, slab);
+    *slab = request->is_heap ? find_heap(&measured) : NULL;
+    status = *slab ? SHUNT_OK : create(&measured, slab);
     if (*slab)
         (*slab)->holds++;
     pthread_mutex_unlock(&lock);

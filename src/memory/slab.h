@@ -11,7 +11,7 @@ typedef struct {
     CUmemAllocationHandleType handle_type; /* One is used throughout a segment. */
     size_t size;                           /* Before it is rounded up. */
     bool for_multicast;
-    bool is_heap; /* The process has one such slab for each GPU and handle type. */
+    bool is_heap; /* The process shares such a slab among all requests that it suits. */
 } slab_request_t;
 
 typedef struct slab {

@@ -168,7 +168,7 @@ int communicator_free(MPI_Comm *comm, int (*pmpi_free)(MPI_Comm *comm))
     dying = &entry;
     int code = pmpi_free(comm);
     dying = entry.outer;
-    if (entry.communicator)
+    if (entry.communicator && (code == MPI_SUCCESS || enter(entry.communicator) != SHUNT_OK))
         destroy(entry.communicator);
     return code;
 }

@@ -3,12 +3,15 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "memory/barrier.h"
+#include "memory/known_answer.h"
 #include "routes/nvls.h"
 #include "team/settle.h"
 #include "team/step.h"
 
 /* A block for every so many bytes of the vector, since each block costs a barrier. */
 #define BYTES_PER_BLOCK (16 * KIB)
+
+static const char consequence[] = "this communicator goes without multicast and multi-node NVLink";
 
 static shunt_status_t equip(const heaps_t *heaps, team_t *team, gpu_t *gpu)
 {
@@ -30,26 +33,25 @@ static reason_t set_up(lockstep_t *lockstep, team_t *team, const job_t *job)
     if (status == SHUNT_ERROR_ARGUMENT)
         return REASON_SEVERAL_HOSTS;
     if (status == SHUNT_OK)
-        status = team_agree(team, equip(lockstep->heaps, team, job->gpu),
-                            "this communicator goes without multicast and multi-node NVLink");
+        status = team_agree(team, equip(lockstep->heaps, team, job->gpu), consequence);
+    if (status == SHUNT_OK && team->spans_hosts && !lockstep->heaps->is_checked) {
+        status =
+            known_answer_peers(&lockstep->heaps->segment, team, job->gpu, HEAP_DATA, consequence);
+        lockstep->heaps->is_checked = status == SHUNT_OK;
+    }
     if (status == SHUNT_OK)
         return REASON_NONE;
     heaps_leave(&lockstep->heaps);
     return REASON_FAILURE;
 }
 
-static bool has_multicast(heaps_t *heaps, const team_t *team, gpu_t *gpu)
+/* Each team tries once, since a slot of the switch may have come free. */
+static void try_multicast(lockstep_t *lockstep, const team_t *team, gpu_t *gpu)
 {
-    if (!heaps->tried_multicast && heaps->topology.has_multicast)
+    heaps_t *heaps = lockstep->heaps;
+    if (heaps && heaps->topology.has_multicast)
         segment_add_multicast(&heaps->segment, team, gpu, HEAP_DATA);
-    heaps->tried_multicast = true;
-    return segment_multicast(&heaps->segment) != 0;
-}
-
-/* Allgatherv's input and Reduce_scatter's output are touched by their own rank alone. */
-static bool is_shared(const call_t *call, space_t space)
-{
-    return call->collective != (space == SPACE_INPUT ? ALLGATHERV : REDUCE_SCATTER);
+    lockstep->lacks_multicast = !heaps || !segment_multicast(&heaps->segment);
 }
 
 bool lockstep_prepare(lockstep_t *lockstep, team_t *team, const job_t *job, bool multicast,
@@ -57,9 +59,8 @@ bool lockstep_prepare(lockstep_t *lockstep, team_t *team, const job_t *job, bool
 {
     if (!lockstep->heaps && lockstep->obstacle == REASON_NONE)
         lockstep->obstacle = set_up(lockstep, team, job);
-    if (multicast)
-        lockstep->lacks_multicast =
-            !lockstep->heaps || !has_multicast(lockstep->heaps, team, job->gpu);
+    if (multicast && !lockstep->lacks_multicast)
+        try_multicast(lockstep, team, job->gpu);
     if (!lockstep->heaps)
         return false;
 
@@ -67,7 +68,7 @@ bool lockstep_prepare(lockstep_t *lockstep, team_t *team, const job_t *job, bool
     for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
         views[space].segment = NULL;
         views[space].offset = 0;
-        if (is_shared(job->call, space))
+        if (space_is_shared(job->call, space))
             view_of_buffers(&views[space], team, job, space);
     }
     return !multicast || nvls_fits(job->call, views);
@@ -76,8 +77,8 @@ bool lockstep_prepare(lockstep_t *lockstep, team_t *team, const job_t *job, bool
 static void make_plan(plan_t *plan, const team_t *team, const job_t *job, const view_t views[])
 {
     const call_t *call = job->call;
-    bool hidden_input = is_shared(call, SPACE_INPUT) && !views[SPACE_INPUT].segment;
-    bool hidden_output = is_shared(call, SPACE_OUTPUT) && !views[SPACE_OUTPUT].segment;
+    bool hidden_input = space_is_shared(call, SPACE_INPUT) && !views[SPACE_INPUT].segment;
+    bool hidden_output = space_is_shared(call, SPACE_OUTPUT) && !views[SPACE_OUTPUT].segment;
     plan->call = call;
     plan->ranks = team->size;
     plan->heap_bytes = views[SPACE_HEAP].segment->size - HEAP_DATA;
@@ -169,10 +170,10 @@ static bool run_phases(const heaps_t *heaps, team_t *team, const job_t *job, con
 {
     step_begin(team);
     if (launch_phases(heaps, team, job, plan, phase) != SHUNT_OK) {
-        CUDA_RELEASE(StreamSynchronize, job->gpu->stream);
+        CUDA_RELEASE(StreamSynchronize, job->gpu->lockstep_stream);
         return false;
     }
-    if (!step_await_kernel(team, job->gpu->stream))
+    if (!step_await_kernel(team, job->gpu->lockstep_stream))
         return false;
     if (step_own_verdict(team) == STEP_OK)
         return true;

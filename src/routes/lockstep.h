@@ -13,7 +13,7 @@
 typedef struct {
     heaps_t *heaps;
     reason_t obstacle;
-    bool lacks_multicast;
+    bool lacks_multicast; /* For the heaps. shunt_malloc memory may have its own. */
 } lockstep_t;
 
 /*
@@ -23,7 +23,7 @@ typedef struct {
 bool lockstep_prepare(lockstep_t *lockstep, team_t *team, const job_t *job, bool multicast,
                       view_t views[]);
 
-/* Collective. A barrier that times out is a failure on the ranks that waited in it. */
+/* Collective. After a barrier has timed out, a rank has either the right result or a failure. */
 run_result_t lockstep_run(lockstep_t *lockstep, team_t *team, const job_t *job, bool multicast,
                           const view_t views[], reason_t *reason);
 

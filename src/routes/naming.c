@@ -16,7 +16,8 @@ static buffer_name_t symmetric_name(const team_t *team, const gpu_t *gpu, const 
 {
     int slots[MAX_RANKS];
     const segment_t *segment = symmetric_holding(buffer);
-    if (!segment || segment->slab->request.gpu != gpu || !segment_slots(segment, team, slots))
+    if (!segment || segment->slab->request.gpu->device != gpu->device ||
+        !segment_slots(segment, team, slots))
         return (buffer_name_t){0};
     return (buffer_name_t){segment->id,
                            buffer->address - segment_address(segment, segment->own_slot)};

@@ -22,9 +22,9 @@ static bool needs_nan_rule(const call_t *call)
 
 bool nvls_fits(const call_t *call, const view_t views[])
 {
-    for (space_t space = 0; space < SPACE_COUNT; space++) {
-        const segment_t *segment = views[space].segment;
-        if (segment &&
+    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
+        const segment_t *segment = views[views[space].segment ? space : SPACE_HEAP].segment;
+        if (space_is_shared(call, space) &&
             (!segment_multicast(segment) || (needs_nan_rule(call) && !segment->switch_ignores_nan)))
             return false;
     }

@@ -11,6 +11,12 @@ typedef struct {
     int slots[MAX_RANKS];
 } view_t;
 
+/* Allgatherv's input and Reduce_scatter's output are touched by their own rank alone. */
+static inline bool space_is_shared(const call_t *call, space_t space)
+{
+    return call->collective != (space == SPACE_INPUT ? ALLGATHERV : REDUCE_SCATTER);
+}
+
 /* Of the heaps' data. */
 void view_of_heaps(view_t *view, const heaps_t *heaps, const team_t *team);
 

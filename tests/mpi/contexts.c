@@ -70,7 +70,8 @@ static void try_every_route(void)
 {
     trial_run_all((trial_t){.count = 100}, "");
     trial_run_all((trial_t){.count = 100, .input_kind = POOL, .output_kind = POOL}, HEAP);
-    trial_run((trial_t){ALLREDUCE, .count = 100, .input_kind = PAGEABLE}, "host buffer");
+    if (strcmp(fallback_route(), "staged") == 0) /* A CUDA-aware MPI does not survive a reset. */
+        trial_run((trial_t){ALLREDUCE, .count = 100, .input_kind = PAGEABLE}, "host buffer");
 }
 
 /* The last reset is followed by nothing but MPI_Comm_free and MPI_Finalize. */

@@ -1,5 +1,6 @@
 /* Multicast and the fabric: their limits and their failures. Each test needs the set-up it names.
  */
+#include "api.h"
 #include "trial.h"
 
 #include <stdlib.h>
@@ -88,6 +89,13 @@ static void steps_down_to_the_mpi(void)
     expect_fallback("set-up failed");
 }
 
+/* Hosts whose memory maps, but whose barriers do not work. */
+static void fabric_is_not_trusted(void)
+{
+    for (int call = 0; call < 3; call++)
+        expect_sum(comm, 300000, "staged", "set-up failed");
+}
+
 /* Hosts that are not on one fabric, or ranks that share a GPU. */
 static void not_one_domain(void)
 {
@@ -127,6 +135,22 @@ static void barrier_has_a_time_limit(void)
     trial_run((trial_t){ALLREDUCE, .count = 99, .input_kind = POOL}, "set-up failed");
 }
 
+/* Rank 1 gives up and reuses its buffer, which rank 0 must then not take for its input. */
+static void late_kernel_is_no_success(void)
+{
+    shunt_team_t *team;
+    char *arena;
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    EXPECT(API(shunt_team_create)(comm, &team) == SHUNT_OK);
+    EXPECT(API(shunt_malloc)(team, MIB, (void **)&arena) == SHUNT_OK);
+    trial_t trial = {ALLREDUCE, .count = 999, .in_place = true, .output_arena = arena};
+    EXPECT(trial_try(trial) == MPI_SUCCESS);
+    EXPECT_ROUTE("nvls", "");
+    sim->fail(rank == 0 ? "punctuality" : NULL, 1);
+    EXPECT(trial_try(trial) != MPI_SUCCESS);
+    API(shunt_team_destroy)(team);
+}
+
 const test_t switch_tests[] = {
     {"same_bits_on_all_ranks", same_bits_on_all_ranks, .ranks = 4},
     {"slots_run_out", slots_run_out, 4, .by_name = true},
@@ -136,5 +160,7 @@ const test_t switch_tests[] = {
     {"nvls_or_nothing", nvls_or_nothing, .by_name = true},
     {"small_and_host_calls_skip_the_vote", small_and_host_calls_skip_the_vote, .by_name = true},
     {"barrier_has_a_time_limit", barrier_has_a_time_limit, .by_name = true},
+    {"late_kernel_is_no_success", late_kernel_is_no_success, .by_name = true},
+    {"fabric_is_not_trusted", fabric_is_not_trusted, .by_name = true},
     {0},
 };

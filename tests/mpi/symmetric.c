@@ -142,19 +142,36 @@ static void bad_requests_fail_on_all_ranks(void)
     close_arenas();
 }
 
-/* With three slots: the heap's and the arenas'. */
+/* With two slots, which the arenas take before the heap can. */
 static void allocations_outnumber_slots(void)
 {
-    char *extra;
-    trial_run((trial_t){ALLREDUCE, .count = 99}, "");
     open_arenas(MIB);
-    EXPECT(API(shunt_malloc)(team, MIB, (void **)&extra) == SHUNT_OK);
-    trial_t trial = {ALLREDUCE, .count = 999, .in_place = true, .output_arena = extra};
-    expect_trial(trial, "peer", "");
-    EXPECT(API(shunt_free)(team, arenas[1]) == SHUNT_OK);
-    EXPECT(API(shunt_malloc)(team, MIB, (void **)&trial.output_arena) == SHUNT_OK);
-    expect_trial(trial, "nvls", "");
+    trial_t extra = {ALLREDUCE, .count = 999, .in_place = true};
+    EXPECT(API(shunt_malloc)(team, MIB, (void **)&extra.output_arena) == SHUNT_OK);
+    expect_trial((trial_t){ALLREDUCE, .count = 99}, "peer", "");
+    expect_trial(extra, "peer", "");
+    expect_trial(in_arenas((trial_t){ALLREDUCE, .count = 999}), "nvls", "");
     close_arenas();
+
+    MPI_Comm later;
+    MPI_Barrier(comm);
+    MPI_Comm_dup(comm, &later);
+    expect_trial((trial_t){ALLREDUCE, .count = 99, .comm = &later}, "nvls", HEAP);
+    MPI_Comm_free(&later);
+}
+
+static void in_a_context_of_its_own(void)
+{
+    CUcontext own;
+#if CUDA_VERSION >= 13000
+    CUDA(cuCtxCreate(&own, NULL, 0, device));
+#else
+    CUDA(cuCtxCreate(&own, 0, device));
+#endif
+    open_arenas(MIB);
+    expect_trial(in_arenas((trial_t){ALLREDUCE, .count = 999}), best_route(), "");
+    close_arenas();
+    CUDA(cuCtxDestroy(own));
 }
 
 /* Hosts with no fabric between them. */
@@ -189,5 +206,6 @@ const test_t symmetric_tests[] = {
     {"allocations_outnumber_slots", allocations_outnumber_slots, .by_name = true},
     {"unmappable_is_ordinary_memory", unmappable_is_ordinary_memory, .by_name = true},
     {"default_rules", default_rules, .by_name = true},
+    {"in_a_context_of_its_own", in_a_context_of_its_own, .by_name = true},
     {0},
 };

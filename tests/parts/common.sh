@@ -19,5 +19,6 @@ common_runs() {
     check "$label, small cache" with SHUNT_CACHE_SIZE=64M "$launch" 2 "$suite" cache_has_a_limit
     check "$label, mappings closed" with SHUNT_MAPPINGS=close "$launch" 2 "$suite" mappings_are_closed
     check "$label, no mappings" with SHUNT_MAPPINGS=none "$launch" 3 "$suite" all_through_the_heap
+    check "$label, a context of its own" "$launch" 2 "$suite" in_a_context_of_its_own
     check "$label, disabled" with SHUNT_DISABLE=1 "$launch" 2 "$suite" disabled
 }

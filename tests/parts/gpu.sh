@@ -15,9 +15,10 @@ relinked() {
         limited "${launcher[@]}" -n 2 "${suite}_linked" sizes fallback
 }
 
+# Some driver calls are meant to fail: Shunt finds what works by trying it.
 memcheck() {
     SHUNT_HEAP_SIZE=2M limited "${launcher[@]}" -n 3 compute-sanitizer --tool memcheck --error-exitcode 1 \
-        --target-processes all env LD_PRELOAD="$build/.libs/libshunt.so" "$suite" shapes types memory symmetric
+        --report-api-errors no --target-processes all env LD_PRELOAD="$build/.libs/libshunt.so" "$suite" shapes types memory symmetric
 }
 
 # The nvls route, with loops in place of the multimem instructions. Its kernels wait for each other.

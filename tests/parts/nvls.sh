@@ -36,9 +36,12 @@ warns_once() {
 has_multimem() {
     local library=$build/.libs/libshunt.so ptx kernel instruction architectures arch
     ptx=$(cuobjdump -ptx "$library") && architectures=$(cuobjdump -lelf "$library" | grep -oE 'sm_(9[0-9]|1[0-9]{2})') || return
-    for instruction in multimem.st.relaxed.sys.global.{v4.f32,b64,b32} multimem.red.release.sys fence.proxy.alias; do
+    for instruction in multimem.st.relaxed.sys.global.{v4.f32,b64,b32} multimem.red.release.sys; do
         grep -qF "$instruction" <<<"$ptx" || { echo "no $instruction" && return 1; }
     done
+    # Before the signal, after it, and after the wait.
+    (($(grep -c fence.proxy.alias <<<"$ptx") == 3 * $(grep -c multimem.red <<<"$ptx"))) ||
+        { echo "a barrier lacks an alias fence" && return 1; }
     for arch in $architectures; do
         cuobjdump -sass -arch "$arch" "$library" | awk '/Function :/ { name = $3 }
             match($0, /LDGMC[.A-Za-z0-9]*/) { print name, substr($0, RSTART, RLENGTH) }' | sort -u >"$logs/$arch.txt"
@@ -79,11 +82,11 @@ for machine in one_switch two_hosts; do
     check "$label, time limit" with SHUNT_BARRIER_TIMEOUT=2s "forced_$machine" 3 "$suite" barrier_has_a_time_limit
     for call in cuMulticast{Create,AddDevice,BindMem}; do
         check "$label, $call fails" warns_once "$call: CUDA_ERROR_SYSTEM_NOT_READY.*fabric manager" \
-            with SIM_FAIL=$call SIM_FAIL_ERROR=802 "$machine" 4 "$suite" steps_down_to_peer
+            with SIM_FAIL="$call" SIM_FAIL_ERROR=802 "$machine" 4 "$suite" steps_down_to_peer
     done
     for call in cuMulticast{AddDevice,BindMem}; do
         check "$label, $call fails on rank 2" warns_once "$call: CUDA_ERROR_OUT_OF_MEMORY" \
-            with SIM_FAIL=$call SIM_FAIL_RANK=2 "$machine" 4 "$suite" steps_down_to_peer
+            with SIM_FAIL="$call" SIM_FAIL_RANK=2 "$machine" 4 "$suite" steps_down_to_peer
     done
     check "$label, wrong sums" warns_once "known-answer check: a sum is wrong" \
         with SIM_SWITCH_FAULT=1 "$machine" 4 "$suite" steps_down_to_peer
@@ -94,7 +97,9 @@ check "nvls, lost barrier signals" warns_once "known-answer check: a barrier tim
 check "nvls, a switch with its own rule for NaN" with SIM_SWITCH_FAULT=2 forced_one_switch 2 "$suite" half_float_extremes
 check "nvls, slots run out quietly" prints "ok slots_run_out" with SIM_SLOTS=2 forced_one_switch 4 "$suite" slots_run_out
 check "nvls, allocations outnumber slots" prints "ok allocations_outnumber_slots" \
-    with SIM_SLOTS=3 forced_one_switch 4 "$suite" allocations_outnumber_slots
+    with SIM_SLOTS=2 forced_one_switch 4 "$suite" allocations_outnumber_slots
+check "nvls, a late kernel" with SHUNT_BARRIER_TIMEOUT=1s forced_one_switch 2 "$suite" late_kernel_is_no_success
+check "nvls, a context of its own" forced_one_switch 2 "$suite" in_a_context_of_its_own
 check "nvls alone" with SHUNT_ROUTES=nvls one_switch 2 "$suite" nvls_or_nothing
 check "nvls, 20 ranks" forced_one_switch 20 "$suite" uneven_pieces
 check "nvls, fabric handles on one host" with SHUNT_ROUTES=nvls,peer simulate -n 3 --nvls --fabric -- "$suite" sizes symmetric
@@ -111,11 +116,13 @@ check "fabric, votes are skipped" simulate -n 2 --nodes 2 --fabric -- "$suite" s
 for call in cuMemCreate cuMemExportToShareableHandle cuMemImportFromShareableHandle cuMemMap cuMemSetAccess; do
     for rank in "" 2; do
         check "fabric, $call fails${rank:+ on rank $rank}" warns_once "$call: CUDA_ERROR_NOT_PERMITTED.*IMEX" \
-            with SIM_FAIL=$call SIM_FAIL_RANK=$rank SIM_FAIL_ERROR=800 two_hosts 4 "$suite" steps_down_to_the_mpi
+            with SIM_FAIL="$call" SIM_FAIL_RANK="$rank" SIM_FAIL_ERROR=800 two_hosts 4 "$suite" steps_down_to_the_mpi
     done
 done
 check "fabric, wrong memory" warns_once "fabric mapping failed its known-answer check" \
     with SIM_WRONG_FABRIC_MEMORY=1 two_hosts 4 "$suite" steps_down_to_the_mpi
+check "fabric, lost barrier signals" warns_once "the fabric failed its known-answer check" \
+    with SIM_SWITCH_FAULT=4 SHUNT_BARRIER_TIMEOUT=200ms two_hosts 4 "$suite" fabric_is_not_trusted
 check "fabric, two cliques" prints "ok not_one_domain" with SIM_CLIQUES=2 two_hosts 4 "$suite" not_one_domain
 check "fabric, not yet registered" prints "ok not_one_domain" with SIM_FABRIC_STATE=2 two_hosts 4 "$suite" not_one_domain
 check "fabric, shared GPUs" simulate -n 4 --nodes 2 --gpus 1 --nvls --fabric -- "$suite" not_one_domain

@@ -101,12 +101,14 @@ CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device)
     return push(*context);
 }
 
+#if CUDA_VERSION >= 12050
 CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters, unsigned flags,
                         CUdevice device)
 {
     (void)parameters;
     return cuCtxCreate_v2(context, flags, device);
 }
+#endif
 
 CUresult cuCtxDestroy(CUcontext context)
 {

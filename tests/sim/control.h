@@ -20,7 +20,8 @@ typedef enum {
 typedef struct {
     /*
      * Makes the library's nth call from now of a driver function fail in this process, or every
-     * call if nth is 0. The function "kernel" is a launched kernel that faults. NULL ends it.
+     * call if nth is 0. The function "kernel" is a launched kernel that faults, and "punctuality"
+     * one that starts four seconds late. NULL ends it.
      */
     void (*fail)(const char *function, int nth);
     int (*failures)(void); /* Since the last fail(). */

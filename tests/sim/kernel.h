@@ -36,11 +36,12 @@ void *sim_access(uint64_t address, size_t bytes);
 enum { SIM_MAX_MEMBERS = 32 };
 
 /* The values of SIM_SWITCH_FAULT. */
-enum { SIM_WRONG_SUMS = 1, SIM_WRONG_EXTREMES, SIM_LOST_SIGNALS };
+enum { SIM_WRONG_SUMS = 1, SIM_WRONG_EXTREMES, SIM_LOST_SIGNALS, SIM_LOST_PEER_SIGNALS };
+
+int sim_switch_fault(void);
 
 typedef struct {
     int members, first;
-    int corrupts;
 } sim_switch_t;
 
 /* The same for a multicast address, which no other access may touch: the word on each member. */

@@ -7,13 +7,14 @@
 
 #include <stdalign.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_ARGUMENT_BYTES = 4096 };
 
 typedef struct {
     const sim_kernel_t *kernel;
     unsigned blocks, threads;
-    bool faults;
+    bool faults, is_late;
     void *arguments[SIM_MAX_PARAMETERS];
     alignas(16) char values[MAX_ARGUMENT_BYTES];
 } grid_t;
@@ -39,6 +40,11 @@ static region_t *checked_region(uint64_t address, size_t bytes, bool is_multicas
     return region;
 }
 
+int sim_switch_fault(void)
+{
+    return switch_fault;
+}
+
 void *sim_access(uint64_t address, size_t bytes)
 {
     const region_t *region = checked_region(address, bytes, false);
@@ -51,7 +57,7 @@ sim_switch_t sim_multicast_access(uint64_t address, size_t bytes, void *words[])
     int members = multicast_resolve(view, address - view->base, bytes, words);
     if (members == 0)
         fault(address, bytes);
-    return (sim_switch_t){members, (int)(grids_run % (unsigned)members), switch_fault};
+    return (sim_switch_t){members, (int)(grids_run % (unsigned)members)};
 }
 
 static CUresult run(CUcontext context, void *data)
@@ -60,6 +66,8 @@ static CUresult run(CUcontext context, void *data)
     running_context = context;
     switch_fault = sim_option("SIM_SWITCH_FAULT", 0);
     grids_run++;
+    if (grid->is_late)
+        sleep(4);
     for (unsigned block = 0; block < grid->blocks; block++) {
         sim_place_t place = {0, grid->threads, block, grid->blocks};
         if (grid->faults || !fibers_run_block(grid->kernel->run, grid->arguments, place))
@@ -98,6 +106,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     grid->blocks = grid_x;
     grid->threads = block_x;
     grid->faults = should_fail("kernel", __builtin_return_address(0));
+    grid->is_late = should_fail("punctuality", __builtin_return_address(0));
     capture(grid, arguments);
     count_launch();
     stream_enqueue(stream, run, grid);

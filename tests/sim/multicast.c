@@ -146,10 +146,10 @@ CUresult cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice device,
     binding_t *binding = LIST_FIRST(&bindings);
     while (binding && binding->member != member)
         binding = LIST_NEXT(binding, link);
-    if (!binding || offset != 0 || size != binding->member->bound || binding->memory->holds == 1)
+    if (!binding || !member || offset != 0 || size != member->bound || binding->memory->holds == 1)
         return violation(CUDA_ERROR_INVALID_VALUE,
                          "an unbind is not of a bound range of live memory");
-    binding->member->bound = 0;
+    member->bound = 0;
     LIST_REMOVE(binding, link);
     count_object(SIM_BINDINGS, -1);
     backing_drop(binding->memory);

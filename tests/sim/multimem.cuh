@@ -21,7 +21,7 @@ Word multimem_load_reduce(uint64_t address)
     }
     Word word;
     memcpy(&word, static_cast<void *>(elements), sizeof word);
-    if (view.corrupts == (std::is_same_v<Op, SUM> ? SIM_WRONG_SUMS : SIM_WRONG_EXTREMES))
+    if (sim_switch_fault() == (std::is_same_v<Op, SUM> ? SIM_WRONG_SUMS : SIM_WRONG_EXTREMES))
         *reinterpret_cast<unsigned char *>(&word) ^= 1U;
     return word;
 }
@@ -39,7 +39,7 @@ inline void multimem_increment_release(uint64_t address)
 {
     void *words[SIM_MAX_MEMBERS];
     const sim_switch_t view = sim_multicast_access(address, sizeof(uint32_t), words);
-    for (int i = 0; i < view.members && view.corrupts != SIM_LOST_SIGNALS; i++)
+    for (int i = 0; i < view.members && sim_switch_fault() != SIM_LOST_SIGNALS; i++)
         __atomic_fetch_add(static_cast<uint32_t *>(words[i]), 1, __ATOMIC_RELEASE);
 }
 

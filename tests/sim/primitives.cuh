@@ -87,6 +87,8 @@ inline uint32_t load_acquire(uint64_t address)
 
 inline void increment_relaxed(uint64_t address)
 {
+    if (sim_switch_fault() == SIM_LOST_PEER_SIGNALS)
+        return;
     __atomic_fetch_add(static_cast<uint32_t *>(sim_access(address, sizeof(uint32_t))), 1,
                        __ATOMIC_RELAXED);
 }
