@@ -34,8 +34,7 @@ struct gpu {
      */
     CUstream stream, lockstep_stream;
 
-    /* A zeroed word for each stream's kernels. The context is alive as long as this allocation is.
-     */
+    /* A zeroed word for each stream's kernels. The context lives as long as this allocation. */
     CUdeviceptr counter;
     uint64_t counter_id;
 

@@ -62,7 +62,7 @@ static void make_call(soak_t *soak, uint64_t seed)
     int type = (int)(random >> 8 & 0xff) % TYPES, symmetric = (int)(random >> 16 & 1);
     /* One in a hundred is larger than a heap of 2 MiB. */
     uint64_t most = seed % 100 == 0 ? MOST_WORDS / 2 / ranks : 2 << (random >> 24 & 0xff) % 13;
-    int counts[MAX_TEST_RANKS], firsts[MAX_TEST_RANKS], total = 0;
+    int counts[MAX_TEST_RANKS] = {0}, firsts[MAX_TEST_RANKS] = {0}, total = 0;
     for (int r = 0; r < ranks; r++) {
         firsts[r] = total;
         total += counts[r] = (r == 0) + (int)(scramble(random + r) % most);
