@@ -21,13 +21,14 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = shunt.pc
 
 libshunt_la_SOURCES = \
-	src/pmpi/arguments.h src/pmpi/bootstrap.c src/pmpi/bootstrap.h src/pmpi/collectives.c \
-	src/pmpi/communicator.c src/pmpi/communicator.h src/pmpi/contents.c src/pmpi/contents.h \
-	src/pmpi/datatype.c src/pmpi/datatype.h src/pmpi/describe.c src/pmpi/describe.h \
-	src/pmpi/error.c src/pmpi/error.h src/pmpi/fallback.c src/pmpi/fallback.h src/pmpi/flatten.c \
-	src/pmpi/flatten.h src/pmpi/intercept.c src/pmpi/intercept.h src/pmpi/lifetime.c \
-	src/pmpi/numbers.h src/pmpi/predefined.c src/pmpi/predefined.h src/pmpi/progress.c \
-	src/pmpi/progress.h src/pmpi/region.c src/pmpi/region.h src/pmpi/team.c
+	src/pmpi/arguments.h src/pmpi/awareness.c src/pmpi/awareness.h src/pmpi/bootstrap.c \
+	src/pmpi/bootstrap.h src/pmpi/collectives.c src/pmpi/communicator.c src/pmpi/communicator.h \
+	src/pmpi/contents.c src/pmpi/contents.h src/pmpi/datatype.c src/pmpi/datatype.h \
+	src/pmpi/describe.c src/pmpi/describe.h src/pmpi/error.c src/pmpi/error.h src/pmpi/fallback.c \
+	src/pmpi/fallback.h src/pmpi/flatten.c src/pmpi/flatten.h src/pmpi/intercept.c \
+	src/pmpi/intercept.h src/pmpi/lifetime.c src/pmpi/numbers.h src/pmpi/predefined.c \
+	src/pmpi/predefined.h src/pmpi/progress.c src/pmpi/progress.h src/pmpi/region.c \
+	src/pmpi/region.h src/pmpi/team.c
 libshunt_la_CFLAGS = $(library_cflags)
 libshunt_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
 libshunt_la_LIBADD = src/libcore.la $(MPI_LIBS)

@@ -40,6 +40,7 @@ typedef struct {
     element_t element;
     op_t op;
     bool in_place;     /* The input lies in the output buffer, and `input` says where. */
+    bool shares_ipc;   /* The MPI opens CUDA IPC handles too. */
     size_t data_bytes; /* Of the whole vector. MPI makes it equal on all ranks. */
     size_t bytes;      /* The same, with the padding of its elements. */
     buffer_t input, output;

@@ -1,4 +1,5 @@
-/* Memory that is known to be the host's without asking the driver, which is slow to say so.
+/*
+ * Memory that is known to be the host's without asking the driver, which is slow to say so.
  */
 #ifndef SHUNT_BASE_HOST_MEMORY_H
 #define SHUNT_BASE_HOST_MEMORY_H

@@ -52,7 +52,7 @@ static bool to_level(const char *text, void *field)
 
 static bool to_mappings(const char *text, void *field)
 {
-    static const char *const words[] = {"keep", "close", "none", NULL};
+    static const char *const words[] = {"keep", "all", "close", "none", NULL};
     return parse_word(text, words, field);
 }
 
@@ -98,7 +98,7 @@ static const value_type_t a_size = {to_size, "a size such as 65536, 64K or 8G"};
 static const value_type_t a_heap_size = {to_heap_size, "a size from 1M to 1T"};
 static const value_type_t a_choice = {to_choice, "auto, yes or no"};
 static const value_type_t a_level = {to_level, "none, error, warn, info or debug"};
-static const value_type_t a_mapping_rule = {to_mappings, "keep, close or none"};
+static const value_type_t a_mapping_rule = {to_mappings, "keep, all, close or none"};
 static const value_type_t a_time_limit = {to_time_limit, "a time such as 500ms, 30s or 10min"};
 static const value_type_t a_route_list = {to_routes, "auto, or nvls, peer or both in order"};
 static const value_type_t a_report = {to_report, "on, off or the path of a JSON file"};

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum { MAPPINGS_KEEP, MAPPINGS_CLOSE, MAPPINGS_NONE } mappings_t;
+typedef enum { MAPPINGS_KEEP, MAPPINGS_ALL, MAPPINGS_CLOSE, MAPPINGS_NONE } mappings_t;
 typedef enum { CHOICE_NO, CHOICE_YES, CHOICE_AUTO } choice_t;
 
 typedef struct {

@@ -30,7 +30,8 @@ struct gpu {
     bool has_multicast, has_fabric_handles; /* So the driver says. Only trying them tells. */
     uint32_t serial;                        /* Tells this process's gpu_t objects apart. Never 0. */
 
-    /* Kernels that wait for other ranks have a stream of their own, so that they hold up nothing.
+    /*
+     * Kernels that wait for other ranks have a stream of their own, so that they hold up nothing.
      */
     CUstream stream, lockstep_stream;
 

@@ -29,8 +29,8 @@ struct Pack {
     static DEVICE bool is_data(unsigned word)
     {
         int offset = int(word * word_bytes % unsigned{sizeof(T)});
-        return offset < Padding<T>::begin ||
-               offset >= Padding<T>::end; // NOLINT(misc-redundant-expression)
+        bool is_past_begin = offset >= Padding<T>::begin;
+        return !is_past_begin || offset >= Padding<T>::end;
     }
 
     DEVICE void read(uint64_t address)

@@ -14,10 +14,13 @@ typedef struct cache cache_t;
 typedef struct owner owner_t;
 typedef struct mapping mapping_t;
 
-/* What an allocation counts for. The driver shares small ones out of blocks, which stay whole. */
+/* The driver shares smaller allocations out of blocks of this size. */
+#define ALLOCATION_BLOCK (2 * MIB)
+
+/* What an allocation counts for: a mapping keeps whole blocks. */
 static inline size_t mapping_cost(size_t allocation_size)
 {
-    return round_up(allocation_size, 2 * MIB);
+    return round_up(allocation_size, ALLOCATION_BLOCK);
 }
 
 /* Needed for all the functions below. A call takes it once to map, and once to release. */

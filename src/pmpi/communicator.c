@@ -102,7 +102,8 @@ static shunt_status_t enter(communicator_t *communicator)
     return status;
 }
 
-/* A team is made on the program's own communicator: all its ranks are in the same collective call.
+/*
+ * A team is made on the program's own communicator: all its ranks are in the same collective call.
  */
 static shunt_status_t set_up(communicator_t *communicator)
 {
@@ -158,7 +159,8 @@ int communicator_free(MPI_Comm *comm, int (*pmpi_free)(MPI_Comm *comm))
 {
     if (!comm || is_predefined(*comm))
         return pmpi_free(comm);
-    /* It leaves the table first, since another thread may be given the handle at any moment after.
+    /*
+     * It leaves the table first, since another thread may be given the handle at any moment after.
      */
     dying_t entry = {*comm, find(*comm), dying};
     if (entry.communicator) {

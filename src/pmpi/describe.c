@@ -1,6 +1,7 @@
 #include "pmpi/describe.h"
 
 #include "base/host_memory.h"
+#include "pmpi/awareness.h"
 #include "pmpi/error.h"
 
 static bool counts_are_legal(const numbers_t *counts, int size)
@@ -139,6 +140,7 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
     if (d->input.is_mixed || d->output.is_mixed)
         return REASON_TWO_ALLOCATIONS;
 
+    d->call.shares_ipc = mpi_is_cuda_aware();
     d->call.input = d->input.span;
     d->call.output = d->output.span;
     return a->collective == ALLGATHERV ? describe_gather(communicator, d)

@@ -4,21 +4,11 @@
 #include "base/util.h"
 #include "memory/mirror.h"
 #include "memory/staging.h"
+#include "pmpi/awareness.h"
 #include "pmpi/error.h"
 #include "pmpi/progress.h"
 
-/* Both MPICH and Open MPI offer it, but not in every version and build. */
-static int query_cuda_support(void) __attribute__((weakref("MPIX_Query_cuda_support")));
-
 static const progress_t progress = {.drive = progress_drive};
-
-static bool mpi_is_cuda_aware(void)
-{
-    choice_t choice = settings()->mpi_cuda_aware;
-    if (choice != CHOICE_AUTO)
-        return choice == CHOICE_YES;
-    return query_cuda_support && query_cuda_support() == 1;
-}
 
 static shunt_status_t enter(const region_t *region, CUcontext *context, context_scope_t *scope)
 {

@@ -84,7 +84,8 @@ static void make_plan(plan_t *plan, const team_t *team, const job_t *job, const 
     plan->heap_bytes = views[SPACE_HEAP].segment->size - HEAP_DATA;
     plan->launcher_of = job->placement->launcher_of;
     for (int rank = 0; rank < team->size; rank++) {
-        /* A multicast store cannot leave its own rank out, so a gather in place rewrites its piece.
+        /*
+         * A multicast store cannot leave its own rank out, so a gather in place rewrites its piece.
          */
         bool in_place = job->offers[rank]->part.in_place && call->collective != ALLGATHERV;
         plan->parts[rank] = plan_part(call, rank, in_place, hidden_input, hidden_output);

@@ -4,10 +4,20 @@
 #include "memory/mappings.h"
 #include "memory/symmetric.h"
 
-static bool may_export(const team_t *team, const memory_t *memory)
+/*
+ * While a freed allocation in a shared block stays mapped, the driver refuses to map its successor
+ * there. Shunt hears of the free before it maps again, but the MPI does not, and UCX then aborts.
+ */
+static bool could_obstruct_mpi(const call_t *call, const memory_t *memory)
+{
+    return call->shares_ipc && memory->size < ALLOCATION_BLOCK &&
+           settings()->mappings == MAPPINGS_KEEP;
+}
+
+static bool may_export(const team_t *team, const call_t *call, const memory_t *memory)
 {
     return memory->kind == MEMORY_EXPORTABLE && team->size > 1 && !team->spans_hosts &&
-           settings()->mappings != MAPPINGS_NONE &&
+           settings()->mappings != MAPPINGS_NONE && !could_obstruct_mpi(call, memory) &&
            mapping_cost(memory->size) <= settings()->cache_size;
 }
 
@@ -30,7 +40,8 @@ shunt_status_t name_buffers(const team_t *team, const job_t *job, bool may_map, 
     const memory_t *exported[2];
     buffer_name_t names[2] = {0};
     for (int i = 0; i < 2; i++) {
-        exported[i] = may_map && may_export(team, &buffers[i]->memory) ? &buffers[i]->memory : NULL;
+        exported[i] =
+            may_map && may_export(team, call, &buffers[i]->memory) ? &buffers[i]->memory : NULL;
         if (may_map && !exported[i])
             names[i] = symmetric_name(team, job->gpu, buffers[i]);
     }

@@ -1,4 +1,5 @@
-/* shunt_malloc() and shunt_free(): the arguments are checked on all ranks before anything is done.
+/*
+ * shunt_malloc() and shunt_free(): the arguments are checked on all ranks before anything is done.
  */
 #include "base/log.h"
 #include "memory/symmetric.h"

@@ -116,6 +116,49 @@ static void mappings_are_closed(void)
     EXPECT(!sim || sim->live(SIM_IPC_MAPPINGS) == 0);
 }
 
+/* Does what a CUDA-aware MPI does to receive rank 1's buffer on rank 0. */
+static void map_as_the_mpi_would(CUdeviceptr buffer)
+{
+    CUipcMemHandle handle;
+    CUdeviceptr mapped;
+    CUDA(cuIpcGetMemHandle(&handle, buffer));
+    MPI_Bcast(&handle, sizeof handle, MPI_BYTE, 1, comm);
+    if (rank == 0) {
+        CUDA(cuIpcOpenMemHandle(&mapped, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+        CUDA(cuIpcCloseMemHandle(mapped));
+    }
+    MPI_Barrier(comm);
+}
+
+static CUdeviceptr reduce_in_small_allocation(const char *reason)
+{
+    CUdeviceptr buffer;
+    CUDA(cuMemAlloc(&buffer, 64 * KIB));
+    copy((void *)buffer, &(int){1}, sizeof(int));
+    MPI_Allreduce(MPI_IN_PLACE, (void *)buffer, 1, MPI_INT, MPI_SUM, comm);
+    EXPECT_ROUTE("peer", reason);
+    EXPECT_BYTES((void *)buffer, &ranks, sizeof ranks);
+    return buffer;
+}
+
+/* With a CUDA-aware MPI. The neighbour keeps the block alive while its other tenant changes. */
+static void mpi_can_map_a_successor(void)
+{
+    CUdeviceptr neighbour, successor;
+    CUDA(cuMemAlloc(&neighbour, KIB));
+    CUDA(cuMemFree(reduce_in_small_allocation(HEAP)));
+    CUDA(cuMemAlloc(&successor, 4 * KIB));
+    map_as_the_mpi_would(successor);
+    CUDA(cuMemFree(successor));
+    CUDA(cuMemFree(neighbour));
+}
+
+/* With a CUDA-aware MPI and SHUNT_MAPPINGS=all. */
+static void small_allocations_are_mapped(void)
+{
+    CUDA(cuMemFree(reduce_in_small_allocation("")));
+}
+
 static int open_descriptors(void)
 {
     int count = 0;
@@ -166,5 +209,7 @@ const test_t cache_tests[] = {
     {"many_communicators", .run = many_communicators},
     {"cache_has_a_limit", cache_has_a_limit, .by_name = true},
     {"mappings_are_closed", mappings_are_closed, .by_name = true},
+    {"mpi_can_map_a_successor", mpi_can_map_a_successor, .by_name = true},
+    {"small_allocations_are_mapped", small_allocations_are_mapped, .by_name = true},
     {0},
 };

@@ -80,8 +80,10 @@ memory_t memory_new(kind_t kind, size_t size)
     if (kind == VMM)
         size = (size + VMM_CHUNK - 1) / VMM_CHUNK * VMM_CHUNK;
 
+    /* Beside a CUDA-aware MPI, Shunt maps only allocations that have a block to themselves. */
     if (kind == DEVICE)
-        CUDA(cuMemAlloc(&address, size));
+        CUDA(cuMemAlloc(&address,
+                        size < 2 * MIB && strcmp(fallback_route(), "mpi") == 0 ? 2 * MIB : size));
     else if (kind == POOL)
         CUDA(cuMemAllocAsync(&address, size, NULL));
     else if (kind == MANAGED)

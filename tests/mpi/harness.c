@@ -1,4 +1,5 @@
-/* Usage: suite TEST...   where a TEST is a test's name or a group's. Prints a line for each test.
+/*
+ * Usage: suite TEST...   where a TEST is a test's name or a group's. Prints a line for each test.
  */
 #include "harness.h"
 

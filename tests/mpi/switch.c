@@ -1,4 +1,5 @@
-/* Multicast and the fabric: their limits and their failures. Each test needs the set-up it names.
+/*
+ * Multicast and the fabric: their limits and their failures. Each test needs the set-up it names.
  */
 #include "api.h"
 #include "trial.h"

@@ -20,5 +20,8 @@ common_runs() {
     check "$label, mappings closed" with SHUNT_MAPPINGS=close "$launch" 2 "$suite" mappings_are_closed
     check "$label, no mappings" with SHUNT_MAPPINGS=none "$launch" 3 "$suite" all_through_the_heap
     check "$label, a context of its own" "$launch" 2 "$suite" in_a_context_of_its_own
+    check "$label, beside an MPI that maps" with SHUNT_MPI_CUDA_AWARE=yes "$launch" 2 "$suite" mpi_can_map_a_successor
+    check "$label, all mappings" with SHUNT_MPI_CUDA_AWARE=yes SHUNT_MAPPINGS=all \
+        "$launch" 2 "$suite" small_allocations_are_mapped
     check "$label, disabled" with SHUNT_DISABLE=1 "$launch" 2 "$suite" disabled
 }

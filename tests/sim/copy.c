@@ -6,7 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A copy from pageable memory returns once its last bytes are staged, not once they have arrived.
+/*
+ * A copy from pageable memory returns once its last bytes are staged, not once they have arrived.
  */
 enum { STAGED_BYTES = 65536 };
 

@@ -8,7 +8,7 @@
 template <class Op, class T, class Word>
 Word multimem_load_reduce(uint64_t address)
 {
-    constexpr size_t lanes = sizeof(Word) / sizeof(T);
+    constexpr size_t element_bytes = sizeof(T), lanes = sizeof(Word) / element_bytes;
     void *words[SIM_MAX_MEMBERS];
     const sim_switch_t view = sim_multicast_access(address, sizeof(Word), words);
     T elements[lanes];
