@@ -5,9 +5,9 @@ AC_ARG_VAR([CUDA_ARCHS], [the GPU architectures to compile for @<:@80 90 100@:>@
 AC_PATH_PROG([NVCC], [nvcc], [], [${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin])
 AS_IF([test -z "$NVCC"], [AC_MSG_ERROR([nvcc was not found; set NVCC or CUDA_HOME])])
 
-cuda_root=`command -v "$NVCC"`
-cuda_root=`readlink -f "$cuda_root"`
-cuda_root=${cuda_root%/bin/*}
+# nvcc may be a link or a wrapper script, so it is asked where it really is.
+cuda_root=`"$NVCC" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^.. _HERE_=//p' | head -n 1`
+cuda_root=${cuda_root%/bin}
 for dir in "$cuda_root"/targets/* "$cuda_root"; do
     AS_IF([test -f "$dir/include/cuda.h" && test "$dir" != /usr],
           [CUDA_CPPFLAGS="-isystem $dir/include -isystem $dir/include/cccl"])
