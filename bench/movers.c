@@ -9,14 +9,15 @@
 
 int main(int argc, char **argv)
 {
-    bool only_checks = argc == 2 && strcmp(argv[1], "check") == 0;
+    bool is_brief = argc == 2 && strcmp(argv[1], "brief") == 0;
+    bool only_checks = is_brief || (argc == 2 && strcmp(argv[1], "check") == 0);
     if (argc > 1 && !only_checks) {
-        fprintf(stderr, "usage: %s [check]\n", argv[0]);
+        fprintf(stderr, "usage: %s [check | brief]\n", argv[0]);
         return 2;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
     rig_open();
-    check_movers();
+    check_movers(is_brief);
     if (!only_checks) {
         measure_movers();
         probe_copy_engines();

@@ -2,7 +2,9 @@
 #ifndef BENCH_MOVERS_H
 #define BENCH_MOVERS_H
 
-void check_movers(void);
+#include <stdbool.h>
+
+void check_movers(bool is_brief);
 void measure_movers(void);
 
 /* Finds out whether a copy within the GPU needs an SM. */

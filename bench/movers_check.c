@@ -15,6 +15,9 @@
 
 enum { GUARD_BYTES = 64, MOST_MOVES = BATCH_MOVES + 4, TRIALS = 24 };
 
+/* With a budget of a few SMs, every stage is still filled several times. */
+enum { BRIEF_DIVISOR = 8 };
+
 typedef struct {
     size_t bytes;
     int sources, destinations;
@@ -31,6 +34,8 @@ typedef struct {
 
 /* The area before a trial, as it should be afterwards, and as it is. */
 static unsigned char *initial, *expected, *actual;
+
+static size_t divisor; /* Of every size. */
 
 static size_t below(size_t limit)
 {
@@ -57,7 +62,7 @@ static trial_move_t *add_move(trial_t *trial, size_t bytes, int sources, int des
 /* Sizes of every magnitude. Some reductions are in place, and some have copies beside them. */
 static void add_random_moves(trial_t *trial, bool agree)
 {
-    size_t count = 1 + below(MOST_MOVES), largest = 4 * MIB / count;
+    size_t count = 1 + below(MOST_MOVES), largest = 4 * MIB / divisor / count;
     for (size_t i = 0; i < count; i++) {
         size_t bytes = below(1 + (largest >> (below(2) ? 0 : below(18))));
         int sources = trial->way.kernel == KERNEL_COPY_U8 ? 1 : 1 + (int)below(MOST_SOURCES);
@@ -176,14 +181,14 @@ static trial_t one_move(trial_t trial, size_t bytes, int destinations)
 
 static void check_whole_gpu(trial_t empty)
 {
-    trial_t trial = one_move(empty, LAP_BYTES + 77, 1);
+    trial_t trial = one_move(empty, LAP_BYTES / divisor + 77, 1);
     check_trial(&trial, false);
 }
 
 /* Stores to the host are slow, so a flag that does not wait for them is seen ahead of the last. */
 static void check_flag(trial_t empty)
 {
-    trial_t trial = one_move(empty, MIB, 3);
+    trial_t trial = one_move(empty, MIB / divisor, 3);
     const trial_move_t *move = &trial.moves[0];
     const size_t last = move->offsets[move->sources + 2] + move->bytes - GUARD_BYTES;
     predict(&trial);
@@ -221,8 +226,9 @@ static void check_way(const char *name, kernel_t kernel, size_t element_bytes, m
     printf("ok %s_%s\n", name, mover_name(mover));
 }
 
-void check_movers(void)
+void check_movers(bool is_brief)
 {
+    divisor = is_brief ? BRIEF_DIVISOR : 1;
     initial = rig_host_memory(AREA_BYTES);
     expected = rig_host_memory(AREA_BYTES);
     actual = rig_host_memory(AREA_BYTES);

@@ -111,7 +111,9 @@ DEVICE void reduce_chunk(const Move &move, const Chunk &chunk, unsigned turn)
         combine_tile<Op, T>(own_stage() + at, chunk.room, move.source_count, packs);
         write_tile<T>(move, chunk.offset + at, chunk.bytes - at, packs);
     }
-    warp_sync(); /* Every lane has read the stage before it is filled again. */
+    /* Every lane has read the stage before it is filled again, which is through another proxy. */
+    fence_async_shared();
+    warp_sync();
 }
 
 /* No move has more than BULK_SOURCES sources. */

@@ -23,7 +23,7 @@ sanitize() {
 
 # Of the kernels, only the bulk movers use shared memory.
 sanitize_movers() {
-    limited compute-sanitizer --tool "$1" --error-exitcode 1 "$build/bench/movers" check
+    limited compute-sanitizer --tool "$1" --error-exitcode 1 "$build/bench/movers" brief
 }
 
 # The nvls route, with loops in place of the multimem instructions. Its kernels wait for each other.
