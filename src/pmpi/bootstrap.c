@@ -36,17 +36,29 @@ static shunt_status_t sum(void *context, uint64_t words[], int count)
     if (must_block(channel))
         return MPI_CALL(Allreduce, MPI_IN_PLACE, words, count, MPI_UINT64_T, MPI_SUM,
                         channel->comm);
-    return MPI_CALL(Iallreduce, MPI_IN_PLACE, words, count, MPI_UINT64_T, MPI_SUM, channel->comm,
-                    &channel->request);
+    shunt_status_t status =
+        channel->has_met ? SHUNT_OK : roll_call_begin(channel->comm, &channel->roll_call);
+    channel->has_met = true;
+    return status != SHUNT_OK ? status
+                              : MPI_CALL(Iallreduce, MPI_IN_PLACE, words, count, MPI_UINT64_T,
+                                         MPI_SUM, channel->comm, &channel->request);
 }
 
 static shunt_status_t test(void *context, bool *is_done)
 {
+    channel_t *channel = context;
     int flag = 0;
-    shunt_status_t status =
-        MPI_CALL(Test, &((channel_t *)context)->request, &flag, MPI_STATUS_IGNORE);
+    shunt_status_t status = channel->roll_call ? roll_call_test(&channel->roll_call) : SHUNT_OK;
+    if (status == SHUNT_OK && !channel->roll_call)
+        status = MPI_CALL(Test, &channel->request, &flag, MPI_STATUS_IGNORE);
     *is_done = flag;
     return status;
+}
+
+static bool misses(void *context, int rank)
+{
+    const channel_t *channel = context;
+    return channel->roll_call && roll_call_misses(channel->roll_call, rank);
 }
 
 static bool errors_end_job(void *context)
@@ -82,8 +94,13 @@ static void release(void *context)
 
 shunt_status_t bootstrap_on(channel_t *channel, bootstrap_t *bootstrap)
 {
-    static const bootstrap_methods_t borrowing = {
-        allgather, sum, split, progress_drive, .test = test, .errors_end_job = errors_end_job};
+    static const bootstrap_methods_t borrowing = {allgather,
+                                                  sum,
+                                                  split,
+                                                  progress_drive,
+                                                  .test = test,
+                                                  .misses = misses,
+                                                  .errors_end_job = errors_end_job};
     *bootstrap = (bootstrap_t){.context = channel, .methods = &borrowing};
     shunt_status_t status = MPI_CALL(Comm_rank, channel->comm, &bootstrap->rank);
     return status == SHUNT_OK ? MPI_CALL(Comm_size, channel->comm, &bootstrap->size) : status;
@@ -111,6 +128,7 @@ shunt_status_t bootstrap_split(MPI_Comm comm, int colour, int key, bootstrap_t *
         free(channel);
         return status;
     }
+    channel->has_met = true;
     status = bootstrap_on(channel, bootstrap);
     bootstrap->methods = &owning;
     if (status != SHUNT_OK)

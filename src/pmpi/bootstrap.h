@@ -2,6 +2,7 @@
 #ifndef SHUNT_PMPI_BOOTSTRAP_H
 #define SHUNT_PMPI_BOOTSTRAP_H
 
+#include "pmpi/roll_call.h"
 #include "team/bootstrap.h"
 
 #include <mpi.h>
@@ -10,7 +11,9 @@
 typedef struct {
     MPI_Comm comm;
     MPI_Request request;
-    bool blocks; /* But see idup.h. */
+    bool blocks;            /* But see idup.h. */
+    bool has_met;           /* Its ranks have been in a round, or have made the communicator. */
+    roll_call_t *roll_call; /* Until they all have come to the first round. */
 } channel_t;
 
 /* The channel, of which only `comm` is given, must outlive the bootstrap. */

@@ -25,6 +25,8 @@ typedef struct {
     shunt_status_t (*finish)(void *context);
     /* If not NULL, `allgather` and `sum` only begin their work, and this says when it is done. */
     shunt_status_t (*test)(void *context, bool *is_done);
+    /* If not NULL, whether a rank is known not to have come to the work that is being tested. */
+    bool (*misses)(void *context, int rank);
     /* Whether a call that fails on this rank ends the job. If NULL, it does not. */
     bool (*errors_end_job)(void *context);
 } bootstrap_methods_t;

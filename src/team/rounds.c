@@ -5,9 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The MPI does not say who is missing from a collective. Each rank that has come says this. */
-static const char other_ranks[] = "other ranks to make the call";
-
 /* The bootstrap writes to `room` until a round is done, so that must outlast one that is given up.
  */
 typedef struct {
@@ -22,10 +19,18 @@ static round_t round_begin(const team_t *team, void *result, size_t bytes)
     return (round_t){team, result, room ? room : result, bytes};
 }
 
+static bool is_missing(const team_t *team, int rank, const void *unused)
+{
+    (void)unused;
+    const bootstrap_t *bootstrap = &team->bootstrap;
+    return bootstrap->methods->misses && bootstrap->methods->misses(bootstrap->context, rank);
+}
+
 static shunt_status_t await_round(const round_t *round)
 {
     const bootstrap_t *bootstrap = &round->team->bootstrap;
-    const awaited_t awaited = {other_ranks, .is_binding = round->room == round->result};
+    const awaited_t awaited = {"to make the call", is_missing, .may_not_know_who = true,
+                               .is_binding = round->room == round->result};
     for (vigil_t vigil = vigil_begin(round->team, &awaited);;) {
         bool is_done = false;
         shunt_status_t status = bootstrap->methods->test(bootstrap->context, &is_done);

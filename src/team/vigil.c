@@ -33,14 +33,15 @@ static void look_for_dead(const team_t *team)
 static bool name_missing(const vigil_t *vigil, text_t *text)
 {
     const team_t *team = vigil->team;
-    bool missing[MAX_RANKS], any = false;
-    for (int rank = 0; rank < team->size; rank++) {
+    const int ranks = team->size <= MAX_RANKS ? team->size : 0;
+    bool missing[MAX_RANKS] = {0}, any = false;
+    for (int rank = 0; rank < ranks; rank++) {
         missing[rank] = vigil->awaited->is_missing(team, rank, vigil->awaited->argument);
         any |= missing[rank];
     }
-    text_add_ranks(text, missing, team->size);
-    text_add(text, " ");
-    return any;
+    text_add_ranks(text, missing, ranks);
+    text_add(text, "%s", any ? " " : "other ranks ");
+    return any || vigil->awaited->may_not_know_who;
 }
 
 static void report_lateness(const vigil_t *vigil)

@@ -16,6 +16,7 @@ typedef struct {
     const char *words; /* What the missing ranks are to do, or without them what is awaited. */
     bool (*is_missing)(const team_t *team, int rank, const void *argument); /* May be NULL. */
     const void *argument;
+    bool may_not_know_who; /* Then the wait is for "other ranks" if none is known to be missing. */
     bool is_binding; /* A kernel may be at work on this rank's buffers, so lateness only warns. */
 } awaited_t;
 

@@ -21,13 +21,13 @@ static bool log_has(const char *text)
     return has;
 }
 
-/* All ranks but the first stay away until it has said so, and then long enough to be told again. */
-static void come_late(void)
+/* A late rank stays away until the first has said so, and then long enough to be told again. */
+static void come(bool is_late)
 {
     MPI_Comm_set_name(comm, "the solver's");
-    while (rank > 0 && !log_has("MPI_Bcast on the solver's has waited"))
+    while (is_late && !log_has("shunt[0]: warning: MPI_Bcast on the solver's has waited"))
         usleep(10000);
-    if (rank > 0)
+    if (is_late)
         usleep(500000);
     trial_run((trial_t){BCAST, .count = 100000}, "");
 }
@@ -35,7 +35,14 @@ static void come_late(void)
 static void late_in_a_later_call(void)
 {
     trial_run((trial_t){ALLREDUCE, .count = 100000}, "");
-    come_late();
+    come(rank > 0);
+}
+
+/* In a tree, ranks that have come would wait behind these. */
+static void late_in_the_first_call(void)
+{
+    PMPI_Barrier(comm);
+    come(rank % 3 == 1);
 }
 
 /* With a slow upload. */
@@ -146,7 +153,7 @@ static void a_rank_of_a_stream_team_dies(void)
 }
 
 const test_t absence_tests[] = {
-    {"late_in_the_first_call", come_late, .by_name = true},
+    {"late_in_the_first_call", late_in_the_first_call, .by_name = true},
     {"late_in_a_later_call", late_in_a_later_call, .by_name = true},
     {"late_default_stream", late_default_stream, .by_name = true},
     {"lateness_is_an_error", lateness_is_an_error, .by_name = true},

@@ -16,7 +16,8 @@ says_once() {
 
 late="^shunt.0.: warning: MPI_Bcast on the solver's has waited 100ms for"
 check "late ranks are named" says_once "$late ranks 1-2 to make the call$" late_in_a_later_call -n 3
-check "late ranks, in the first call" says_once "$late other ranks to make the call$" late_in_the_first_call -n 2
+check "late ranks, in the first call" with SHUNT_LATE_AFTER=2s says_once \
+    "${late/100ms/2s} ranks 1, 4 to make the call$" late_in_the_first_call -n 6 --nodes 2 --fabric
 check "late ranks, across hosts" says_once "$late other ranks to make the call$" late_in_a_later_call -n 2 --nodes 2 --fabric
 check "a late default stream is named" with SHUNT_LATE_AFTER=2s says_once \
     "^shunt.0.: warning: MPI_Bcast on a communicator of 2 ranks, as its rank 0, .* rank 1 to finish the work on the default" \
