@@ -7,7 +7,6 @@
 /* What the command needs beyond the library's table, `cuda`. */
 #define COMMAND_CUDA_FUNCTIONS(X)                                                                  \
     X(Init, 2000)                                                                                  \
-    X(DriverGetVersion, 2020)                                                                      \
     X(DeviceGetCount, 2000)                                                                        \
     X(DeviceGetName, 2000)                                                                         \
     X(DeviceTotalMem, 3020)                                                                        \

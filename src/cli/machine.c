@@ -82,7 +82,7 @@ int machine_print(void)
         printf("GPUs       none: %s\n", log_last_failure());
         return 0;
     }
-    MORE_CUDA(DriverGetVersion, &version);
+    CUDA(DriverGetVersion, &version);
     printf("Driver     CUDA %d.%d\n", version / 1000, version / 10 % 100);
     for (int ordinal = 0; ordinal < gpus; ordinal++)
         print_gpu(ordinal);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/util.h"
+#include "driver/cuda.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -13,14 +14,27 @@ cublaslt_t cublaslt;
 
 static char obstacle[200]; /* Empty once it is loaded. */
 
+/* A newer version loads on an older driver too, but then cannot make a handle. */
+static bool driver_is_as_new_as(int version)
+{
+    int found = 0;
+    return CUDA_CALL(DriverGetVersion, &found) != SHUNT_OK || found >= version;
+}
+
 /* A version that the program has loaded already comes first. */
 static void *open_any_version(void)
 {
-    static const char *const names[] = {"libcublasLt.so.13", "libcublasLt.so.12"};
+    static const struct {
+        const char *name;
+        int least_driver;
+    } versions[] = {{"libcublasLt.so.13", 13000}, {"libcublasLt.so.12", 0}};
     void *library = NULL;
-    for (size_t i = 0; i < 2 * COUNT_OF(names) && !library; i++)
-        library =
-            dlopen(names[i % COUNT_OF(names)], RTLD_NOW | (i < COUNT_OF(names) ? RTLD_NOLOAD : 0));
+    for (size_t i = 0; i < COUNT_OF(versions) && !library; i++)
+        library = dlopen(versions[i].name, RTLD_NOW | RTLD_NOLOAD);
+    for (size_t i = 0; i < COUNT_OF(versions) && !library; i++) {
+        if (driver_is_as_new_as(versions[i].least_driver))
+            library = dlopen(versions[i].name, RTLD_NOW);
+    }
     return library;
 }
 

@@ -7,9 +7,14 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 #include <stdbool.h>
+#include <stdint.h>
+
+/* Of a 2-D copy, on every GPU that CUDA 12 supports. */
+#define CUDA_MAX_PITCH ((size_t)INT32_MAX)
 
 /* Each function is asked for at its typedef's version: later versions may take other arguments. */
 #define CUDA_FUNCTIONS(X)                                                                          \
+    X(DriverGetVersion, 2020)                                                                      \
     X(GetErrorName, 6000)                                                                          \
     X(PointerGetAttribute, 4000)                                                                   \
     X(PointerGetAttributes, 7000)                                                                  \

@@ -54,8 +54,8 @@ static void flush(mirror_t *mirror)
 static bool is_next_row(const mirror_t *mirror, uintptr_t address, size_t bytes)
 {
     size_t pitch = mirror->rows == 1 ? address - mirror->start : mirror->pitch;
-    return mirror->rows > 0 && bytes == mirror->width && pitch >= bytes && pitch <= INT32_MAX &&
-           address == mirror->start + mirror->rows * pitch &&
+    return mirror->rows > 0 && bytes == mirror->width && pitch >= bytes &&
+           pitch <= CUDA_MAX_PITCH && address == mirror->start + mirror->rows * pitch &&
            memory_holds(mirror->memory, mirror->start, mirror->rows * pitch + bytes);
 }
 

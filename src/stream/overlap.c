@@ -149,8 +149,8 @@ void overlap_communicate(overlap_t *overlap, const call_t *call)
         overlap->status = request_enqueue(overlap->request, call, overlap->lanes->communication);
 }
 
-void overlap_copy(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t from,
-                  size_t from_leading, size_t column_bytes, size_t columns)
+static void copy_columns(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t from,
+                         size_t from_leading, size_t column_bytes, size_t columns)
 {
     if (overlap->status != SHUNT_OK || column_bytes == 0 || columns == 0)
         return;
@@ -164,8 +164,20 @@ void overlap_copy(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t
         .WidthInBytes = column_bytes,
         .Height = columns,
     };
-    overlap->status = CUDA_CALL(Memcpy2DAsync, &copy, overlap->lanes->communication);
+    CUstream stream = overlap->lanes->communication;
+    overlap->status = columns == 1 ? CUDA_CALL(MemcpyAsync, to, from, column_bytes, stream)
+                                   : CUDA_CALL(Memcpy2DAsync, &copy, stream);
     overlap->request->has_begun |= overlap->status == SHUNT_OK;
+}
+
+/* Few columns can lie further apart than the driver allows in one copy. */
+void overlap_copy(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t from,
+                  size_t from_leading, size_t column_bytes, size_t columns)
+{
+    size_t at_once = max_size(to_leading, from_leading) <= CUDA_MAX_PITCH ? columns : 1;
+    for (size_t first = 0; first < columns; first += at_once)
+        copy_columns(overlap, to + first * to_leading, to_leading, from + first * from_leading,
+                     from_leading, column_bytes, at_once);
 }
 
 size_t overlap_check_shards(check_t *check, const shunt_gemm_t *gemm, const size_t columns[])

@@ -57,6 +57,10 @@ check "stream, the order of chunks" with SHUNT_CUBLASLT_LIBRARY="$build/tests/st
     on peer "-n 2" chunks_keep_their_order a_large_budget_means_no_overlap
 check "stream, chunks on nccl" with SHUNT_CUBLASLT_LIBRARY="$build/tests/stream/.libs/libwatched.so" \
     on nccl "-n 2 --nodes 2" any_budget_overlaps_on_nccl
+check "stream, columns far apart" on peer "-n 2" columns_2_gib_apart
 check "stream, no cuBLASLt" with SHUNT_CUBLASLT_LIBRARY=/nowhere on peer "-n 2" cublaslt_is_missing
+mkdir -p "$build/nowhere" && : >"$build/nowhere/libcublasLt.so.12"
+check "stream, the cuBLASLt of an older driver" with SIM_DRIVER_VERSION=12080 \
+    LD_LIBRARY_PATH="$build/nowhere${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" on peer "-n 2" cublaslt_is_missing
 check "stream, a shared GPU" warns_once MPS on peer "-n 3 --gpus 2" a_few_calls
 check "stream, a shared GPU under MPS" prints "ok a_few_calls" with SIM_MPS=1 on peer "-n 3 --gpus 2" a_few_calls

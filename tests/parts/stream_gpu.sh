@@ -37,6 +37,7 @@ for ranks in 2 4; do
     check "GPU stream, $ranks ranks, teams" on_gpu "$ranks" sequences teams arguments overruns failures
     check "GPU stream, $ranks ranks, 1,000 replays" with TEST_REPLAYS=1000 on_gpu "$ranks" replays
 done
+check "GPU stream, columns far apart" on_gpu 2 columns_2_gib_apart
 check "GPU stream, without MPI" on_gpu_without_mpi 4
 check "GPU stream, no warning under MPS" prints "ok a_few_calls" on_gpu 2 a_few_calls
 if has_nccl; then

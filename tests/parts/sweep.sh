@@ -58,10 +58,10 @@ functions_in_use() {
 }
 
 # Those that name errors or describe memory are not swept, the simulated GPU has no bulk movers, and
-# NCCL is asked for its version only once.
+# the driver and NCCL are asked for their versions only once.
 none_was_missed() {
     ! comm -23 <(functions_in_use | sort) <(sort -u "$swept") |
-        grep -vE 'GetError|PointerGetAttribute|cuMemGetAccess|cuFuncSetAttribute|ncclGetVersion'
+        grep -vE 'GetError|PointerGetAttribute|cuMemGetAccess|cuFuncSetAttribute|GetVersion'
 }
 
 check "sweep, every function" none_was_missed

@@ -9,7 +9,7 @@ enum { DRIVER_VERSION = 13000 };
 
 CUresult cuDriverGetVersion(int *version)
 {
-    *version = DRIVER_VERSION;
+    *version = (int)sim_option("SIM_DRIVER_VERSION", DRIVER_VERSION);
     return CUDA_SUCCESS;
 }
 

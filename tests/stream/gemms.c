@@ -119,7 +119,39 @@ static void wide_padded_and_transposed(void)
     rig_close(&rig);
 }
 
-/* Under SHUNT_CUBLASLT_LIBRARY=/nowhere. */
+/* B's two columns, of one double each, are further apart than a 2-D copy's rows may be. */
+static void columns_2_gib_apart(void)
+{
+    const size_t leading = 2048 * MIB / sizeof(double);
+    rig_t rig = rig_open();
+    size_t columns[MAX_RANKS], total = 2 * (size_t)rig.ranks;
+    double expected[2 * MAX_RANKS];
+    for (size_t i = 0; i < total; i++) {
+        columns[i / 2] = 2;
+        expected[i] = (double)i + 1;
+    }
+    memory_t a = memory_with(&(double){1}, sizeof(double));
+    memory_t b = memory_new(DEVICE, (leading + 1) * sizeof(double));
+    memory_t c = memory_new(DEVICE, sizeof expected),
+             gathered = memory_new(DEVICE, sizeof expected);
+    for (size_t i = 0; i < 2; i++)
+        CUDA(cuMemcpyHtoD((CUdeviceptr)b.bytes + i * leading * sizeof(double),
+                          &expected[2 * (size_t)rig.rank + i], sizeof(double)));
+    const shunt_gemm_t gemm = {SHUNT_FP64,     .m = 1,       .n = total, .k = 1,
+                               .alpha = 1,     .a = a.bytes, .lda = 1,   .b = b.bytes,
+                               .ldb = leading, .c = c.bytes, .ldc = 1};
+    OK(shunt_allgather_gemm(rig.team, &gemm, columns, gathered.bytes, NULL, rig.streams[0]));
+    OK(shunt_team_synchronize(rig.team, rig.streams[0]));
+    EXPECT_BYTES(gathered.bytes, expected, total * sizeof(double));
+    EXPECT_BYTES(c.bytes, expected, total * sizeof(double));
+    memory_free(a);
+    memory_free(b);
+    memory_free(c);
+    memory_free(gathered);
+    rig_close(&rig);
+}
+
+/* Where the cuBLASLt that Shunt should load has "/nowhere" in its path, and is no library. */
 static void cublaslt_is_missing(void)
 {
     rig_t rig = rig_open();
@@ -156,6 +188,7 @@ const test_t gemm_cases[] = {
     {"chunks_that_shunt_chooses", .run = chunks_that_shunt_chooses},
     {"gemms_in_place", .run = gemms_in_place},
     {"wide_padded_and_transposed", .run = wide_padded_and_transposed},
+    {"columns_2_gib_apart", columns_2_gib_apart, .by_name = true},
     {"cublaslt_is_missing", cublaslt_is_missing, .by_name = true},
     {"nccl_is_not_deterministic", nccl_is_not_deterministic, .by_name = true},
     {0},
