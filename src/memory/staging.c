@@ -54,13 +54,17 @@ static pinned_t *borrow(gpu_t *gpu, size_t size)
 
 shunt_status_t staging_acquire(staging_t *staging, gpu_t *gpu, size_t size)
 {
+    staging->size = size;
+    if (sparse_suits(size))
+        return sparse_map(&staging->sparse, &staging->bytes);
     pinned_t *pinned = borrow(gpu, size);
     void *bytes = pinned ? pinned->bytes
                          : mmap(NULL, size, PROT_READ | PROT_WRITE,
                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (bytes == MAP_FAILED)
         return log_system_failure("mmap of staging memory");
-    *staging = (staging_t){bytes, size, pinned};
+    staging->bytes = bytes;
+    staging->pinned = pinned;
     return SHUNT_OK;
 }
 
@@ -68,6 +72,8 @@ void staging_release(staging_t *staging)
 {
     if (staging->pinned)
         staging->pinned->taken = false;
+    else if (sparse_suits(staging->size))
+        sparse_unmap(&staging->sparse, staging->bytes);
     else
         system_unmap(staging->bytes, staging->size);
 }

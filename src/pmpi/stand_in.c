@@ -92,37 +92,76 @@ static void step_aside(const stand_in_t *stand_in, uintptr_t *shift, size_t room
         *shift += CACHE_LINE;
 }
 
+/* Where a side's mirror lies in the staging memory. */
+typedef struct {
+    const region_t *region; /* NULL if it has no mirror. */
+    uintptr_t origin;       /* The address that the first byte of the memory stands in for. */
+    size_t room;            /* It may yet step aside by this much. */
+    sparse_t *sparse;
+} site_t;
+
+static void use_run(void *context, uintptr_t address, size_t bytes)
+{
+    const site_t *site = context;
+    sparse_use(site->sparse, address - site->origin, bytes + site->room);
+}
+
+static shunt_status_t acquire(stand_in_t *stand_in, gpu_t *gpu, size_t size, site_t sites[2])
+{
+    staging_t *staging = &stand_in->staging;
+    shunt_status_t status = SHUNT_OK;
+    for (int i = 0; i < 2 && sparse_suits(size) && status == SHUNT_OK; i++) {
+        sites[i].sparse = &staging->sparse;
+        if (sites[i].region && sites[i].region->data_bytes > 0)
+            status = region_visit(sites[i].region, use_run, &sites[i]);
+    }
+    if (status == SHUNT_OK)
+        status = staging_acquire(staging, gpu, size);
+    if (status != SHUNT_OK)
+        return status;
+    stand_in->input_shift = sites[0].region ? (uintptr_t)staging->bytes - sites[0].origin : 0;
+    stand_in->output_shift = sites[1].region ? (uintptr_t)staging->bytes - sites[1].origin : 0;
+    return SHUNT_OK;
+}
+
+static shunt_status_t open_shared_mirror(stand_in_t *stand_in, gpu_t *gpu)
+{
+    const description_t *d = stand_in->description;
+    range_t input = range_of(&d->input), output = range_of(&d->output);
+    range_t both = {min_size(input.begin, output.begin), max_size(input.end, output.end)};
+    if (!d->input.span.bytes || !d->output.span.bytes)
+        both = range_of(description_device_region(d));
+    site_t sites[] = {{&d->input, .origin = both.begin}, {&d->output, .origin = both.begin}};
+    return acquire(stand_in, gpu, round_up(both.end - both.begin, CACHE_LINE), sites);
+}
+
+static shunt_status_t open_own_mirrors(stand_in_t *stand_in, gpu_t *gpu)
+{
+    const description_t *d = stand_in->description;
+    const region_t *regions[] = {&d->input, &d->output};
+    size_t size = 0, room = room_to_step_aside(d);
+    site_t sites[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        if (!region_on_device(regions[i]))
+            continue;
+        range_t range = range_of(regions[i]);
+        size = round_up(size, CACHE_LINE);
+        sites[i] = (site_t){regions[i], range.begin - size, .room = room};
+        size += range.end - range.begin;
+    }
+    shunt_status_t status = acquire(stand_in, gpu, size + room, sites);
+    if (status == SHUNT_OK)
+        step_aside(stand_in, sites[1].region ? &stand_in->output_shift : &stand_in->input_shift,
+                   room);
+    return status;
+}
+
 shunt_status_t stand_in_open(stand_in_t *stand_in, const description_t *d, gpu_t *gpu)
 {
     *stand_in = (stand_in_t){.description = d};
     if (!region_on_device(description_device_region(d)))
         return SHUNT_OK;
-    staging_t *staging = &stand_in->staging;
-    range_t first = {0, 0}, second = {0, 0};
-    range_t input = range_of(&d->input), output = range_of(&d->output);
-    bool shared = share_mirror(d);
-    if (shared && d->input.span.bytes && d->output.span.bytes) {
-        first = (range_t){min_size(input.begin, output.begin), max_size(input.end, output.end)};
-    } else if (shared) {
-        first = range_of(description_device_region(d));
-    } else {
-        first = region_on_device(&d->input) ? input : first;
-        second = region_on_device(&d->output) ? output : second;
-    }
-    size_t first_bytes = round_up(first.end - first.begin, CACHE_LINE);
-    size_t room = shared ? 0 : room_to_step_aside(d);
-    shunt_status_t status =
-        staging_acquire(staging, gpu, first_bytes + second.end - second.begin + room);
-    if (status != SHUNT_OK)
-        return status;
-    stand_in->input_shift = first.end ? (uintptr_t)staging->bytes - first.begin : 0;
-    stand_in->output_shift =
-        second.end ? (uintptr_t)staging->bytes + first_bytes - second.begin : 0;
-    if (shared)
-        stand_in->output_shift = stand_in->input_shift;
-    else
-        step_aside(stand_in, second.end ? &stand_in->output_shift : &stand_in->input_shift, room);
-    return SHUNT_OK;
+    return share_mirror(d) ? open_shared_mirror(stand_in, gpu) : open_own_mirrors(stand_in, gpu);
 }
 
 static void *shifted(const void *pointer, uintptr_t shift)

@@ -1,7 +1,7 @@
 #include "routes/peer.h"
 
 #include "base/log.h"
-#include "routes/worker.h"
+#include "routes/detour.h"
 #include "team/settle.h"
 
 /* A rank may give up in the set-up's last round, so each then says again that it is still there. */
@@ -84,7 +84,9 @@ static run_result_t run_phases(peer_t *peer, team_t *team, const plan_t *plan,
     for (size_t phase = 0; phase < plan->phases; phase++) {
         int culprit = -1;
         step_begin(team);
-        if (worker)
+        if (worker && detour_run(worker, phase))
+            step_post(team, STEP_OK);
+        else if (worker)
             worker_run(worker, phase);
         verdict_t worst = step_await(team, plan->workers, &culprit);
         if (worst == STEP_OK)

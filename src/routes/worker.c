@@ -98,10 +98,8 @@ static void add_move(void *context, const move_t *move)
 {
     phase_t *phase = context;
     uint64_t addresses[COUNT_OF(move->places)];
-    for (int i = 0; i < move->sources + move->destinations; i++) {
-        const place_t *place = &move->places[i];
-        addresses[i] = phase->worker->bases[place->rank][place->space] + place->offset;
-    }
+    for (int i = 0; i < move->sources + move->destinations; i++)
+        addresses[i] = worker_address(phase->worker, &move->places[i]);
     launch_add(&phase->launch, move->bytes, addresses, move->sources, move->destinations);
 }
 

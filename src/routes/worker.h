@@ -27,6 +27,11 @@ typedef struct {
 verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const plan_t *plan,
                          const heaps_t *heaps);
 
+static inline CUdeviceptr worker_address(const worker_t *worker, const place_t *place)
+{
+    return worker->bases[place->rank][place->space] + place->offset;
+}
+
 /* Runs this rank's moves of a phase, and sees that the team's current step gets posted. */
 void worker_run(const worker_t *worker, size_t phase);
 

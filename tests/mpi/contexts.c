@@ -2,6 +2,7 @@
 #include "trial.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void late_context(void)
@@ -145,6 +146,32 @@ static void one_kernel_per_gpu(void)
     }
 }
 
+static bool launches_for(collective_t collective, int count)
+{
+    long before = sim->launches();
+    trial_run((trial_t){collective, type_of(MPI_UINT8_T), .count = count, .input_kind = POOL,
+                        .output_kind = POOL},
+              HEAP);
+    return sim->launches() > before;
+}
+
+/* On one simulated GPU. Without MPS, a kernel of any rank but the first costs a change of process.
+ */
+static void few_bytes_go_round_by_the_host(void)
+{
+    bool needs_kernel = rank == 0 || getenv("SIM_MPS");
+    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+        EXPECT(launches_for(collective, 2) == needs_kernel);
+        EXPECT(launches_for(collective, 3) == needs_kernel);
+        EXPECT(launches_for(collective, 200001) == needs_kernel);
+    }
+    EXPECT(launches_for(ALLREDUCE, 1));
+    EXPECT(launches_for(ALLREDUCE, 4000000));
+    sim->fail("cuMemcpy2DAsync", 0);
+    EXPECT(launches_for(ALLREDUCE, 2));
+    sim->fail(NULL, 0);
+}
+
 /* Pool memory has no context, and the unfinished copy is on the default stream of the program's. */
 static void pool_memory_in_another_context(void)
 {
@@ -246,6 +273,7 @@ const test_t context_tests[] = {
     {"without_a_current_context", .run = without_a_current_context},
     {"changing_gpus", .run = changing_gpus},
     {"one_kernel_per_gpu", .run = one_kernel_per_gpu},
+    {"few_bytes_go_round_by_the_host", few_bytes_go_round_by_the_host, .by_name = true},
     {"during_another_threads_capture", .run = during_another_threads_capture},
     {"pool_memory_in_another_context", pool_memory_in_another_context, .by_name = true},
     {"memory_on_an_unused_gpu", memory_on_an_unused_gpu, .by_name = true},

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define NOT_PLAIN "datatype is not a plain run of bytes"
 
@@ -183,6 +184,35 @@ static void absolute_addresses(void)
     memory_free(on_device);
 }
 
+/* With a page in every 8 TiB of the address space, so that no span fits in a hole. */
+static void absolute_addresses_with_no_hole(void)
+{
+    if (strcmp(fallback_route(), "staged") != 0) {
+        skip("a CUDA-aware MPI gets this type as it is");
+        return;
+    }
+    void *pages[15];
+    for (size_t i = 0; i < COUNT_OF(pages); i++) {
+        pages[i] = mmap((void *)((i + 1) << 43), 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        EXPECT(pages[i] != MAP_FAILED);
+    }
+    absolute_addresses();
+    static int in_data;
+    in_data = rank + 1;
+    memory_t on_device = memory_with(&(int){rank + 5}, sizeof(int));
+    MPI_Datatype type;
+    MPI_Type_create_hindexed_block(
+        2, 1, (MPI_Aint[]){(MPI_Aint)&in_data, (MPI_Aint)on_device.bytes}, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Bcast(MPI_BOTTOM, 1, type, 1, comm);
+    EXPECT(in_data == 2);
+    EXPECT_BYTES(on_device.bytes, &(int){6}, sizeof(int));
+    MPI_Type_free(&type);
+    memory_free(on_device);
+    for (size_t i = 0; i < COUNT_OF(pages); i++)
+        EXPECT(munmap(pages[i], 1) == 0);
+}
+
 /* Item i of rank r is 4r + i. Each rank gets two from each, and puts them from item `first` on. */
 static void receive_at(int first, bool exchanges, MPI_Datatype spaced)
 {
@@ -237,6 +267,7 @@ const test_t layout_tests[] = {
     {"array_layouts", array_layouts, .ranks = 2},
     {"equal_signatures", equal_signatures, .ranks = 3},
     {"absolute_addresses", absolute_addresses, .ranks = 2},
+    {"absolute_addresses_with_no_hole", absolute_addresses_with_no_hole, .ranks = 2},
     {"mirrors_do_not_seem_aliased", mirrors_do_not_seem_aliased, .ranks = 2},
     {"padded_pairs", .run = padded_pairs},
     {0},

@@ -39,6 +39,7 @@ sweep() {
 
 check "sweep, peer and staged" with TEST_STAGING=1 sweep -n 2
 check "sweep, a shared GPU" sweep -n 2 --gpus 1
+check "sweep, a shared GPU under MPS" with SIM_MPS=1 sweep -n 2 --gpus 1
 check "sweep, nvls" with SHUNT_ROUTES=nvls,peer sweep -n 2 --nvls
 check "sweep, a fabric" sweep -n 2 --nodes 2 --fabric
 check "sweep, nccl" with SHUNT_ROUTES=nccl sweep -n 2 --nodes 2
