@@ -61,7 +61,8 @@ if [[ ${CUDA_MPS_PIPE_DIRECTORY-} ]]; then
     check "GPU, switchless nvls, the suite" switchless 3 sizes uneven_pieces any_alignment every_operation \
         private_memory larger_than_the_heap symmetric
 else
-    skip "GPU, random calls and switchless nvls" "they need MPS, with CUDA_MPS_PIPE_DIRECTORY set"
+    check "GPU, a few random calls" with TEST_CALLS=3000 SHUNT_HEAP_SIZE=2M real_gpus 4 "$suite" differential
+    skip "GPU, a million random calls and switchless nvls" "they need MPS, with CUDA_MPS_PIPE_DIRECTORY set"
 fi
 # NCCL's kernels wait for each other too.
 if [[ ${CUDA_MPS_PIPE_DIRECTORY-} ]] && has_nccl; then
