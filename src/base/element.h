@@ -2,6 +2,8 @@
 #ifndef SHUNT_BASE_ELEMENT_H
 #define SHUNT_BASE_ELEMENT_H
 
+#include <stdbool.h>
+
 typedef enum {
     ELEMENT_U8,
     ELEMENT_U16,
@@ -49,6 +51,12 @@ typedef enum {
 
 /* Of a number, of either part of a complex one, and of a pair's larger member. */
 unsigned element_alignment(element_t element);
+
+/* Padding is not the call's to touch, and the last element's may lie past the buffer's end. */
+static inline bool element_has_padding(element_t element)
+{
+    return element == ELEMENT_I16_I32 || element == ELEMENT_I64_I32 || element == ELEMENT_F64_I32;
+}
 
 /* The unsigned integer of a signed one's size, and any other as it is. */
 static inline element_t element_unsigned(element_t element)

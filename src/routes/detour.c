@@ -92,13 +92,18 @@ static bool is_in_one_range(const buffer_t *buffer)
     return buffer->bytes == 0 || memory_holds(&buffer->memory, buffer->address, buffer->bytes);
 }
 
+static bool can_be_copied(const call_t *call)
+{
+    return !element_has_padding(call->element) && is_in_one_range(&call->input) &&
+           is_in_one_range(&call->output);
+}
+
 static bool suits(const worker_t *worker, size_t phase)
 {
     const job_t *job = worker->job;
     int rank = worker->team->rank;
     load_t load = {0};
-    if (worker->plan->launcher_of[rank] == rank || !is_in_one_range(&job->call->input) ||
-        !is_in_one_range(&job->call->output))
+    if (worker->plan->launcher_of[rank] == rank || !can_be_copied(job->call))
         return false;
     plan_visit(worker->plan, phase, rank, weigh, &load);
     return load.bytes > 0 && load.bytes <= MOST_BYTES && !load.has_lone_byte &&

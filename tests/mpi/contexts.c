@@ -167,6 +167,11 @@ static void few_bytes_go_round_by_the_host(void)
     }
     EXPECT(launches_for(ALLREDUCE, 1));
     EXPECT(launches_for(ALLREDUCE, 4000000));
+    const MPI_Datatype padded[] = {MPI_SHORT_INT, MPI_LONG_INT, MPI_DOUBLE_INT};
+    for (size_t i = 0; i < COUNT_OF(padded); i++)
+        trial_run((trial_t){ALLREDUCE, type_of(padded[i]), operation_of(MPI_MINLOC), .count = 131,
+                            .input_kind = POOL, .output_kind = POOL},
+                  HEAP);
     sim->fail("cuMemcpy2DAsync", 0);
     EXPECT(launches_for(ALLREDUCE, 2));
     sim->fail(NULL, 0);

@@ -252,9 +252,7 @@ static void mirrors_do_not_seem_aliased(void)
 
 static void padded_pairs(void)
 {
-    const operation_t *operation = operations;
-    while (operation->handle != MPI_MINLOC)
-        operation++;
+    const operation_t *operation = operation_of(MPI_MINLOC);
     trial_run((trial_t){ALLGATHERV, type_of(MPI_SHORT_INT), operation, .count = 9}, NOT_PLAIN);
     trial_run((trial_t){ALLGATHERV, type_of(MPI_DOUBLE_INT), operation, .count = 9}, NOT_PLAIN);
     trial_run((trial_t){ALLGATHERV, type_of(MPI_DOUBLE_INT), operation, .count = 1}, "");

@@ -100,6 +100,14 @@ const operation_t operations[] = {
     {0},
 };
 
+const operation_t *operation_of(MPI_Op handle)
+{
+    const operation_t *operation = operations;
+    while (operation->handle != handle)
+        operation++;
+    return operation;
+}
+
 const type_t *type_of(MPI_Datatype handle)
 {
     const type_t *type = types;

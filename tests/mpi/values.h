@@ -40,6 +40,7 @@ extern const type_t types[];           /* Ends with a NULL name. */
 extern const operation_t operations[]; /* Likewise. */
 
 const type_t *type_of(MPI_Datatype handle);
+const operation_t *operation_of(MPI_Op handle);
 
 /*
  * Whether the MPI's own result may not be the expected one. MPICH 4.0 compares unsigned integers as

@@ -90,6 +90,7 @@ at_random() {
 }
 
 check "random calls, peer" at_random auto -n 4 --gpus 3
+check "random calls, one GPU" with TEST_SEED=7 TEST_CALLS=3000 at_random auto -n 4 --gpus 1
 check "random calls, nvls" with TEST_SEED=4 at_random nvls,peer -n 3 --nvls
 check "random calls, a fabric" with TEST_SEED=5 at_random nvls,peer -n 4 --nodes 2 --nvls --fabric
 check "random calls, nccl" with TEST_SEED=6 at_random nccl -n 5 --nodes 2 --gpus 2
