@@ -3,8 +3,8 @@
  * many calls, in a graph of one call that is launched back to back, and eagerly. Ranks that share a
  * GPU need MPS.
  */
+#include "arguments.h"
 #include "base/util.h"
-#include "stream/arguments.h"
 #include "stream/rig.h"
 #include "stream/samples.h"
 

@@ -7,8 +7,8 @@
  * CUDA_MPS_ACTIVE_THREAD_PERCENTAGE at 100 / ranks. Their "link" is the GPU's own memory, so a
  * budget of SMs holds the communication to an NVLink's rate.
  */
+#include "arguments.h"
 #include "base/util.h"
-#include "stream/arguments.h"
 #include "stream/contest.h"
 #include "stream/timeline.h"
 

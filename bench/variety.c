@@ -1,13 +1,13 @@
 /*
  * Calls that are less kind than those of `shunt bench`, each beside a plain sum of floats of the
  * same size. It is an ordinary MPI program, so without the preload it times a CUDA-aware MPI.
- *
- * Usage: mpiexec -n 4 variety [fresh | DIVISOR]
- * `fresh` times only buffers allocated for each call. The divisor shrinks every size, for a trial.
+ * One case at one size is short enough to run under a profiler.
  */
+#include "arguments.h"
 #include "base/util.h"
 #include "common.h"
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +18,7 @@ enum {
     MOST_RANKS = 64,
     SAMPLES = 9,
     SLACK = 64,
+    WIDEST_ELEMENT = 16,
     PATTERN = 0x3c,
     UNWRITTEN = 0xff
 };
@@ -26,13 +27,51 @@ enum {
 #define SECONDS_FOR_A_SAMPLE 0.003
 
 typedef struct {
-    const char *name;
-    size_t bytes; /* Of the whole vector. */
+    const char *key, *name;
+    size_t least, most; /* Of the default sizes, those that it runs at. */
     MPI_Datatype type;
     MPI_Op op;   /* MPI_OP_NULL makes it an Allgatherv in which the last rank has 90%. */
     int buffers; /* That take turns. 0 allocates them anew for every call, which is timed too. */
     bool is_misaligned, is_pooled, is_ragged;
+    size_t bytes; /* Of the whole vector. */
 } case_t;
+
+#define SMALL KIB, 16 * MIB
+#define LARGE 16 * MIB, 128 * MIB
+
+/* The first is what the others are compared with. */
+static const case_t cases[] = {
+    {"plain", "float sum", KIB, 2048 * MIB, MPI_FLOAT, MPI_SUM, .buffers = 1},
+    {"fresh", "allocated for each call", SMALL, MPI_FLOAT, MPI_SUM, .buffers = 0},
+    {"turns", "64 buffers in turn", SMALL, MPI_FLOAT, MPI_SUM, .buffers = MOST_BUFFERS},
+    {"types", "double sum", LARGE, MPI_DOUBLE, MPI_SUM, .buffers = 1},
+    {"types", "int32 sum", LARGE, MPI_INT32_T, MPI_SUM, .buffers = 1},
+    {"types", "int64 sum", LARGE, MPI_INT64_T, MPI_SUM, .buffers = 1},
+    {"types", "complex sum", LARGE, MPI_C_DOUBLE_COMPLEX, MPI_SUM, .buffers = 1},
+#ifdef MPIX_BFLOAT16
+    {"types", "bfloat16 sum", LARGE, MPIX_BFLOAT16, MPI_SUM, .buffers = 1},
+#endif
+    {"types", "float min", LARGE, MPI_FLOAT, MPI_MIN, .buffers = 1},
+    {"types", "double max", LARGE, MPI_DOUBLE, MPI_MAX, .buffers = 1},
+    {"misaligned", "odd and misaligned", LARGE, MPI_FLOAT, MPI_SUM, 1, .is_misaligned = true},
+    {"ragged", "allocation 64 bytes longer", LARGE, MPI_FLOAT, MPI_SUM, 1, .is_ragged = true},
+    {"pool", "pool memory", LARGE, MPI_FLOAT, MPI_SUM, 1, .is_pooled = true},
+    {"lopsided", "gather, one rank has 90%", LARGE, MPI_FLOAT, MPI_OP_NULL, .buffers = 1},
+};
+
+static const size_t default_sizes[] = {KIB,       64 * KIB,  MIB,        16 * MIB,
+                                       128 * MIB, 512 * MIB, 1024 * MIB, 2048 * MIB};
+
+static const char usage[] =
+    "usage: variety [--bytes N,...] [CASE...]\n"
+    "The cases are plain, fresh, turns, types, misaligned, ragged, pool and lopsided. Without "
+    "any,\n"
+    "it times the first call and then all of them. --bytes replaces each case's own sizes.";
+
+static list_t sizes;
+static bool is_chosen[COUNT_OF(cases)];
+
+static const option_t options[] = {{"--bytes", WIDEST_ELEMENT, INT_MAX, .list = &sizes}, {0}};
 
 typedef struct {
     CUdeviceptr send, recv;
@@ -151,9 +190,11 @@ static double measure(const case_t *c)
     return median(samples, SAMPLES);
 }
 
-static case_t plain(size_t bytes)
+static case_t sized(const case_t *c, size_t bytes)
 {
-    return (case_t){"float sum", bytes, MPI_FLOAT, MPI_SUM, .buffers = 1};
+    case_t copy = *c;
+    copy.bytes = bytes;
+    return copy;
 }
 
 static void print_row(const case_t *c, double seconds, double plain_seconds)
@@ -163,42 +204,27 @@ static void print_row(const case_t *c, double seconds, double plain_seconds)
                seconds / plain_seconds);
 }
 
-static void compare(const case_t cases[], size_t count)
+static bool runs_at(size_t index, size_t bytes)
 {
-    case_t reference = plain(cases[0].bytes);
-    double seconds = measure(&reference);
-    print_row(&reference, seconds, seconds);
-    for (size_t i = 0; i < count; i++)
-        print_row(&cases[i], measure(&cases[i]), seconds);
+    const case_t *c = &cases[index];
+    return is_chosen[index] && (sizes.count > 0 || (c->least <= bytes && bytes <= c->most));
 }
 
-static void vary_the_data(size_t bytes)
+static void compare(size_t bytes)
 {
-    const case_t cases[] = {
-        {"double sum", bytes, MPI_DOUBLE, MPI_SUM, .buffers = 1},
-        {"int32 sum", bytes, MPI_INT32_T, MPI_SUM, .buffers = 1},
-        {"int64 sum", bytes, MPI_INT64_T, MPI_SUM, .buffers = 1},
-        {"complex sum", bytes, MPI_C_DOUBLE_COMPLEX, MPI_SUM, .buffers = 1},
-#ifdef MPIX_BFLOAT16
-        {"bfloat16 sum", bytes, MPIX_BFLOAT16, MPI_SUM, .buffers = 1},
-#endif
-        {"float min", bytes, MPI_FLOAT, MPI_MIN, .buffers = 1},
-        {"double max", bytes, MPI_DOUBLE, MPI_MAX, .buffers = 1},
-        {"odd and misaligned", bytes, MPI_FLOAT, MPI_SUM, 1, .is_misaligned = true},
-        {"allocation 64 bytes longer", bytes, MPI_FLOAT, MPI_SUM, 1, .is_ragged = true},
-        {"pool memory", bytes, MPI_FLOAT, MPI_SUM, 1, .is_pooled = true},
-        {"gather, one rank has 90%", bytes, MPI_FLOAT, MPI_OP_NULL, .buffers = 1},
-    };
-    compare(cases, COUNT_OF(cases));
-}
-
-static void vary_the_buffers(size_t bytes, bool is_fresh_only)
-{
-    const case_t cases[] = {
-        {"allocated for each call", bytes, MPI_FLOAT, MPI_SUM, .buffers = 0},
-        {"64 buffers in turn", bytes, MPI_FLOAT, MPI_SUM, .buffers = MOST_BUFFERS},
-    };
-    compare(cases, is_fresh_only ? 1 : COUNT_OF(cases));
+    bool is_wanted = false;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        is_wanted |= runs_at(i, bytes);
+    if (!is_wanted)
+        return;
+    case_t plain = sized(&cases[0], bytes);
+    double plain_seconds = measure(&plain);
+    print_row(&plain, plain_seconds, plain_seconds);
+    for (size_t i = 1; i < COUNT_OF(cases); i++) {
+        case_t c = sized(&cases[i], bytes);
+        if (runs_at(i, bytes))
+            print_row(&c, measure(&c), plain_seconds);
+    }
 }
 
 static size_t memory_in_use(void)
@@ -213,7 +239,7 @@ static size_t memory_in_use(void)
 /* Pool memory makes Shunt set up all that it can need on one host. */
 static void time_first_call(size_t bytes)
 {
-    case_t first = plain(bytes);
+    case_t first = sized(&cases[0], bytes);
     first.is_pooled = true;
     pair_t pair = open_pair(&first);
     CUDA(cuStreamSynchronize(NULL));
@@ -226,29 +252,46 @@ static void time_first_call(size_t bytes)
     close_pair(pair);
 }
 
+/* NULL chooses all. */
+static void choose(const char *key)
+{
+    bool is_known = false;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        if (!key || strcmp(cases[i].key, key) == 0)
+            is_known = is_chosen[i] = true;
+    }
+    if (!is_known)
+        arguments_reject("there is no case '%s'\n%s", key, usage);
+}
+
+static void check_ranks_and_sizes(void)
+{
+    if (ranks < 2 || ranks > MOST_RANKS)
+        arguments_reject("it needs 2 to %d ranks, not %d", MOST_RANKS, ranks);
+    for (int i = 0; i < sizes.count; i++) {
+        if (sizes.values[i] % WIDEST_ELEMENT != 0)
+            arguments_reject("--bytes needs multiples of %d, not %d", WIDEST_ELEMENT,
+                             sizes.values[i]);
+    }
+}
+
 int main(int argc, char **argv)
 {
     bench_start(&argc, &argv);
-    bool is_fresh_only = argc > 1 && strcmp(argv[1], "fresh") == 0;
-    size_t divisor = argc > 1 && !is_fresh_only ? strtoul(argv[1], NULL, 10) : 1;
-    if (argc > 2 || divisor < 1 || divisor > 64 * KIB || divisor & (divisor - 1) || ranks < 2 ||
-        ranks > MOST_RANKS) {
-        fputs(
-            "usage: variety [fresh | DIVISOR], with a power of two up to 65536, on 2 to 64 ranks\n",
-            stderr);
-        return EXIT_FAILURE;
+    int keys = arguments_parse(argc, argv, options, usage);
+    check_ranks_and_sizes();
+    for (int i = 0; i < keys; i++)
+        choose(argv[i]);
+    if (keys == 0) {
+        choose(NULL);
+        time_first_call(sizes.count > 0 ? (size_t)sizes.values[0] : 128 * MIB);
     }
-    if (!is_fresh_only)
-        time_first_call(128 * MIB / divisor);
     if (rank == 0)
         printf("%-28s %12s %12s %8s\n", "call", "bytes", "microseconds", "ratio");
-    static const size_t sizes[] = {KIB, 64 * KIB, MIB, 16 * MIB};
-    for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        vary_the_buffers(max_size(sizes[i] / divisor, 16), is_fresh_only);
-    for (size_t bytes = 16 * MIB; bytes <= 128 * MIB && !is_fresh_only; bytes *= 8)
-        vary_the_data(bytes / divisor);
-    for (size_t bytes = 512 * MIB; bytes <= 2048 * MIB && !is_fresh_only; bytes *= 2)
-        compare(&(case_t){.bytes = bytes / divisor}, 0);
+    for (int i = 0; i < sizes.count; i++)
+        compare((size_t)sizes.values[i]);
+    for (size_t i = 0; i < COUNT_OF(default_sizes) && sizes.count == 0; i++)
+        compare(default_sizes[i]);
     bench_end();
     return EXIT_SUCCESS;
 }

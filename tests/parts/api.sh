@@ -22,6 +22,11 @@ api_rows() {
     ((status == 0)) && [[ $(grep -c ' ok$' <<<"$output") == "$1" ]]
 }
 
+# variety_rows ARGUMENT...: the first word and the size of each row of that benchmark's table.
+variety_rows() {
+    api_run 2 bench/variety "$@" | awk 'NR > 1 { print $1, $(NF - 2) }'
+}
+
 # The functions and constants of shunt.h, which are what its code names, less its types and guard.
 api_names() {
     sed -E 's|/\*.*||; /^ \*/d' "$tests/../include/shunt.h" | grep -oE '\b(shunt|SHUNT)_\w+' |
@@ -53,4 +58,9 @@ check "overlap benchmark, a bad size" api_rejects "multiples of the 2 ranks" 2 b
 check "overlap benchmark, a timeline of all" api_rejects "needs one case" 2 bench/overlap --timeline /dev/null
 check "latency benchmark" api_rows 6 2 bench/latency --calls 3 --bytes 8,1024,262144
 check "latency benchmark, a bad size" api_rejects "multiples of 4" 2 bench/latency --bytes 6
-check "the benchmark of awkward calls" matches '^gather, one rank has 90% +8192 ' simulate -n 2 -- "$build/bench/variety" 16384
+check "the benchmark of awkward calls" matches '^gather, one rank has 90% +8192 ' \
+    api_run 2 bench/variety --bytes 16,8192
+check "the benchmark of awkward calls, chosen cases" prints $'float 4096\nodd 4096\npool 4096' \
+    variety_rows pool --bytes 4096 misaligned
+check "the benchmark of awkward calls, a bad case" api_rejects "no case 'odd'" 2 bench/variety odd
+check "the benchmark of awkward calls, a bad size" api_rejects "multiples of 16" 2 bench/variety --bytes 24

@@ -1,6 +1,6 @@
 #include "arguments.h"
 
-#include "bench/common.h"
+#include "common.h"
 
 #include <ctype.h>
 #include <errno.h>

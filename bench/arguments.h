@@ -1,6 +1,6 @@
 /* Command lines of `--name VALUE` options and operands, in any order. All ranks read the same. */
-#ifndef BENCH_STREAM_ARGUMENTS_H
-#define BENCH_STREAM_ARGUMENTS_H
+#ifndef BENCH_ARGUMENTS_H
+#define BENCH_ARGUMENTS_H
 
 enum { MAX_LIST = 32 };
 
