@@ -43,15 +43,25 @@ static memory_t ask_driver(uintptr_t address)
 /* One attribute costs less than all of them, and is enough for memory that has none. */
 static _Thread_local bool expects_attributes;
 
-bool pointer_is_plainly_host(uintptr_t address)
+static bool is_unknown_to_driver(uintptr_t address)
 {
-    return is_surely_host_memory(address) || !cuda_is_loaded() ||
-           (!expects_attributes && !id_of(address));
+    return !expects_attributes && !id_of(address);
+}
+
+bool pointers_are_plainly_host(uintptr_t first, uintptr_t second)
+{
+    bool doubts_first = !is_surely_host_memory(first);
+    bool doubts_second = second != first && !is_surely_host_memory(second);
+    /* Without a driver, each cuda_is_loaded() takes the loader's lock. One answer serves both. */
+    if ((!doubts_first && !doubts_second) || !cuda_is_loaded())
+        return true;
+    return (!doubts_first || is_unknown_to_driver(first)) &&
+           (!doubts_second || is_unknown_to_driver(second));
 }
 
 memory_t pointer_query(uintptr_t address)
 {
-    if (pointer_is_plainly_host(address))
+    if (pointers_are_plainly_host(address, address))
         return (memory_t){.kind = MEMORY_HOST};
     memory_t memory = ask_driver(address);
     expects_attributes = memory.id != 0;

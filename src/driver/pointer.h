@@ -7,8 +7,8 @@
 /* Needs no current context, and makes none. Whatever the driver does not know is host memory. */
 memory_t pointer_query(uintptr_t address);
 
-/* A quicker question, to which false says nothing. */
-bool pointer_is_plainly_host(uintptr_t address);
+/* A quicker question, to which false says nothing. The two may be the same. */
+bool pointers_are_plainly_host(uintptr_t first, uintptr_t second);
 
 /* Whether the address, which is in `memory`, was mapped by cuMemMap. */
 bool pointer_is_vmm(const memory_t *memory, uintptr_t address);

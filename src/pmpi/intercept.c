@@ -89,11 +89,11 @@ static bool is_observed(void)
 /* Of a call on one array of a predefined type, plainly the host's. 0 for any other. */
 static size_t bytes_on_host(const arguments_t *a)
 {
-    if (pattern_has_portions(collective_pattern(a->collective)) || a->recv.count <= 0 ||
-        !pointer_is_plainly_host((uintptr_t)a->recv.buffer))
+    if (pattern_has_portions(collective_pattern(a->collective)) || a->recv.count <= 0)
         return 0;
     bool has_one_buffer = a->send.buffer == MPI_IN_PLACE || a->collective == BCAST;
-    if (!has_one_buffer && !pointer_is_plainly_host((uintptr_t)a->send.buffer))
+    uintptr_t recv = (uintptr_t)a->recv.buffer;
+    if (!pointers_are_plainly_host(recv, has_one_buffer ? recv : (uintptr_t)a->send.buffer))
         return 0;
     const datatype_t *type = datatype_find(a->recv.type);
     return type ? (size_t)(a->recv.count * type->size) : 0;

@@ -64,6 +64,9 @@ check "exported symbols" exported_symbols
 check "needs only libc and the MPI" needed_libraries
 check "silent in a program without MPI" prints "" env LD_PRELOAD="$library" /bin/true
 check "silent without a driver" prints "" host_only
+# The variables keep hwloc and Open MPI from loading the driver first.
+check "a driver that is loaded after calls on the host" \
+    with HWLOC_PLUGINS_PATH=/none OMPI_MCA_mpi_cuda_support=0 simulate -n 2 -- "$build/tests/mpi/late_driver"
 check "silent on the simulated driver" prints "ok sizes" simulate -n 2 -- "$suite" sizes
 check "report as a table" matches '^allreduce +mpi +2 +8 +[0-9]+\.[0-9]{6}  host buffer$' host_only SHUNT_REPORT=1
 check "report as JSON" json_report
