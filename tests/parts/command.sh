@@ -56,8 +56,11 @@ moved_under_a_space() {
 }
 
 # given EXPECTED OPTION LAUNCH...: the GPU and the cores of each of three ranks on two GPUs.
+# The topology has two packages of one core, with GPU 0 on the second and GPU 1 on the first. It is
+# read by hwloc's own parser, which takes no comments, since not every machine has the libxml2 plugin.
 given() {
-    HWLOC_XMLFILE=$tests/command/topology.xml HWLOC_THISSYSTEM=1 alone -n 3 --gpus 2 -- "${@:3}" "$shunt" run "$2" \
+    HWLOC_LIBXML=0 HWLOC_XMLFILE=$tests/command/topology.xml HWLOC_THISSYSTEM=1 \
+        alone -n 3 --gpus 2 -- "${@:3}" "$shunt" run "$2" \
         sh -c 'echo "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}:$CUDA_VISIBLE_DEVICES:$(taskset -pc $$ | sed "s/.* //")"' |
         sort | paste -sd' ' | grep -xE "$1"
 }
