@@ -213,13 +213,22 @@ static uint64_t encode(field_t field, double value)
     return field.bytes == 4 ? narrow : wide;
 }
 
+/* Most fields have four bytes, and a copy of a constant size is no call. */
+static void write_field(char *element, field_t field, uint64_t bits)
+{
+    if (field.bytes == 4)
+        memcpy(element + field.offset, &bits, 4);
+    else
+        memcpy(element + field.offset, &bits, (size_t)field.bytes);
+}
+
 static void write_value(char *element, const type_t *type, value_t value)
 {
-    uint64_t first =
-        is_integer(type) ? value.bits >> spare_bits(type) : encode(type->first, value.first);
-    uint64_t second = type->second.bytes ? encode(type->second, value.second) : 0;
-    memcpy(element + type->first.offset, &first, (size_t)type->first.bytes);
-    memcpy(element + type->second.offset, &second, (size_t)type->second.bytes);
+    write_field(element, type->first,
+                is_integer(type) ? value.bits >> spare_bits(type)
+                                 : encode(type->first, value.first));
+    if (type->second.bytes)
+        write_field(element, type->second, encode(type->second, value.second));
 }
 
 void write_input(char *element, const type_t *type, MPI_Op op, uint64_t key, int owner)

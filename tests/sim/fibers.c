@@ -10,13 +10,16 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-#define STACK_BYTES ((size_t)64 << 10)
+/* Not a power of two, with which the tops of all stacks would share a few sets of the caches. */
+#define STACK_BYTES (((size_t)64 << 10) + 576)
+
+enum { STEPS_IN_A_TURN = 64 };
 
 typedef void *resumption_t[5];
 
 typedef struct {
     resumption_t resume;
-    bool started, finished;
+    bool started, synced, finished;
 } fiber_t;
 
 typedef struct {
@@ -26,6 +29,7 @@ typedef struct {
     void (*body)(void **);
     void **arguments;
     sim_place_t place;
+    unsigned steps; /* Of the running thread, in this turn. */
     bool abandoned, backwards;
 } block_t;
 
@@ -42,10 +46,22 @@ const sim_place_t *sim_place(void)
     return &block->place;
 }
 
-void sim_block_sync(void)
+static void end_turn(void)
 {
     if (!__builtin_setjmp(block->fibers[block->place.thread].resume))
         jump_to(block->scheduler);
+}
+
+void sim_block_sync(void)
+{
+    block->fibers[block->place.thread].synced = true;
+    end_turn();
+}
+
+void fibers_step(void)
+{
+    if (++block->steps == STEPS_IN_A_TURN)
+        end_turn();
 }
 
 void fibers_abandon(void)
@@ -77,6 +93,7 @@ static void start(unsigned thread)
 static void resume(unsigned thread)
 {
     block->place.thread = thread;
+    block->steps = 0;
     if (__builtin_setjmp(block->scheduler))
         return;
     if (block->fibers[block->place.thread].started)
@@ -92,16 +109,29 @@ static void prepare(void)
     require(block->stacks != MAP_FAILED, "mmap of fiber stacks");
 }
 
+/* Gives a turn to each thread that is not at a sync. Returns whether any has yet to reach one. */
+static bool run_turns(void)
+{
+    bool is_behind = false;
+    for (unsigned i = 0; i < block->place.threads && !block->abandoned; i++) {
+        unsigned thread = block->backwards ? block->place.threads - 1 - i : i;
+        if (!block->fibers[thread].synced)
+            resume(thread);
+        is_behind |= !block->fibers[thread].synced;
+    }
+    return is_behind && !block->abandoned;
+}
+
 /* Runs every thread to its next sync. Returns whether any has yet to finish. */
 static bool run_round(void)
 {
     bool unfinished = false;
-    for (unsigned i = 0; i < block->place.threads && !block->abandoned; i++) {
-        unsigned thread = block->backwards ? block->place.threads - 1 - i : i;
-        if (!block->fibers[thread].finished)
-            resume(thread);
+    for (unsigned thread = 0; thread < block->place.threads; thread++)
+        block->fibers[thread].synced = block->fibers[thread].finished;
+    while (run_turns())
+        continue;
+    for (unsigned thread = 0; thread < block->place.threads; thread++)
         unfinished |= !block->fibers[thread].finished;
-    }
     return unfinished && !block->abandoned;
 }
 

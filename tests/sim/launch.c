@@ -30,10 +30,12 @@ static _Noreturn void fault(uint64_t address, size_t bytes)
     fibers_abandon();
 }
 
+/* A word's bytes are a power of two. */
 static region_t *checked_region(uint64_t address, size_t bytes, bool is_multicast)
 {
+    fibers_step();
     region_t *region = region_find(address);
-    if (!region || address % bytes != 0 || address + bytes > region->base + region->size ||
+    if (!region || (address & (bytes - 1)) != 0 || address + bytes > region->base + region->size ||
         !region_is_accessible(region, running_context) ||
         region_is_multicast(region) != is_multicast)
         fault(address, bytes);
