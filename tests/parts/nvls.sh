@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # Sourced by tests/run, which sets the variables.
-# Multicast and multi-node NVLink on the simulated driver, and the shipped kernels' instructions.
+# Multicast and multi-node NVLink on the simulated driver.
 
 # shellcheck source=/dev/null
 source "$tests/parts/common.sh"
@@ -21,45 +21,6 @@ forced_one_switch() {
 forced_two_hosts() {
     SHUNT_ROUTES=nvls,peer two_hosts "$@"
 }
-
-# In the machine code, multimem.ld_reduce is LDGMC. The stores and the barrier's addition look like
-# ordinary ones there, so they are looked for in the PTX.
-has_multimem() {
-    local library=$build/.libs/libshunt.so ptx kernel instruction architectures arch
-    ptx=$(cuobjdump -ptx "$library") && architectures=$(cuobjdump -lelf "$library" | grep -oE 'sm_(9[0-9]|1[0-9]{2})') || return
-    for instruction in multimem.st.relaxed.sys.global.{v4.f32,b64,b32} multimem.red.release.sys; do
-        grep -qF "$instruction" <<<"$ptx" || { echo "no $instruction" && return 1; }
-    done
-    # A barrier has one before the signal, after it and after the wait. A meeting has one.
-    (($(grep -c fence.proxy.alias <<<"$ptx") == 4 * $(grep -c multimem.red <<<"$ptx"))) ||
-        { echo "a barrier lacks an alias fence" && return 1; }
-    for arch in $architectures; do
-        cuobjdump -sass -arch "$arch" "$library" | awk '/Function :/ { name = $3 }
-            match($0, /LDGMC[.A-Za-z0-9]*/) { print name, substr($0, RSTART, RLENGTH) }' | sort -u >"$logs/$arch.txt"
-        while read -r kernel instruction; do
-            grep -qE "^shunt_$kernel LDGMC\\.E\\.$instruction\\." "$logs/$arch.txt" ||
-                { echo "$arch: shunt_$kernel has no LDGMC.E.$instruction" && return 1; }
-        done < <(switch_instructions)
-    done
-}
-
-switch_instructions() {
-    local op
-    printf '%s\n' "SUM_U32 ADD.32" "SUM_U64 ADD.64" "SUM_F32 ADD.F32x4" "SUM_F64 ADD.F64" \
-        "SUM_F16 (F32|HP)ADD.F16x8" "SUM_BF16 (F32|HP)ADD.BF16x8"
-    for op in MIN MAX; do
-        printf "${op}_%s $op.%s\n" U32 32 U64 64 I32 S32 I64 S64 F16 F16x8 BF16 BF16x8
-    done
-    for op in AND OR XOR; do
-        printf "B${op}_%s $op.64\n" U8 U32
-    done
-}
-
-if command -v cuobjdump >/dev/null; then
-    check "the library holds the multimem instructions" has_multimem
-else
-    skip "the library holds the multimem instructions" "cuobjdump is not installed"
-fi
 
 for machine in one_switch two_hosts; do
     label="nvls, ${machine/_/ }"

@@ -46,18 +46,22 @@ DEVICE void block_sync()
 template <class Word>
 DEVICE Word load(uint64_t address)
 {
-    const Word *pointer = reinterpret_cast<const Word *>(address);
-    __builtin_assume(__isGlobal(pointer));
-    return *pointer;
+    return *static_cast<const Word *>(__cvta_global_to_generic(address));
 }
 
 /* A weak store of an aligned word. */
 template <class Word>
 DEVICE void store(uint64_t address, Word value)
 {
-    Word *pointer = reinterpret_cast<Word *>(address);
-    __builtin_assume(__isGlobal(pointer));
-    *pointer = value;
+    *static_cast<Word *>(__cvta_global_to_generic(address)) = value;
+}
+
+/* Left to itself, the compiler stores a vector that was made of floats as four words. */
+DEVICE void store(uint64_t address, uint4 value)
+{
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(value.x),
+                 "r"(value.y), "r"(value.z), "r"(value.w)
+                 : "memory");
 }
 
 /* Acquire and release, toward the threads of this GPU. */
