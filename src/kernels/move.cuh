@@ -97,32 +97,29 @@ struct Body {
 };
 
 /*
- * Copies the middle of a long body in tiles, each of which is one warp's. As many bytes are in
- * flight in words as in vectors, and stores fill whole lines of the first destination.
+ * Does the middle of a long body in tiles, each of which is one warp's. As many bytes are in flight
+ * in words as in vectors, and stores fill whole lines of the first destination where they can.
  */
-template <class P>
-DEVICE Body copy_tiles(const Move &move, Body body)
+template <class Op, class P>
+DEVICE Body sweep_tiles(const Move &move, Body body)
 {
-    constexpr uint64_t line = 128, row = uint64_t{WARP_THREADS} * P::bytes;
-    constexpr uint64_t tile = WARP_TILE_BYTES;
+    constexpr bool copying = std::is_same_v<Op, COPY>;
+    constexpr uint64_t line = 128, tile = copying ? WARP_TILE_BYTES : WARP_THREADS * VECTOR_BYTES;
+    using Share = Column<P, tile / WARP_THREADS>;
     const uint64_t stride = move.threads / WARP_THREADS * tile;
     if (body.end - body.begin < stride + line)
         return {body.begin, body.begin};
-    body.begin += -(move.destinations[0] + body.begin) % line;
+    body.begin += -(move.destinations[0] + body.begin) % line / P::bytes * P::bytes;
     body.end -= (body.end - body.begin) % tile;
     const uint64_t lane = move.thread % WARP_THREADS, warp = move.thread / WARP_THREADS;
     ROLLED
     for (uint64_t at = body.begin + warp * tile + lane * P::bytes; at < body.end; at += stride) {
-        P packs[tile / row];
-        UNROLLED
-        for (unsigned i = 0; i < tile / row; i++)
-            packs[i].read(move.sources[0] + at + i * row);
-        ROLLED
-        for (unsigned to = 0; to < move.destination_count; to++) {
-            UNROLLED
-            for (unsigned i = 0; i < tile / row; i++)
-                packs[i].write(move.destinations[to] + at + i * row);
-        }
+        Share share;
+        if constexpr (copying)
+            share.read(move.sources[0] + at);
+        else
+            share = combine_all<Op, Share>(move, at);
+        write_all(move, at, share);
     }
     return body;
 }
@@ -145,8 +142,9 @@ DEVICE bool try_body(const Move &move, Body &body)
         move.bytes < head + P::bytes)
         return false;
     body = {head, move.bytes - (move.bytes - head) % P::bytes};
-    if constexpr (std::is_same_v<Op, COPY>)
-        sweep_around<Op, P>(move, body, copy_tiles<P>(move, body));
+    /* A reduction of vectors has its bytes in flight already, and one of bytes would spill. */
+    if constexpr (std::is_same_v<Op, COPY> || (P::bytes < VECTOR_BYTES && P::lanes <= 2))
+        sweep_around<Op, P>(move, body, sweep_tiles<Op, P>(move, body));
     else
         sweep<Op, P>(move, body.begin, body.end);
     return true;

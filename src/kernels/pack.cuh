@@ -74,4 +74,42 @@ using ScalarPack = Pack<T, (sizeof(T) > 4 ? sizeof(T) : 4), (alignof(T) > 4 ? al
 template <class T>
 using BytePack = Pack<T, sizeof(T), 1>;
 
+/*
+ * A thread's BYTES of a tile, whose rows hold a pack for each thread of a warp. It is used like one
+ * wide pack, but needs only P's alignment.
+ */
+template <class P, unsigned BYTES>
+struct Column {
+    using Element = typename P::Element;
+    static constexpr unsigned lanes = BYTES / sizeof(Element);
+    static constexpr unsigned rows = BYTES / P::bytes;
+    static constexpr uint64_t row_bytes = uint64_t{WARP_THREADS} * P::bytes;
+
+    P packs[rows];
+
+    DEVICE void read(uint64_t address)
+    {
+        UNROLLED
+        for (unsigned row = 0; row < rows; row++)
+            packs[row].read(address + row * row_bytes);
+    }
+
+    DEVICE void write(uint64_t address) const
+    {
+        UNROLLED
+        for (unsigned row = 0; row < rows; row++)
+            packs[row].write(address + row * row_bytes);
+    }
+
+    DEVICE void unpack(Element (&elements)[lanes]) const
+    {
+        memcpy(static_cast<void *>(elements), packs, BYTES);
+    }
+
+    DEVICE void pack(const Element (&elements)[lanes])
+    {
+        memcpy(static_cast<void *>(packs), elements, BYTES);
+    }
+};
+
 #endif

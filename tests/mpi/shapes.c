@@ -1,4 +1,5 @@
 /* Counts, displacements, alignment and communicators. */
+#include "kernels/batch.h"
 #include "trial.h"
 
 #include <stdlib.h>
@@ -39,6 +40,38 @@ static void any_alignment(void)
                 trial_run(trial, "");
             }
         }
+    }
+}
+
+/* The bytes from which all the warps that the GPU holds have a vector for each thread. */
+static size_t bytes_to_fill_the_gpu(void)
+{
+    int multiprocessors;
+    CUDA(cuDeviceGetAttribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
+    return (size_t)multiprocessors * BLOCKS_PER_MULTIPROCESSOR * BLOCK_THREADS * VECTOR_BYTES;
+}
+
+/* These go in tiles. A line of the output may start within a pair. */
+static void long_and_misaligned(void)
+{
+    const struct {
+        MPI_Datatype type;
+        MPI_Op op;
+        size_t step;
+    } cases[] = {
+        {MPI_INT8_T, MPI_MAX, 4}, {MPI_SHORT, MPI_SUM, 4},    {MPI_FLOAT, MPI_SUM, 4},
+        {MPI_DOUBLE, MPI_SUM, 8}, {MPI_2INT, MPI_MINLOC, 4},  {MPI_SHORT_INT, MPI_MAXLOC, 4},
+        {MPI_LONG, MPI_PROD, 8},  {MPI_2REAL, MPI_MAXLOC, 4},
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        bool in_place = i % 2;
+        const type_t *type = type_of(cases[i / 2].type);
+        size_t step = cases[i / 2].step, pieces = in_place ? 4 : (size_t)ranks;
+        size_t count = pieces * (bytes_to_fill_the_gpu() + KIB) / (size_t)type->extent + 3;
+        trial_run((trial_t){ALLREDUCE, type, operation_of(cases[i / 2].op), (int)count,
+                            .in_place = in_place, .seed = i, .input_shift = step * rank % 16,
+                            .output_shift = step * (rank + 1) % 16},
+                  "");
     }
 }
 
@@ -188,6 +221,7 @@ const test_t shape_tests[] = {
     {"sizes", .run = sizes},
     {"uneven_pieces", .run = uneven_pieces},
     {"any_alignment", .run = any_alignment},
+    {"long_and_misaligned", long_and_misaligned, .ranks = 2},
     {"misaligned_floats", misaligned_floats, .ranks = 8},
     {"scatter_in_place", scatter_in_place, .ranks = 4},
     {"gather_with_gaps", gather_with_gaps, .ranks = 3},
