@@ -66,6 +66,15 @@ void worker_stand_by(const team_t *team, const job_t *job)
     mappings_unlock();
 }
 
+/* Only a launcher combines. The copy's kernel has more loads in flight, but would copy padding. */
+static kernel_t kernel_of(const job_t *job, int rank)
+{
+    const call_t *call = job->call;
+    bool only_copies = job->placement->launcher_of[rank] != rank;
+    return only_copies && !element_has_padding(call->element) ? KERNEL_COPY_U8
+                                                              : kernel_for(call->op, call->element);
+}
+
 verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const plan_t *plan,
                          const heaps_t *heaps)
 {
@@ -83,7 +92,7 @@ verdict_t worker_prepare(worker_t *worker, team_t *team, const job_t *job, const
     const module_t *module = module_get(job->gpu);
     if (!module || board_show(&team->board, job->gpu) != SHUNT_OK)
         return STEP_FAILED;
-    worker->kernel = &module->kernels[kernel_for(job->call->op, job->call->element)];
+    worker->kernel = &module->kernels[kernel_of(job, team->rank)];
     if (!map_buffers(worker))
         return STEP_CANNOT_MAP;
     return settle_await(team, job->number);

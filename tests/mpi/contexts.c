@@ -177,6 +177,23 @@ static void few_bytes_go_round_by_the_host(void)
     sim->fail(NULL, 0);
 }
 
+static bool last_kernel_is(const char *prefix)
+{
+    return strncmp(sim->last_kernel(), prefix, strlen(prefix)) == 0;
+}
+
+/* On one simulated GPU under MPS. */
+static void copies_take_the_copy_kernel(void)
+{
+    trial_t trial = {ALLREDUCE, .count = 1000, .input_kind = POOL, .output_kind = POOL};
+    trial_run(trial, HEAP);
+    EXPECT(last_kernel_is(rank == 0 ? "shunt_SUM_F32" : "shunt_COPY_U8"));
+    trial.type = type_of(MPI_DOUBLE_INT);
+    trial.operation = operation_of(MPI_MINLOC);
+    trial_run(trial, HEAP);
+    EXPECT(last_kernel_is("shunt_MINLOC_F64_I32"));
+}
+
 /* Pool memory has no context, and the unfinished copy is on the default stream of the program's. */
 static void pool_memory_in_another_context(void)
 {
@@ -279,6 +296,7 @@ const test_t context_tests[] = {
     {"changing_gpus", .run = changing_gpus},
     {"one_kernel_per_gpu", .run = one_kernel_per_gpu},
     {"few_bytes_go_round_by_the_host", few_bytes_go_round_by_the_host, .by_name = true},
+    {"copies_take_the_copy_kernel", copies_take_the_copy_kernel, .by_name = true},
     {"during_another_threads_capture", .run = during_another_threads_capture},
     {"pool_memory_in_another_context", pool_memory_in_another_context, .by_name = true},
     {"memory_on_an_unused_gpu", memory_on_an_unused_gpu, .by_name = true},

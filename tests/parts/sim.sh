@@ -21,6 +21,7 @@ done
 check "simulated, one GPU under MPS" with SIM_MPS=1 SHUNT_HEAP_SIZE=2M simulate -n 3 --gpus 1 -- "$suite" memory exchanges
 check "simulated, copies by way of the host" simulate -n 3 --gpus 1 -- "$suite" few_bytes_go_round_by_the_host
 check "simulated, no such copies under MPS" with SIM_MPS=1 simulate -n 3 --gpus 1 -- "$suite" few_bytes_go_round_by_the_host
+check "simulated, the kernel for copies" with SIM_MPS=1 simulate -n 3 --gpus 1 -- "$suite" copies_take_the_copy_kernel
 check "simulated, 20 ranks on one GPU" simulate -n 20 --gpus 1 -- "$suite" uneven_pieces private_memory
 # shellcheck disable=SC2016 # Each rank's shell expands it.
 check "simulated, one visible GPU each" simulate -n 4 -- \

@@ -42,6 +42,7 @@ typedef struct {
     int (*failures)(void); /* Since the last fail(). */
     long (*live)(sim_object_t kind);
     long (*launches)(void);
+    const char *(*last_kernel)(void);         /* The name of the one launched last. */
     long (*nccl_calls)(const char *function); /* By this process so far, failed ones too. */
     void (*fail_by)(const char *function, void (*act)(void)); /* Each failure first calls `act`. */
     void (*fail_at)(sim_site_t site);

@@ -114,6 +114,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     grid->faults = should_fail("kernel", __builtin_return_address(0));
     grid->is_late = should_fail("punctuality", __builtin_return_address(0));
     capture(grid, arguments);
-    count_launch();
+    count_launch(kernel->name);
     return stream_enqueue(stream, run, grid);
 }

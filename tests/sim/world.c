@@ -16,6 +16,7 @@ world_t *world;
 pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static atomic_long objects[SIM_OBJECT_KINDS], launch_count, violations;
+static const char *_Atomic last_launched = "";
 static pid_t opener;
 
 void require(bool condition, const char *what)
@@ -87,9 +88,10 @@ void count_object(sim_object_t kind, int change)
     objects[kind] += change;
 }
 
-void count_launch(void)
+void count_launch(const char *kernel)
 {
     launch_count++;
+    last_launched = kernel;
 }
 
 CUresult violation(CUresult result, const char *format, ...)
@@ -137,6 +139,11 @@ static long launches(void)
     return launch_count;
 }
 
-const sim_control_t sim_control = {fault_inject,    fault_count,   live,
-                                   launches,        service_calls, fault_inject_by,
-                                   fault_inject_at, fault_victim,  fault_strikes};
+static const char *last_kernel(void)
+{
+    return last_launched;
+}
+
+const sim_control_t sim_control = {
+    fault_inject,    fault_count,     live,         launches,     last_kernel, service_calls,
+    fault_inject_by, fault_inject_at, fault_victim, fault_strikes};

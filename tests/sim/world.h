@@ -30,7 +30,7 @@ CUresult world_open(void);
 extern pthread_mutex_t driver_lock;
 
 void count_object(sim_object_t kind, int change);
-void count_launch(void);
+void count_launch(const char *kernel);
 
 /* Reports a use that NVIDIA's documents forbid, which fails a strict run. Returns `result`. */
 CUresult violation(CUresult result, const char *format, ...) __attribute__((format(printf, 2, 3)));
