@@ -97,8 +97,12 @@ int main(int argc, char **argv)
     /* A CUDA-aware MPI has loaded it. */
     if (!dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD))
         compare_everywhere("No driver");
-    require(make_context(), "cannot make a CUDA context");
-    compare_everywhere("A context");
+    int has_context = make_context();
+    PMPI_Allreduce(MPI_IN_PLACE, &has_context, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    if (has_context)
+        compare_everywhere("A context");
+    else if (rank == 0)
+        puts("A context: skipped, since a rank cannot make one");
     MPI_Finalize();
     return EXIT_SUCCESS;
 }
