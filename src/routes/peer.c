@@ -15,6 +15,15 @@ static run_result_t open_heaps(peer_t *peer, team_t *team, const job_t *job)
     return settle_together(team, job->number) ? RUN_DONE : RUN_FAILED;
 }
 
+/* On one GPU the first rank combines everything, so its buffers need be reached by no other. */
+static part_t part_of(const job_t *job, int rank)
+{
+    part_t part = job->offers[rank]->part;
+    if (part.copies_itself && rank == 0 && job->placement->gpu_count == 1)
+        return plan_part(job->call, rank, part.in_place, false, false);
+    return part;
+}
+
 static void make_plan(plan_t *plan, const peer_t *peer, const team_t *team, const job_t *job)
 {
     plan->call = job->call;
@@ -23,7 +32,7 @@ static void make_plan(plan_t *plan, const peer_t *peer, const team_t *team, cons
     plan->launcher_of = job->placement->launcher_of;
     plan->longest_portion = offer_longest_portion(job->offers, team->size, job->call->pattern);
     for (int rank = 0; rank < team->size; rank++) {
-        plan->parts[rank] = job->offers[rank]->part;
+        plan->parts[rank] = part_of(job, rank);
         plan->portions[rank] = job->call->pattern == PATTERN_SCATTER ? job->call->portions
                                                                      : job->offers[rank]->portions;
     }
@@ -140,7 +149,7 @@ run_result_t peer_run(peer_t *peer, team_t *team, const job_t *job, reason_t *re
 {
     bool uses_heap = false;
     for (int rank = 0; rank < team->size; rank++)
-        uses_heap |= part_uses_heap(job->offers[rank]->part);
+        uses_heap |= part_uses_heap(part_of(job, rank));
     run_result_t result = uses_heap && !peer->heaps ? open_heaps(peer, team, job) : RUN_DONE;
     if (result != RUN_DONE)
         return result;

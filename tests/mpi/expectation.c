@@ -17,6 +17,12 @@ bool nccl_is_forced(void)
     return routes && strcmp(routes, "nccl") == 0;
 }
 
+/* Where nvls is forced on one GPU, tests/gpu/switchless.c makes it seem several. */
+bool all_share_a_gpu(void)
+{
+    return gpu_count() == 1 && !nvls_is_forced();
+}
+
 bool is_offloaded(const char *route)
 {
     return strcmp(route, "staged") != 0 && strcmp(route, "mpi") != 0;

@@ -15,6 +15,16 @@ static void private_memory(void)
     }
 }
 
+/* On one GPU, the first rank's kernel is the only one that its buffers meet. */
+static void private_memory_on_the_first_rank(void)
+{
+    for (kind_t kind = POOL; kind <= VMM; kind++) {
+        kind_t mine = rank == 0 ? kind : DEVICE;
+        trial_run_all((trial_t){.count = 77, .input_kind = mine, .output_kind = mine},
+                      all_share_a_gpu() ? "" : HEAP);
+    }
+}
+
 /* Several windows of a 2 MiB heap, which is what the suite's runs set. */
 static void larger_than_the_heap(void)
 {
@@ -101,6 +111,7 @@ static void both_in_one_allocation(void)
 
 const test_t memory_tests[] = {
     {"private_memory", .run = private_memory},
+    {"private_memory_on_the_first_rank", .run = private_memory_on_the_first_rank},
     {"larger_than_the_heap", .run = larger_than_the_heap},
     {"across_a_vmm_seam", .run = across_a_vmm_seam},
     {"managed_filled_both_ways", managed_filled_both_ways, .ranks = 2},

@@ -16,7 +16,10 @@ static void try_pair(const type_t *type, const operation_t *operation, uint64_t 
     trial.input_shift = trial.output_shift = step * rank;
     trial.in_place = number % 5 == 0;
     trial.output_kind = number % 7 == 0 ? POOL : DEVICE;
-    trial_run(trial, trial.output_kind == POOL ? HEAP : "");
+    /* Then only the first rank has an output, and on one GPU it uses that directly. */
+    bool is_direct = trial.collective == REDUCE && !trial.in_place && trial_root(trial) == 0 &&
+                     all_share_a_gpu();
+    trial_run(trial, trial.output_kind == POOL && !is_direct ? HEAP : "");
 }
 
 static bool is_up_to_the_mpi(const type_t *type, const operation_t *operation)

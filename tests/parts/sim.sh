@@ -10,7 +10,12 @@ own_gpus() {
     SIM_COPY_DELAY_US=50 simulate -n "$1" -- "${@:2}"
 }
 
+one_gpu() {
+    simulate -n "$1" --gpus 1 -- "${@:2}"
+}
+
 common_runs "simulated" own_gpus
+TEST_RANKS=3 whole_suite "simulated, one GPU" one_gpu
 
 topology=(shapes exchanges memory contexts symmetric late_and_declining_ranks)
 for layout in "4 1" "4 2" "3 2"; do
