@@ -16,7 +16,7 @@ typedef struct {
 bool nvls_is_forced(void);
 bool nccl_is_forced(void);
 
-/* All of this host's ranks, as the library sees it. */
+/* Collective over the test's `comm`. */
 bool all_share_a_gpu(void);
 bool is_offloaded(const char *route);
 bool spans_hosts(MPI_Comm team);

@@ -31,7 +31,7 @@ check "simulated, 20 ranks on one GPU" simulate -n 20 --gpus 1 -- "$suite" uneve
 # shellcheck disable=SC2016 # Each rank's shell expands it.
 check "simulated, one visible GPU each" simulate -n 4 -- \
     sh -c 'CUDA_VISIBLE_DEVICES=${PMI_RANK:-$OMPI_COMM_WORLD_RANK} exec "$@"' sh \
-    "$suite" one_kernel_per_gpu sizes private_memory
+    "$suite" one_kernel_per_gpu sizes private_memory private_memory_on_the_first_rank
 check "simulated, no stray contexts on 4 GPUs" simulate -n 4 -- "$suite" no_stray_contexts
 check "simulated, counts past 2^31" simulate -n 2 -- "$suite" large
 check "simulated, no peer access" with SIM_PEER_ACCESS=0 SHUNT_NCCL_LIBRARY=none simulate -n 2 -- "$suite" no_peer_access
