@@ -133,12 +133,7 @@ static void one_kernel_per_gpu(void)
         skip("needs the peer route on one host");
         return;
     }
-    CUuuid uuids[MAX_TEST_RANKS], mine;
-    CUDA(cuDeviceGetUuid_v2(&mine, device));
-    MPI_Allgather(&mine, sizeof mine, MPI_BYTE, uuids, sizeof mine, MPI_BYTE, comm);
-    bool is_lowest = true;
-    for (int r = 0; r < rank; r++)
-        is_lowest &= memcmp(&uuids[r], &mine, sizeof mine) != 0;
+    bool is_lowest = lowest_rank_on_my_gpu() == rank;
     for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
         long before = sim->launches();
         trial_run((trial_t){collective, .count = 10000}, "");

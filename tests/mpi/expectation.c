@@ -20,13 +20,7 @@ bool nccl_is_forced(void)
 /* Where nvls is forced on one GPU, tests/gpu/switchless.c makes it seem several. */
 bool all_share_a_gpu(void)
 {
-    CUuuid mine, first;
-    CUDA(cuDeviceGetUuid_v2(&mine, device));
-    first = mine;
-    PMPI_Bcast(&first, sizeof first, MPI_BYTE, 0, comm);
-    int shares = memcmp(&mine, &first, sizeof mine) == 0;
-    PMPI_Allreduce(MPI_IN_PLACE, &shares, 1, MPI_INT, MPI_LAND, comm);
-    return shares && !nvls_is_forced();
+    return on_all_ranks(lowest_rank_on_my_gpu() == 0) && !nvls_is_forced();
 }
 
 bool is_offloaded(const char *route)

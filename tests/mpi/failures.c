@@ -15,13 +15,6 @@ static MPI_Comm start_afresh(void)
     return team;
 }
 
-static bool on_all_ranks(bool mine)
-{
-    int all = mine;
-    PMPI_Allreduce(MPI_IN_PLACE, &all, 1, MPI_INT, MPI_LAND, comm);
-    return all;
-}
-
 /* Returns whether the failure happened. */
 static bool survive(const char *function, int nth, bool everywhere)
 {

@@ -19,6 +19,17 @@ int gpu_count(void)
     return count;
 }
 
+int lowest_rank_on_my_gpu(void)
+{
+    CUuuid uuids[MAX_TEST_RANKS], mine;
+    CUDA(cuDeviceGetUuid_v2(&mine, device));
+    PMPI_Allgather(&mine, sizeof mine, MPI_BYTE, uuids, sizeof mine, MPI_BYTE, comm);
+    int lowest = 0;
+    while (memcmp(&uuids[lowest], &mine, sizeof mine) != 0)
+        lowest++;
+    return lowest;
+}
+
 void gpu_open(void)
 {
     if (context)

@@ -16,6 +16,9 @@ void gpu_reset(void);
 
 int gpu_count(void);
 
+/* Collective over `comm`. It goes by UUID, since ranks may number their GPUs differently. */
+int lowest_rank_on_my_gpu(void);
+
 /* One that is not the primary, and is made current. */
 CUcontext gpu_create_context(void);
 

@@ -44,6 +44,13 @@ void skip(const char *why)
     skipped = why;
 }
 
+bool on_all_ranks(bool mine)
+{
+    int all = mine;
+    PMPI_Allreduce(MPI_IN_PLACE, &all, 1, MPI_INT, MPI_LAND, comm);
+    return all;
+}
+
 void *allocate(size_t bytes)
 {
     void *memory = calloc(1, bytes + 1);

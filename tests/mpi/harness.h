@@ -77,6 +77,9 @@ bool took_route(const char *route, const char *reason);
 /* The route of a declined call on device buffers: "staged", or "mpi" under a CUDA-aware MPI. */
 const char *fallback_route(void);
 
+/* Collective over `comm`. */
+bool on_all_ranks(bool mine);
+
 void *allocate(size_t bytes);
 
 int open_descriptors(void);
