@@ -13,7 +13,6 @@ enum { MAX_EXPORTS = 256 };
 #define SWEEP_INTERVAL_NS (10 * MILLISECOND)
 
 typedef struct {
-    uintptr_t base;
     uint64_t last_use;
     export_t export;
 } entry_t;
@@ -36,7 +35,7 @@ static void withdraw(int index)
 static void withdraw_dead(void)
 {
     for (int i = entry_count - 1; i >= 0; i--) {
-        if (!pointer_is_alive(entries[i].base, ids[i]))
+        if (!pointer_is_alive(entries[i].export.base, ids[i]))
             withdraw(i);
     }
     last_sweep_ns = clock_coarse_ns();
@@ -68,7 +67,7 @@ static shunt_status_t insert(const memory_t *memory, int *index)
     if (entry_count == MAX_EXPORTS)
         withdraw_oldest();
     entry_t *entry = &entries[entry_count];
-    *entry = (entry_t){.base = memory->base, .export.size = memory->size};
+    *entry = (entry_t){.export = {.base = memory->base, .size = memory->size}};
     shunt_status_t status = CUDA_CALL(IpcGetMemHandle, &entry->export.handle, memory->base);
     if (status == SHUNT_OK) {
         *index = entry_count++;

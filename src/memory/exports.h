@@ -12,7 +12,7 @@
 enum { RECENT_WITHDRAWALS = 8 };
 
 typedef struct {
-    uint64_t size;
+    uint64_t base, size; /* In the owner's address space. */
     CUipcMemHandle handle;
 } export_t;
 

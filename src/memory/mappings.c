@@ -1,10 +1,15 @@
 #include "memory/mappings.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/settings.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/queue.h>
+
+/* Far longer than a thread waits for a core. It only keeps a stopped one from stopping others. */
+#define RELEASE_PATIENCE_NS (5 * SECOND)
 
 struct owner {
     SLIST_ENTRY(owner) link;
@@ -23,6 +28,7 @@ struct mapping {
     uint64_t id;
     CUdeviceptr base;
     size_t bytes;
+    uint64_t owner_base, owner_end;
     int holds;   /* By calls in progress, on any thread. */
     bool doomed; /* To be closed when the last hold goes. */
 };
@@ -168,11 +174,6 @@ owner_t *mappings_hear(cache_t *cache, const withdrawals_t *withdrawals)
     return owner;
 }
 
-static shunt_status_t open_handle(const export_t *export, CUdeviceptr *base)
-{
-    return CUDA_CALL(IpcOpenMemHandle, base, export->handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-}
-
 static mapping_t *open_mapping(owner_t *owner, uint64_t id, const export_t *export)
 {
     mapping_t *mapping = malloc(sizeof *mapping);
@@ -180,13 +181,13 @@ static mapping_t *open_mapping(owner_t *owner, uint64_t id, const export_t *expo
         log_no_memory("the mapping cache");
         return NULL;
     }
-    *mapping = (mapping_t){.owner = owner, .id = id, .bytes = mapping_cost(export->size)};
-    shunt_status_t status = open_handle(export, &mapping->base);
-    if (status != SHUNT_OK && !TAILQ_EMPTY(&owner->mappings)) {
-        doom_all(owner); /* They may be what stands in the way. */
-        status = open_handle(export, &mapping->base);
-    }
-    if (status != SHUNT_OK) {
+    *mapping = (mapping_t){.owner = owner,
+                           .id = id,
+                           .bytes = mapping_cost(export->size),
+                           .owner_base = export->base,
+                           .owner_end = export->base + export->size};
+    if (CUDA_CALL(IpcOpenMemHandle, &mapping->base, export->handle,
+                  CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) != SHUNT_OK) {
         free(mapping);
         return NULL;
     }
@@ -195,13 +196,51 @@ static mapping_t *open_mapping(owner_t *owner, uint64_t id, const export_t *expo
     return mapping;
 }
 
-mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export, CUdeviceptr *base)
+/* What it returns is out of the order of use. */
+static mapping_t *take_mapping(owner_t *owner, uint64_t id, const export_t *export)
 {
     mapping_t *mapping = find_mapping(owner, id);
-    if (mapping)
-        TAILQ_REMOVE(&owner->mappings, mapping, link);
-    else
-        mapping = open_mapping(owner, id, export);
+    if (!mapping)
+        return open_mapping(owner, id, export);
+    TAILQ_REMOVE(&owner->mappings, mapping, link);
+    return mapping;
+}
+
+/* Whether an allocation is still mapped that the owner has freed to make room for this one. */
+static bool has_predecessor(const owner_t *owner, uint64_t id, const export_t *export)
+{
+    const mapping_t *mapping;
+    TAILQ_FOREACH (mapping, &owner->mappings, link) {
+        if (mapping->id != id && mapping->owner_base < export->base + export->size &&
+            export->base < mapping->owner_end)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * An owner leaves a call on the kernel's word, so it can free and allocate again while the thread
+ * that launched still holds the mapping. That thread needs no more from anyone, and is waited for.
+ * The holders of live allocations are not: their teams may be waiting for this one.
+ */
+static void make_way(owner_t *owner, uint64_t id, const export_t *export)
+{
+    doom_all(owner);
+    const uint64_t start_ns = clock_ns();
+    while (has_predecessor(owner, id, export) && clock_ns() - start_ns < RELEASE_PATIENCE_NS) {
+        mappings_unlock();
+        sched_yield();
+        mappings_lock();
+    }
+}
+
+mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export, CUdeviceptr *base)
+{
+    mapping_t *mapping = take_mapping(owner, id, export);
+    if (!mapping && !TAILQ_EMPTY(&owner->mappings)) {
+        make_way(owner, id, export);
+        mapping = take_mapping(owner, id, export); /* Another thread may have opened it by now. */
+    }
     if (mapping) {
         TAILQ_INSERT_HEAD(&owner->mappings, mapping, link);
         mapping->holds++;

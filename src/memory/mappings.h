@@ -36,7 +36,10 @@ cache_t *mappings_find_cache(const gpu_t *gpu);
 /* One process's part of the cache, less what it has withdrawn. NULL after a logged failure. */
 owner_t *mappings_hear(cache_t *cache, const withdrawals_t *withdrawals);
 
-/* Maps an allocation at *base, or finds it mapped. NULL after a logged failure. */
+/*
+ * Maps an allocation at *base, or finds it mapped. NULL after a logged failure. It lets go of the
+ * lock while it waits for another thread to release what is in the way.
+ */
 mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export, CUdeviceptr *base);
 
 /* No kernel may still use the mapping. Unless `keep` is set, it is closed. */

@@ -1,6 +1,8 @@
 /* The mapping cache: never stale, and bounded. */
 #include "trial.h"
 
+#include <pthread.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -158,6 +160,87 @@ static void small_allocations_are_mapped(void)
     CUDA(cuMemFree(reduce_in_small_allocation("")));
 }
 
+/* Rank 0's thread that lags between its kernel's launch and the end of its call. */
+static struct {
+    pthread_t thread;
+    MPI_Comm team;
+    memory_t buffer;
+    sem_t has_launched, may_go_on;
+    unsigned lag_us; /* After it may go on. */
+} laggard;
+
+static void sum_ones(memory_t buffer, MPI_Comm team, const char *reason)
+{
+    copy(buffer.bytes, &(int){1}, sizeof(int));
+    MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 1, MPI_INT, MPI_SUM, team);
+    EXPECT_ROUTE("peer", reason);
+    EXPECT_BYTES(buffer.bytes, &ranks, sizeof ranks);
+}
+
+static void lag(void)
+{
+    EXPECT(sem_post(&laggard.has_launched) == 0 && sem_wait(&laggard.may_go_on) == 0);
+    usleep(laggard.lag_us);
+}
+
+static void *sum_and_lag(void *unused)
+{
+    CUDA(cuCtxSetCurrent(context));
+    sim->after_launch(lag);
+    sum_ones(laggard.buffer, laggard.team, "");
+    return unused;
+}
+
+/* The kernel tells the owner that the call is over, so its free can overtake the launcher. */
+static void begin_to_lag(void)
+{
+    EXPECT(sem_init(&laggard.has_launched, 0, 0) == 0 && sem_init(&laggard.may_go_on, 0, 0) == 0);
+    MPI_Comm_dup(comm, &laggard.team);
+    laggard.buffer = memory_new(DEVICE, KIB);
+    sum_ones(laggard.buffer, comm, ""); /* A team's set-up may have launches of its own. */
+    sum_ones(laggard.buffer, laggard.team, "");
+    if (rank == 0) {
+        EXPECT(pthread_create(&laggard.thread, NULL, sum_and_lag, NULL) == 0);
+        EXPECT(sem_wait(&laggard.has_launched) == 0);
+    } else {
+        sum_ones(laggard.buffer, laggard.team, "");
+        memory_free(laggard.buffer);
+    }
+}
+
+static void finish_lagging(void)
+{
+    EXPECT(pthread_join(laggard.thread, NULL) == 0);
+    memory_free(laggard.buffer);
+}
+
+static void successor_of_a_held_mapping(void)
+{
+    begin_to_lag();
+    memory_t successor = memory_new(DEVICE, KIB);
+    EXPECT(rank == 0 || successor.bytes == laggard.buffer.bytes);
+    MPI_Barrier(comm);
+    laggard.lag_us = 300000;
+    EXPECT(sem_post(&laggard.may_go_on) == 0);
+    sum_ones(successor, comm, "");
+    if (rank == 0)
+        finish_lagging();
+    memory_free(successor);
+    MPI_Comm_free(&laggard.team);
+}
+
+static void successor_of_a_mapping_held_for_good(void)
+{
+    begin_to_lag();
+    memory_t successor = memory_new(DEVICE, KIB);
+    sum_ones(successor, comm, HEAP);
+    EXPECT(sem_post(&laggard.may_go_on) == 0);
+    if (rank == 0)
+        finish_lagging();
+    memory_free(successor);
+    MPI_Comm_free(&laggard.team);
+}
+
 static void use_duplicate(MPI_Comm *duplicate, int round)
 {
     kind_t kind = round % 10 ? DEVICE : POOL;
@@ -199,5 +282,7 @@ const test_t cache_tests[] = {
     {"mappings_are_closed", mappings_are_closed, .by_name = true},
     {"mpi_can_map_a_successor", mpi_can_map_a_successor, .by_name = true},
     {"small_allocations_are_mapped", small_allocations_are_mapped, .by_name = true},
+    {"successor_of_a_held_mapping", successor_of_a_held_mapping, .by_name = true},
+    {"successor_of_a_mapping_held_for_good", successor_of_a_mapping_held_for_good, .by_name = true},
     {0},
 };

@@ -115,5 +115,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     grid->is_late = should_fail("punctuality", __builtin_return_address(0));
     capture(grid, arguments);
     count_launch(kernel->name);
-    return stream_enqueue(stream, run, grid);
+    CUresult result = stream_enqueue(stream, run, grid);
+    end_launch();
+    return result;
 }

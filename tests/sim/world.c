@@ -144,6 +144,23 @@ static const char *last_kernel(void)
     return last_launched;
 }
 
+static void (*_Atomic after_launch)(void);
+
+static void set_after_launch(void (*act)(void))
+{
+    after_launch = act;
+}
+
+void end_launch(void)
+{
+    void (*act)(void) = atomic_exchange(&after_launch, NULL);
+    if (!act)
+        return;
+    pthread_mutex_unlock(&driver_lock);
+    act();
+    pthread_mutex_lock(&driver_lock);
+}
+
 const sim_control_t sim_control = {
-    fault_inject,    fault_count,     live,         launches,     last_kernel, service_calls,
-    fault_inject_by, fault_inject_at, fault_victim, fault_strikes};
+    fault_inject,    fault_count,     live,         launches,      last_kernel,     service_calls,
+    fault_inject_by, fault_inject_at, fault_victim, fault_strikes, set_after_launch};

@@ -26,11 +26,12 @@ typedef struct {
 extern world_t *world; /* NULL before cuInit. */
 CUresult world_open(void);
 
-/* Held throughout every entry point, except while it waits for a stream. */
+/* Held throughout every entry point, except while it waits for a stream or a test. */
 extern pthread_mutex_t driver_lock;
 
 void count_object(sim_object_t kind, int change);
 void count_launch(const char *kernel);
+void end_launch(void); /* Does what a test has asked for with after_launch(). */
 
 /* Reports a use that NVIDIA's documents forbid, which fails a strict run. Returns `result`. */
 CUresult violation(CUresult result, const char *format, ...) __attribute__((format(printf, 2, 3)));
