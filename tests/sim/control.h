@@ -48,8 +48,7 @@ typedef struct {
     void (*fail_at)(sim_site_t site);
     const char *(*victim)(void);           /* The function that has failed, or "". */
     bool (*strikes)(const char *function); /* For the system calls of tests/faults. */
-    /* The thread that makes the next launch calls `act` before it returns, while the kernel runs.
-     */
+    /* The next launch calls `act` before it returns, while its kernel runs. */
     void (*after_launch)(void (*act)(void));
 } sim_control_t;
 
