@@ -28,7 +28,7 @@ struct mapping {
     uint64_t id;
     CUdeviceptr base;
     size_t bytes;
-    uint64_t owner_base, owner_end;
+    uint64_t owner_base, owner_size;
     int holds;   /* By calls in progress, on any thread. */
     bool doomed; /* To be closed when the last hold goes. */
 };
@@ -185,7 +185,7 @@ static mapping_t *open_mapping(owner_t *owner, uint64_t id, const export_t *expo
                            .id = id,
                            .bytes = mapping_cost(export->size),
                            .owner_base = export->base,
-                           .owner_end = export->base + export->size};
+                           .owner_size = export->size};
     if (CUDA_CALL(IpcOpenMemHandle, &mapping->base, export->handle,
                   CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) != SHUNT_OK) {
         free(mapping);
@@ -209,10 +209,11 @@ static mapping_t *take_mapping(owner_t *owner, uint64_t id, const export_t *expo
 /* Whether an allocation is still mapped that the owner has freed to make room for this one. */
 static bool has_predecessor(const owner_t *owner, uint64_t id, const export_t *export)
 {
+    const buffer_t successor = {.address = export->base, .bytes = export->size};
     const mapping_t *mapping;
     TAILQ_FOREACH (mapping, &owner->mappings, link) {
-        if (mapping->id != id && mapping->owner_base < export->base + export->size &&
-            export->base < mapping->owner_end)
+        if (mapping->id != id &&
+            buffer_overlaps(&successor, mapping->owner_base, mapping->owner_size))
             return true;
     }
     return false;

@@ -131,14 +131,19 @@ static void map_as_the_mpi_would(CUdeviceptr buffer)
     MPI_Barrier(comm);
 }
 
+static void sum_ones(void *buffer, MPI_Comm team, const char *reason)
+{
+    copy(buffer, &(int){1}, sizeof(int));
+    MPI_Allreduce(MPI_IN_PLACE, buffer, 1, MPI_INT, MPI_SUM, team);
+    EXPECT_ROUTE("peer", reason);
+    EXPECT_BYTES(buffer, &ranks, sizeof ranks);
+}
+
 static CUdeviceptr reduce_in_small_allocation(const char *reason)
 {
     CUdeviceptr buffer;
     CUDA(cuMemAlloc(&buffer, 64 * KIB));
-    copy((void *)buffer, &(int){1}, sizeof(int));
-    MPI_Allreduce(MPI_IN_PLACE, (void *)buffer, 1, MPI_INT, MPI_SUM, comm);
-    EXPECT_ROUTE("peer", reason);
-    EXPECT_BYTES((void *)buffer, &ranks, sizeof ranks);
+    sum_ones((void *)buffer, comm, reason);
     return buffer;
 }
 
@@ -169,14 +174,6 @@ static struct {
     unsigned lag_us; /* After it may go on. */
 } laggard;
 
-static void sum_ones(memory_t buffer, MPI_Comm team, const char *reason)
-{
-    copy(buffer.bytes, &(int){1}, sizeof(int));
-    MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 1, MPI_INT, MPI_SUM, team);
-    EXPECT_ROUTE("peer", reason);
-    EXPECT_BYTES(buffer.bytes, &ranks, sizeof ranks);
-}
-
 static void lag(void)
 {
     EXPECT(sem_post(&laggard.has_launched) == 0 && sem_wait(&laggard.may_go_on) == 0);
@@ -187,7 +184,7 @@ static void *sum_and_lag(void *unused)
 {
     CUDA(cuCtxSetCurrent(context));
     sim->after_launch(lag);
-    sum_ones(laggard.buffer, laggard.team, "");
+    sum_ones(laggard.buffer.bytes, laggard.team, "");
     return unused;
 }
 
@@ -197,13 +194,13 @@ static void begin_to_lag(void)
     EXPECT(sem_init(&laggard.has_launched, 0, 0) == 0 && sem_init(&laggard.may_go_on, 0, 0) == 0);
     MPI_Comm_dup(comm, &laggard.team);
     laggard.buffer = memory_new(DEVICE, KIB);
-    sum_ones(laggard.buffer, comm, ""); /* A team's set-up may have launches of its own. */
-    sum_ones(laggard.buffer, laggard.team, "");
+    sum_ones(laggard.buffer.bytes, comm, ""); /* A team's set-up may have launches of its own. */
+    sum_ones(laggard.buffer.bytes, laggard.team, "");
     if (rank == 0) {
         EXPECT(pthread_create(&laggard.thread, NULL, sum_and_lag, NULL) == 0);
         EXPECT(sem_wait(&laggard.has_launched) == 0);
     } else {
-        sum_ones(laggard.buffer, laggard.team, "");
+        sum_ones(laggard.buffer.bytes, laggard.team, "");
         memory_free(laggard.buffer);
     }
 }
@@ -222,7 +219,7 @@ static void successor_of_a_held_mapping(void)
     MPI_Barrier(comm);
     laggard.lag_us = 300000;
     EXPECT(sem_post(&laggard.may_go_on) == 0);
-    sum_ones(successor, comm, "");
+    sum_ones(successor.bytes, comm, "");
     if (rank == 0)
         finish_lagging();
     memory_free(successor);
@@ -233,7 +230,7 @@ static void successor_of_a_mapping_held_for_good(void)
 {
     begin_to_lag();
     memory_t successor = memory_new(DEVICE, KIB);
-    sum_ones(successor, comm, HEAP);
+    sum_ones(successor.bytes, comm, HEAP);
     EXPECT(sem_post(&laggard.may_go_on) == 0);
     if (rank == 0)
         finish_lagging();
