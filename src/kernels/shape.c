@@ -9,6 +9,9 @@
 /* A thread's index in a grid has 32 bits. */
 #define MOST_WARPS_IN_A_MOVE (((size_t)1 << 31) / WARP_THREADS / BATCH_MOVES)
 
+/* A block keeps its place until its last store has landed, so blocks in waves are narrow. */
+#define WAVE_BLOCK_WARPS 4
+
 /* A byte through the switch keeps a warp several times as long as one to the GPU's own memory. */
 static size_t traffic(const batch_move_t *move)
 {
@@ -75,20 +78,16 @@ static size_t warps_in_waves(const batch_move_t *move)
 
 /*
  * A warp's work does not grow with the move, so the warps that run together touch few pages at any
- * size. A block keeps its place until its last store has landed, which weighs most on copies to one
- * destination, so these have narrower blocks.
+ * size.
  */
 static shape_t shape_in_waves(batch_t *batch)
 {
     size_t end = 0;
-    unsigned width = BLOCK_WARPS / 2;
     for (unsigned i = 0; i < batch->header.move_count; i++) {
-        batch_move_t *move = &batch->moves[i];
-        end += warps_in_waves(move);
-        move->end_warp = (uint32_t)end;
-        width = move->sources + move->destinations > 2 ? BLOCK_WARPS : width;
+        end += warps_in_waves(&batch->moves[i]);
+        batch->moves[i].end_warp = (uint32_t)end;
     }
-    return (shape_t){(unsigned)divide_up(end, width), width};
+    return (shape_t){(unsigned)divide_up(end, WAVE_BLOCK_WARPS), WAVE_BLOCK_WARPS};
 }
 
 shape_t shape_choose(launch_t *launch)
