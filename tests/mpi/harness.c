@@ -3,6 +3,7 @@
 #include "api.h"
 #include "base/launcher.h"
 #include "gpu.h"
+#include "tests/sim/machine.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -116,6 +117,8 @@ static void run(const test_t *test, bool in_group)
     EXPECT(ranks <= world_size || in_group);
     if (ranks > world_size)
         return; /* Another run has enough ranks for it. */
+    if (in_group && test->ranks && ranks <= sim_option("TEST_RANKS_DONE", 0))
+        return; /* A smaller run has made these very calls. */
 
     skipped = NULL;
     if (!test->no_context)

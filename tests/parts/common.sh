@@ -2,12 +2,15 @@
 # The runs of the MPI suite that the simulated driver and a GPU have in common.
 
 # whole_suite LABEL LAUNCH, where `LAUNCH RANKS PROGRAM...` starts a program under Shunt. The heap
-# is small, so that messages are larger than it.
+# is small, so that messages are larger than it. A test of a fixed number of ranks is made in the
+# first run that has enough.
 whole_suite() {
-    local ranks
+    local ranks previous=0
     for ranks in ${TEST_RANKS:-2 3 4 8}; do
-        check "$1, $ranks ranks" with SHUNT_HEAP_SIZE=2M "$2" "$ranks" "$build/tests/mpi/suite" late_context \
+        check "$1, $ranks ranks" with SHUNT_HEAP_SIZE=2M TEST_RANKS_DONE="$previous" \
+            "$2" "$ranks" "$build/tests/mpi/suite" late_context \
             shapes exchanges types memory contexts ordering fallback layouts errors disputes symmetric switch soak device_reset
+        previous=$ranks
     done
 }
 

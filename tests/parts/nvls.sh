@@ -18,8 +18,9 @@ forced_one_switch() {
     SHUNT_ROUTES=nvls,peer one_switch "$@"
 }
 
+# The hosts of the first ranks depend on how many there are in all, so no test is a repeat.
 forced_two_hosts() {
-    SHUNT_ROUTES=nvls,peer two_hosts "$@"
+    TEST_RANKS_DONE=0 SHUNT_ROUTES=nvls,peer two_hosts "$@"
 }
 
 for machine in one_switch two_hosts; do
