@@ -42,6 +42,7 @@ typedef enum {
 /* The allocation that an address lies in. For host memory only `kind` is set. */
 typedef struct {
     memory_kind_t kind;
+    bool is_managed;
     int device;
     struct CUctx_st *context; /* NULL for pool and VMM memory. */
     uint64_t id;              /* Never reused within a process, unlike the address. */

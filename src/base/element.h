@@ -52,6 +52,12 @@ typedef enum {
 /* Of a number, of either part of a complex one, and of a pair's larger member. */
 unsigned element_alignment(element_t element);
 
+/* With its padding. */
+static inline unsigned element_size(element_t element)
+{
+    return element_alignment(element) * (element >= ELEMENT_COMPLEX_F16 ? 2 : 1);
+}
+
 /* Padding is not the call's to touch, and the last element's may lie past the buffer's end. */
 static inline bool element_has_padding(element_t element)
 {

@@ -2,8 +2,11 @@
 
 #include "base/util.h"
 
+#include <errno.h>
 #include <link.h>
 #include <pthread.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 /* An unlimited stack's stated bounds may take in other mappings, but not this near to its top. */
@@ -74,4 +77,17 @@ bool is_surely_host_memory(uintptr_t address)
 {
     return is_in_live_frames(address) || address - data_begin < data_size ||
            is_below_break(address);
+}
+
+bool page_is_resident(uintptr_t address)
+{
+    unsigned char state = 0;
+    return mincore((void *)round_down(address, (size_t)getpagesize()), 1, &state) == 0 && state & 1;
+}
+
+bool byte_may_be_readable(uintptr_t address)
+{
+    char byte;
+    const struct iovec to = {&byte, 1}, from = {(void *)address, 1};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
 }

@@ -11,4 +11,10 @@
  * says nothing. */
 bool is_surely_host_memory(uintptr_t address);
 
+/* For managed memory, whose pages the kernel counts as resident only while they are on the host. */
+bool page_is_resident(uintptr_t address);
+
+/* False only if reading it would fault. */
+bool byte_may_be_readable(uintptr_t address);
+
 #endif

@@ -5,9 +5,15 @@
 
 _Thread_local activity_t *current_activity;
 
+static uint64_t patience_ns(void)
+{
+    uint64_t own = current_activity ? current_activity->patience_ns : 0;
+    return own && own < settings()->late_after ? own : settings()->late_after;
+}
+
 bool lateness_is_due(wait_t *wait)
 {
-    if (wait->is_late || wait->waited_ns < settings()->late_after)
+    if (wait->is_late || wait->waited_ns < patience_ns())
         return false;
     wait->is_late = true;
     return true;
@@ -23,8 +29,14 @@ void lateness_begin_text(text_t *text)
         text_add(text, "a function of shunt.h");
     }
     text_add(text, " has waited ");
-    text_add_time(text, settings()->late_after);
+    text_add_time(text, patience_ns());
     text_add(text, " for ");
+}
+
+void lateness_end_text(text_t *text)
+{
+    if (current_activity && current_activity->advice)
+        text_add(text, "; %s", current_activity->advice);
 }
 
 void lateness_warn(const text_t *text)

@@ -13,6 +13,9 @@ typedef struct activity {
     const char *function;
     void (*name_place)(const void *place, text_t *text); /* Only a late call pays for the name. */
     const void *place;
+    uint64_t
+        patience_ns; /* If not 0, the call is late after this, or after `late_after` if sooner. */
+    const char *advice; /* If not NULL, it ends the message. */
     struct activity *outer;
     bool has_warned;
 } activity_t;
@@ -35,6 +38,7 @@ bool lateness_is_due(wait_t *wait);
 
 /* "MPI_Bcast on MPI_COMM_WORLD has waited 5min for ". */
 void lateness_begin_text(text_t *text);
+void lateness_end_text(text_t *text);
 
 /* Unless the call has warned already. */
 void lateness_warn(const text_t *text);

@@ -21,3 +21,10 @@ int launcher_local_rank(void)
     }
     return -1;
 }
+
+const char *launcher_peer_access_advice(void)
+{
+    return getenv("SLURM_JOB_ID") ? " (Slurm's device cgroups hide the other ranks' GPUs, unless "
+                                    "srun has --gres-flags=allow-task-sharing or --gpu-bind=none)"
+                                  : "";
+}

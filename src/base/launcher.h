@@ -9,6 +9,9 @@
 /* The process's number among the job's on its host, or -1 if no known launcher started it. */
 int launcher_local_rank(void);
 
+/* For the end of a warning that GPUs of one host cannot reach each other. It may be empty. */
+const char *launcher_peer_access_advice(void);
+
 /* Before an abort, on which MPICH's launcher drops what it has not yet read of standard error. */
 static inline void launcher_await_reading(void)
 {

@@ -45,6 +45,27 @@ static void print_size(text_t *text, const void *field)
 const value_type_t a_size = {to_size, print_size, "a size such as 65536, 64K or 8G"};
 const value_type_t a_heap_size = {to_heap_size, print_size, "a size from 1M to 1T"};
 
+static bool to_size_or_auto(const char *text, void *field)
+{
+    static const char *const automatic[] = {"auto", NULL};
+    int unused;
+    if (!parse_word(text, automatic, &unused))
+        return to_size(text, field);
+    *(size_t *)field = SIZE_AUTO;
+    return true;
+}
+
+static void print_size_or_auto(text_t *text, const void *field)
+{
+    if (*(const size_t *)field == SIZE_AUTO)
+        text_add(text, "auto");
+    else
+        print_size(text, field);
+}
+
+const value_type_t a_size_or_auto = {to_size_or_auto, print_size_or_auto,
+                                     "auto, or a size such as 65536, 64K or 8G"};
+
 static bool to_count(const char *text, void *field)
 {
     return parse_count(text, field);
@@ -99,7 +120,7 @@ static void print_level(text_t *text, const void *field)
 
 const value_type_t a_level = {to_level, print_level, "none, error, warn, info or debug"};
 
-static const char *const mapping_rules[] = {"keep", "all", "close", "none", NULL};
+static const char *const mapping_rules[] = {"auto", "keep", "all", "close", "none", NULL};
 
 static bool to_mappings(const char *text, void *field)
 {
@@ -111,7 +132,7 @@ static void print_mappings(text_t *text, const void *field)
     text_add(text, "%s", mapping_rules[*(const mappings_t *)field]);
 }
 
-const value_type_t a_mapping_rule = {to_mappings, print_mappings, "keep, all, close or none"};
+const value_type_t a_mapping_rule = {to_mappings, print_mappings, "auto, keep, all, close or none"};
 
 static bool to_time_limit(const char *text, void *field)
 {

@@ -11,8 +11,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum { MAPPINGS_KEEP, MAPPINGS_ALL, MAPPINGS_CLOSE, MAPPINGS_NONE } mappings_t;
+typedef enum {
+    MAPPINGS_AUTO,
+    MAPPINGS_KEEP,
+    MAPPINGS_ALL,
+    MAPPINGS_CLOSE,
+    MAPPINGS_NONE
+} mappings_t;
 typedef enum { CHOICE_NO, CHOICE_YES, CHOICE_AUTO } choice_t;
+
+#define SIZE_AUTO SIZE_MAX
 
 typedef struct {
     bool wanted;
@@ -67,7 +75,7 @@ typedef struct {
     size_t vote_min_size;
     size_t heap_size;
     mappings_t mappings;
-    size_t cache_size;
+    size_t cache_size; /* Or SIZE_AUTO. */
     size_t staging_size;
     char nccl_library[PATH_BYTES];
     uint64_t nccl_timeout;

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -63,6 +64,20 @@ shunt_status_t system_process_id(uint64_t *id)
         atomic_compare_exchange_strong(&chosen, &none, drawn | 1);
     *id = chosen;
     return status;
+}
+
+shunt_status_t system_unique_key(uint64_t *key)
+{
+    static _Atomic uint64_t count;
+    shunt_status_t status = system_process_id(key);
+    *key = hash_add(*key, ++count);
+    return status;
+}
+
+void system_affinity(cpu_set_t *cpus)
+{
+    if (sched_getaffinity(0, sizeof *cpus, cpus) != 0)
+        memset(cpus, 0xff, sizeof *cpus); /* The machine has more CPUs than the set can name. */
 }
 
 void system_close(int *fd)

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -19,6 +20,12 @@ shunt_status_t system_host_id(uint64_t *id);
 
 /* Tells this process from every other, on any host and in any pid namespace. Never 0. */
 shunt_status_t system_process_id(uint64_t *id);
+
+/* A number that no other call gives, in any process. */
+shunt_status_t system_unique_key(uint64_t *key);
+
+/* The CPUs that the calling thread may run on. */
+void system_affinity(cpu_set_t *cpus);
 
 /* Closes *fd unless it is -1, and sets it to -1. */
 void system_close(int *fd);

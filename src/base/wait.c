@@ -3,12 +3,20 @@
 #include "base/clock.h"
 
 #include <sched.h>
+#include <stdatomic.h>
 
 /* A small collective is over within the spin, and a large one before the first yield. */
 #define SPIN_NS (30 * MICROSECOND)
 #define LONG_NS MILLISECOND
 
 enum { TURNS_PER_CLOCK_READING = 32 };
+
+static atomic_bool always_yields;
+
+void wait_yield_always(void)
+{
+    always_yields = true;
+}
 
 static void relax(void)
 {
@@ -27,9 +35,9 @@ bool wait_is_long(const wait_t *wait)
 void wait_turn(wait_t *wait)
 {
     const progress_t *progress = wait->progress;
+    const bool yields = wait->yields || atomic_load_explicit(&always_yields, memory_order_relaxed);
     /* A spin's turns are kept short, since half of one is added to the call's time. */
-    if (++wait->turns % TURNS_PER_CLOCK_READING != 0 && !progress->crowded &&
-        wait->waited_ns < SPIN_NS) {
+    if (++wait->turns % TURNS_PER_CLOCK_READING != 0 && !yields && wait->waited_ns < SPIN_NS) {
         relax();
         return;
     }
@@ -40,6 +48,6 @@ void wait_turn(wait_t *wait)
 
     if (wait->waited_ns >= SPIN_NS)
         progress->drive(progress->context);
-    if (progress->crowded || wait_is_long(wait))
+    if (yields || wait_is_long(wait))
         sched_yield();
 }

@@ -14,13 +14,14 @@
 typedef struct {
     void (*drive)(void *context); /* Lets the program's pending messages advance. */
     void *context;
-    bool crowded; /* No core is spare, so spinning could keep a peer from running. */
+
 } progress_t;
 
 typedef struct {
     const progress_t *progress;
     uint64_t turns;
     uint64_t start_ns, waited_ns; /* 0 until the clock is first read. */
+    bool yields;                  /* From its first turn. */
     bool is_late;                 /* And has said so. See lateness.h. */
 } wait_t;
 
@@ -30,6 +31,9 @@ static inline wait_t wait_begin(const progress_t *progress)
 }
 
 void wait_turn(wait_t *wait);
+
+/* For a rank that shares its cores with more ranks than it has: a spin would keep them waiting. */
+void wait_yield_always(void);
 
 /* Whether the wait has gone on for so long that a costly check adds little to it. */
 bool wait_is_long(const wait_t *wait);

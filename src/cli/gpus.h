@@ -9,7 +9,6 @@
     X(Init, 2000)                                                                                  \
     X(DeviceGetCount, 2000)                                                                        \
     X(DeviceGetName, 2000)                                                                         \
-    X(DeviceTotalMem, 3020)                                                                        \
     X(DeviceCanAccessPeer, 4000)                                                                   \
     X(CtxSetCurrent, 4000)                                                                         \
     X(MemAllocAsync, 11020)                                                                        \

@@ -34,7 +34,7 @@ static void print_gpu(int ordinal)
 {
     card_t card = gpus_describe(ordinal);
     size_t bytes = 0;
-    MORE_CUDA(DeviceTotalMem, &bytes, card.device);
+    CUDA(DeviceTotalMem, &bytes, card.device);
     printf("GPU %-6d %s, %s, sm_%d%d, %zu GiB", ordinal, card.name, card.bus_id,
            gpus_attribute(&card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
            gpus_attribute(&card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),

@@ -13,7 +13,7 @@ typedef struct {
     entry_t entry;
 } topic_t;
 
-/* Sections count only as they apply to this team, so files may differ in the others. */
+/* The general settings, and the sections as they apply to a team of so many ranks. */
 static int list_topics(topic_t topics[], int ranks)
 {
     int count = 0;
@@ -62,11 +62,11 @@ static shunt_status_t name_mismatch(const team_t *team, const topic_t *topic)
                        topic->collective ? topic->collective : "", first.text, other.text);
 }
 
-shunt_status_t agreement_check(const team_t *team)
+static shunt_status_t check_for_size(const team_t *team, int ranks)
 {
     topic_t topics[MAX_TOPICS];
     uint64_t mine[MAX_TOPICS], totals[MAX_TOPICS];
-    int count = list_topics(topics, team->size);
+    int count = list_topics(topics, ranks);
     for (int i = 0; i < count; i++)
         totals[i] = mine[i] = hash_of(&topics[i]);
     shunt_status_t status = team_sum(team, totals, count);
@@ -75,4 +75,50 @@ shunt_status_t agreement_check(const team_t *team)
             status = name_mismatch(team, &topics[i]);
     }
     return status;
+}
+
+static bool may_change_at(int ranks)
+{
+    bool may_change = ranks == 1;
+    for (int i = 0; i < settings()->section_count; i++) {
+        const scope_t *scope = &settings()->sections[i].scope;
+        may_change |= scope->min_ranks == ranks || scope->max_ranks == ranks - 1;
+    }
+    return may_change;
+}
+
+/* Of what the settings come to for teams of up to so many ranks, however the files put it. */
+static uint64_t hash_up_to(int most_ranks)
+{
+    uint64_t hash = 1, last = 0;
+    for (int ranks = 1; ranks <= most_ranks; ranks++) {
+        topic_t topics[MAX_TOPICS];
+        int count = may_change_at(ranks) ? list_topics(topics, ranks) : 0;
+        uint64_t next = count ? 1 : last;
+        for (int i = 0; i < count; i++)
+            next = hash_add(next, hash_of(&topics[i]));
+        if (next != last)
+            hash = hash_add(hash_add(hash, (uint64_t)ranks), next);
+        last = next;
+    }
+    return hash;
+}
+
+shunt_status_t agreement_check(const team_t *team)
+{
+    bool is_same;
+    shunt_status_t status = inquire_same(team, hash_up_to(team->size), &is_same);
+    if (status != SHUNT_OK || is_same)
+        return status;
+
+    int low = 1; /* The smallest team for which they differ, by bisection. */
+    for (int high = team->size; low < high && status == SHUNT_OK;) {
+        int middle = low + (high - low) / 2;
+        status = inquire_same(team, hash_up_to(middle), &is_same);
+        if (is_same)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return status == SHUNT_OK ? check_for_size(team, low) : status;
 }

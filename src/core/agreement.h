@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 /*
- * Collective: one sum of a few dozen words if they agree, whatever the team's size. If they do not,
+ * Collective, for this team and any part of it: one sum if they agree. If they do not,
  * every rank gets SHUNT_ERROR_ARGUMENT, and a last failure that names the setting, two ranks, their
  * values and where those came from.
  */

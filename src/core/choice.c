@@ -58,7 +58,8 @@ static reason_t offer_in_order(routes_t *routes, const team_t *team, const job_t
     bool is_symmetric =
         offer_is_symmetric(offer, SPACE_INPUT) && offer_is_symmetric(offer, SPACE_OUTPUT);
     route_order_t order =
-        rules_choose(&routes->rules, job->call, (circumstances_t){team->spans_hosts, is_symmetric});
+        rules_choose(&routes->rules, job->call,
+                     (circumstances_t){team->spans_hosts, routes->is_distant, is_symmetric});
     reason_t reason = REASON_NO_ROUTE;
     for (int i = 0; i < order.count && !(*traits & (TRAIT_PEER | TRAIT_NCCL)); i++) {
         reason_t obstacle = offer_route(routes, team, job, offer, order.routes[i], traits);
@@ -67,9 +68,23 @@ static reason_t offer_in_order(routes_t *routes, const team_t *team, const job_t
     return *traits ? REASON_NONE : reason;
 }
 
-reason_t routes_offer(routes_t *routes, const team_t *team, const job_t *job, offer_t *offer)
+static void describe_offer(offer_t *offer, const team_t *team, const job_t *job, unsigned traits)
 {
     const call_t *call = job->call;
+    bool is_empty = call->input.bytes == 0 && call->output.bytes == 0;
+    offer->traits = (uint16_t)(traits | TRAIT_OFFERS | (is_empty ? TRAIT_OFF_DEVICE : 0));
+    offer->gpu_serial = job->gpu->serial;
+    offer->uuid = job->gpu->uuid;
+    offer_describe(offer, call, team->rank, team->size);
+}
+
+reason_t routes_offer(routes_t *routes, const team_t *team, job_t *job, offer_t *offer)
+{
+    job->placement = &routes->placement;
+    if (!team->spans_hosts && routes->placement.gpu_count == 0) {
+        describe_offer(offer, team, job, 0); /* This vote only finds the placement. */
+        return REASON_NONE;
+    }
     /* This comes first: its locks would wait for any store to the offer's shared cache lines. */
     if (routes_need_offers(routes, team) &&
         name_buffers(team, job, !routes->peer.cannot_map, offer) != SHUNT_OK)
@@ -78,18 +93,18 @@ reason_t routes_offer(routes_t *routes, const team_t *team, const job_t *job, of
     reason_t reason = offer_in_order(routes, team, job, offer, &traits);
     if (reason != REASON_NONE)
         return reason;
-    unsigned without_heap = team->spans_hosts || part_uses_heap(offer->part) ? 0 : TRAIT_PEER;
+
+    bool peer_needs_heap = team->spans_hosts || part_uses_heap(offer->part) ||
+                           peer_must_check_access(&routes->peer, job->placement);
+    unsigned without_heap = peer_needs_heap ? 0 : TRAIT_PEER;
     routes->holds_heap = traits & ~without_heap && heap_try_lock();
     traits &= routes->holds_heap ? ~0U : without_heap;
     if (!traits)
         return heap_is_spoiled() ? REASON_FAILURE : REASON_HEAP_BUSY;
-    bool is_empty = call->input.bytes == 0 && call->output.bytes == 0;
+
     if (traits & ~TRAIT_PEER || team->spans_hosts)
         traits |= bootstrap_errors_end_job(&team->bootstrap) ? TRAIT_ERRORS_END_JOB : 0;
-    offer->traits = (uint16_t)(traits | TRAIT_OFFERS | (is_empty ? TRAIT_OFF_DEVICE : 0));
-    offer->gpu_serial = job->gpu->serial;
-    offer->uuid = job->gpu->uuid;
-    offer_describe(offer, call, team->rank, team->size);
+    describe_offer(offer, team, job, traits);
     return REASON_NONE;
 }
 
@@ -156,15 +171,27 @@ static void close_mapped_routes(routes_t *routes)
     lockstep_close(&routes->lockstep);
 }
 
+/* On one host the offers depend on who shares a GPU, so the ranks have to vote again. */
+static run_result_t adapt_to_placement(routes_t *routes, team_t *team, const job_t *job)
+{
+    routes->is_distant = false;
+    if (routes->placement.gpu_count > 1)
+        topology_find_distance(team, job->gpu, &routes->is_distant);
+    return RUN_STEP_DOWN;
+}
+
 run_result_t routes_run(routes_t *routes, team_t *team, job_t *job, outcome_t *outcome)
 {
     unsigned traits = job->consensus.traits;
     if (traits & TRAIT_OFF_DEVICE)
         return fall_back(outcome, REASON_EMPTY);
-    if (traits & (TRAIT_NVLS | TRAIT_PEER) &&
-        placement_update(&routes->placement, team, job->offers))
+    if ((!team->spans_hosts || traits & (TRAIT_NVLS | TRAIT_PEER)) &&
+        placement_update(&routes->placement, team, job->offers)) {
         close_mapped_routes(routes);
-    job->placement = &routes->placement;
+        if (!team->spans_hosts)
+            return adapt_to_placement(routes, team, job);
+    }
+
     view_t views[SPACE_COUNT];
     outcome->route = ROUTE_NVLS;
     if (traits & TRAIT_NVLS && can_multicast(routes, team, job, views))

@@ -11,6 +11,7 @@
 typedef struct {
     rules_t rules;
     placement_t placement;
+    bool is_distant; /* See topology_find_distance(). */
     peer_t peer;
     lockstep_t lockstep;
     nccl_route_t nccl;
@@ -25,7 +26,7 @@ typedef struct {
 bool routes_need_offers(const routes_t *routes, const team_t *team);
 
 /* Local, before the vote. Writes the offer, or says why there is none. */
-reason_t routes_offer(routes_t *routes, const team_t *team, const job_t *job, offer_t *offer);
+reason_t routes_offer(routes_t *routes, const team_t *team, job_t *job, offer_t *offer);
 
 /* Collective, after a unanimous vote on one call. The outcome is ROUTE_MPI if no route suits all
  * ranks. */

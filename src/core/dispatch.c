@@ -9,30 +9,74 @@ static offer_t *next_offer(dispatcher_t *dispatcher)
                                         : vote_next_offer(&dispatcher->vote, &dispatcher->team);
 }
 
+static reason_t leave_step(void)
+{
+    if (control_block_claim_warning(WARNING_OUT_OF_STEP))
+        log_at(LOG_WARN, "a collective had illegal arguments on only some of its ranks; the "
+                         "communicator's calls go to the MPI");
+    return REASON_OUT_OF_STEP;
+}
+
 /* Whether it is unanimous. A round that fails has ended the team. */
 static bool hold_network_vote(dispatcher_t *dispatcher, pattern_t pattern, job_t *job)
 {
     network_vote_t *vote = &dispatcher->network_vote;
-    const team_t *team = &dispatcher->team;
+    team_t *team = &dispatcher->team;
+    vote->offer.traits |= vote->offer.traits & TRAIT_OFFERS ? TRAIT_LEGAL : 0;
     shunt_status_t status =
-        routes_need_offers(&dispatcher->routes, team)
+        dispatcher->is_connected && routes_need_offers(&dispatcher->routes, team)
             ? network_vote_by_offers(vote, team, pattern, job->offers, &job->consensus)
             : network_vote_by_sums(vote, team, &job->consensus);
+    /* A rank whose call is refused may repeat it, and then no other would vote with it. */
+    if (status == SHUNT_OK && !(job->consensus.traits & (TRAIT_LEGAL | TRAIT_ILLEGAL)))
+        team->obstacle = leave_step();
     return status == SHUNT_OK && job->consensus.traits & TRAIT_OFFERS;
 }
 
 static run_result_t decline(dispatcher_t *dispatcher, reason_t reason, outcome_t *outcome)
 {
-    *outcome = (outcome_t){ROUTE_MPI, reason};
-    if (!dispatcher->team.spans_hosts) {
-        vote_decline(&dispatcher->vote, &dispatcher->team);
-        return RUN_DONE;
-    }
     job_t unused;
-    network_vote_decline(&dispatcher->network_vote,
-                         reason == REASON_HOST_BUFFER || reason == REASON_EMPTY);
-    hold_network_vote(dispatcher, PATTERN_ALLREDUCE, &unused);
+    *outcome = (outcome_t){ROUTE_MPI, reason};
+    if (dispatcher->team.spans_hosts) {
+        network_vote_decline(&dispatcher->network_vote, reason);
+        hold_network_vote(dispatcher, PATTERN_ALLREDUCE, &unused);
+    } else if (dispatcher->team.size > 1) {
+        vote_decline(&dispatcher->vote, &dispatcher->team);
+    }
     return RUN_DONE;
+}
+
+static bool all_offer_by_ballot(dispatcher_t *dispatcher)
+{
+    vote_offer(&dispatcher->vote, &dispatcher->team);
+    return vote_count(&dispatcher->vote, &dispatcher->team);
+}
+
+/*
+ * A team is set up only once all its ranks are known to be in a call on device buffers: until then
+ * any of them may have gone to the MPI, where no round of Shunt's would reach it.
+ */
+static reason_t connect(dispatcher_t *dispatcher)
+{
+    team_t *team = &dispatcher->team;
+    job_t unused;
+    if (dispatcher->is_connected)
+        return REASON_NONE;
+    if (team->spans_hosts) {
+        dispatcher->network_vote.offer.traits = TRAIT_OFFERS;
+        if (!hold_network_vote(dispatcher, PATTERN_ALLREDUCE, &unused))
+            return REASON_OTHER_RANK;
+    }
+    if (team->spans_hosts || !dispatcher->has_ballots) {
+        team_convene(team);
+    } else if (all_offer_by_ballot(dispatcher)) {
+        board_prepare_seats(&team->board);
+        team_read_board(team);
+    } else {
+        return REASON_OTHER_RANK;
+    }
+    dispatcher->is_connected = true;
+    return team->obstacle;
 }
 
 /*
@@ -44,10 +88,8 @@ static bool object(dispatcher_t *dispatcher)
     const team_t *team = &dispatcher->team;
     job_t unused;
     *next_offer(dispatcher) = (offer_t){.traits = TRAIT_OFFERS};
-    if (!team->spans_hosts)
-        vote_offer(&dispatcher->vote, team);
     bool is_heard = team->spans_hosts ? hold_network_vote(dispatcher, PATTERN_ALLREDUCE, &unused)
-                                      : vote_count(&dispatcher->vote, team);
+                                      : all_offer_by_ballot(dispatcher);
     if (is_heard)
         dispute_raise(team);
     return is_heard;
@@ -82,7 +124,7 @@ static run_result_t vote_on_board(dispatcher_t *dispatcher, job_t *job, outcome_
     team_t *team = &dispatcher->team;
     vote_offer(&dispatcher->vote, team);
     job->number = dispatcher->vote.call;
-    settle(team, job->call, job->number);
+    settle(team, job->gpu, job->call, job->number);
     if (!vote_count(&dispatcher->vote, team))
         return RUN_DONE;
     for (int rank = 0; rank < team->size; rank++) {
@@ -97,7 +139,7 @@ static run_result_t vote_on_board(dispatcher_t *dispatcher, job_t *job, outcome_
 
 static run_result_t vote_across_hosts(dispatcher_t *dispatcher, job_t *job, outcome_t *outcome)
 {
-    if (settle_alone(&dispatcher->team, job->call) != SHUNT_OK)
+    if (settle_alone(&dispatcher->team, job->gpu, job->call) != SHUNT_OK)
         return object_to_stream(dispatcher, outcome);
     return hold_network_vote(dispatcher, job->call->pattern, job) ? run(dispatcher, job, outcome)
                                                                   : RUN_DONE;
@@ -129,7 +171,7 @@ static run_result_t offload_in_context(dispatcher_t *dispatcher, const call_t *c
     job.call = call;
     job.gpu = dispatcher->workplace.gpu;
     job.number = 0;
-    if (!job.gpu && settle_alone(&dispatcher->team, call) != SHUNT_OK)
+    if (!job.gpu && settle_alone(&dispatcher->team, NULL, call) != SHUNT_OK)
         return object_to_stream(dispatcher, outcome); /* One of the program's kernels has failed. */
     if (!job.gpu)
         return decline_after_failure(dispatcher, outcome);
@@ -159,27 +201,63 @@ static run_result_t offload(dispatcher_t *dispatcher, const call_t *call, outcom
 static reason_t exemption_across_hosts(dispatcher_t *dispatcher, const call_t *call,
                                        reason_t obstacle)
 {
-    reason_t reason = rules_exemption(&dispatcher->routes.rules, call);
-    return reason != REASON_NONE
-               ? reason
-               : network_vote_exemption(&dispatcher->network_vote, call, obstacle == REASON_NONE);
+    network_vote_t *vote = &dispatcher->network_vote;
+    bool has_reason = obstacle != REASON_NONE && network_vote_is_too_small(vote, call);
+    reason_t reason =
+        has_reason ? REASON_NONE : rules_exemption(dispatcher_rules(dispatcher), call);
+    return reason != REASON_NONE ? reason
+                                 : network_vote_exemption(vote, call, obstacle == REASON_NONE);
+}
+
+static bool wants_to_offer(reason_t obstacle)
+{
+    return obstacle == REASON_NONE || obstacle == REASON_OVERRUN;
+}
+
+/* Why the call goes to the MPI without the team's usual vote, if it does. */
+static reason_t exemption(dispatcher_t *dispatcher, const call_t *call, reason_t obstacle)
+{
+    const team_t *team = &dispatcher->team;
+    if (dispatcher->lacks_room && obstacle == REASON_NONE && team->rank == 0)
+        log_once(LOG_WARN,
+                 "the host has too many communicators; the later ones' calls go to the MPI");
+    if (team->obstacle != REASON_NONE)
+        return team->obstacle;
+    if (dispatcher->has_ballots && wants_to_offer(obstacle) &&
+        !vote_is_in_step(&dispatcher->vote, team)) {
+        vote_decline(&dispatcher->vote, team);
+        return leave_step();
+    }
+    if (!team->spans_hosts)
+        return REASON_NONE;
+
+    /* Too many ranks for a board of offers, but on one host, so a decline need not wait. */
+    if (dispatcher->has_ballots && !wants_to_offer(obstacle)) {
+        vote_decline(&dispatcher->vote, team);
+        return obstacle;
+    }
+    if (dispatcher->has_ballots && !all_offer_by_ballot(dispatcher))
+        return REASON_OTHER_RANK;
+    return exemption_across_hosts(dispatcher, call, obstacle);
 }
 
 static run_result_t decide(dispatcher_t *dispatcher, const call_t *call, reason_t obstacle,
                            outcome_t *outcome)
 {
-    reason_t lasting = dispatcher->team.obstacle;
-    if (lasting == REASON_NONE && dispatcher->team.spans_hosts)
-        lasting = exemption_across_hosts(dispatcher, call, obstacle);
-    *outcome = (outcome_t){ROUTE_MPI, obstacle != REASON_NONE ? obstacle : lasting};
-    if (obstacle == REASON_OVERRUN)
-        return lasting == REASON_NONE && object(dispatcher) ? RUN_ILLEGAL : RUN_DONE;
-    if (lasting != REASON_NONE)
+    reason_t reason = exemption(dispatcher, call, obstacle);
+    if (reason == REASON_NONE && obstacle == REASON_NONE)
+        obstacle = rules_exemption(dispatcher_rules(dispatcher), call);
+    if (reason == REASON_NONE && !wants_to_offer(obstacle))
+        return decline(dispatcher, obstacle, outcome);
+
+    if (reason == REASON_NONE)
+        reason = connect(dispatcher);
+    *outcome = (outcome_t){ROUTE_MPI, obstacle != REASON_NONE ? obstacle : reason};
+    if (reason != REASON_NONE || fate_is_sealed(&dispatcher->team))
         return RUN_DONE;
-    if (obstacle == REASON_NONE)
-        obstacle = rules_exemption(&dispatcher->routes.rules, call);
-    return obstacle != REASON_NONE ? decline(dispatcher, obstacle, outcome)
-                                   : offload(dispatcher, call, outcome);
+    if (obstacle == REASON_OVERRUN)
+        return object(dispatcher) ? RUN_ILLEGAL : RUN_DONE;
+    return offload(dispatcher, call, outcome);
 }
 
 shunt_status_t dispatch(dispatcher_t *dispatcher, const call_t *call, reason_t obstacle,
@@ -200,13 +278,22 @@ shunt_status_t dispatch(dispatcher_t *dispatcher, const call_t *call, reason_t o
                                    : SHUNT_ERROR_DRIVER;
 }
 
+void dispatch_note_refusal(dispatcher_t *dispatcher)
+{
+    if (dispatcher->has_ballots)
+        vote_note_refusal(&dispatcher->vote, &dispatcher->team);
+    else
+        network_vote_note_refusal(&dispatcher->network_vote);
+}
+
 bool dispatch_can_decline_at_once(const dispatcher_t *dispatcher)
 {
     const team_t *team = &dispatcher->team;
-    return !team->spans_hosts && team->obstacle == REASON_NONE && !fate_is_sealed(team);
+    return (dispatcher->has_ballots || team->size == 1) && !fate_is_sealed(team);
 }
 
 void dispatch_decline_at_once(dispatcher_t *dispatcher)
 {
-    vote_decline(&dispatcher->vote, &dispatcher->team);
+    if (dispatcher->has_ballots)
+        vote_decline(&dispatcher->vote, &dispatcher->team);
 }

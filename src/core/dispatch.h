@@ -10,10 +10,10 @@
 typedef struct dispatcher dispatcher_t;
 
 /*
- * Collective; succeeds on all ranks or on none, and fails if one gives a failure as `mine`. Touches
- * no GPU. If the team ends meanwhile, it is its calls that fail.
+ * Local, and touches no GPU. Ranks that are on one host give the same `key`, which no other team of
+ * theirs has. Ranks on several hosts give 0, as may a rank that is alone.
  */
-shunt_status_t dispatcher_create(const bootstrap_t *bootstrap, shunt_status_t mine,
+shunt_status_t dispatcher_create(const bootstrap_t *bootstrap, uint64_t key,
                                  dispatcher_t **dispatcher);
 
 /* Local. */
@@ -41,6 +41,9 @@ void dispatch_shut_down(void);
  */
 shunt_status_t dispatch(dispatcher_t *dispatcher, const call_t *call, reason_t obstacle,
                         outcome_t *outcome);
+
+/* Due after a call that was to be made by the MPI, if the MPI has refused it on this rank. */
+void dispatch_note_refusal(dispatcher_t *dispatcher);
 
 /* For a call on the host, the second then does as dispatch() would, with one store to the board. */
 bool dispatch_can_decline_at_once(const dispatcher_t *dispatcher);

@@ -1,52 +1,38 @@
 /* The life of a dispatcher. */
 #include "core/dispatcher.h"
 
-#include "core/agreement.h"
 #include "team/inquiry.h"
 
 #include <stdlib.h>
 
-/* Ranks whose settings differ, or that are all disabled, get a team that can do nothing. */
-static void form_team(team_t *team)
+const rules_t *dispatcher_rules(dispatcher_t *dispatcher)
 {
-    shunt_status_t status = agreement_check(team);
-    if (status == SHUNT_OK && !settings()->disable) {
-        team_convene(team);
-        return;
-    }
-    team->obstacle = status == SHUNT_ERROR_ARGUMENT ? REASON_SETTINGS_DIFFER : REASON_DISABLED;
-    if (status == SHUNT_ERROR_ARGUMENT && team->rank == 0)
-        log_step_down("this communicator's calls go to the MPI");
+    if (!dispatcher->has_rules)
+        rules_init(&dispatcher->routes.rules, dispatcher->team.size);
+    dispatcher->has_rules = true;
+    return &dispatcher->routes.rules;
 }
 
-static void set_rules(dispatcher_t *dispatcher, const route_order_t *order)
-{
-    rules_t *rules = &dispatcher->routes.rules;
-    if (order)
-        rules_init_with(rules, *order);
-    else
-        rules_init(rules, dispatcher->team.size);
-    network_vote_init(&dispatcher->network_vote, rules->insists);
-}
-
-shunt_status_t dispatcher_create(const bootstrap_t *bootstrap, shunt_status_t mine,
-                                 dispatcher_t **result)
+shunt_status_t dispatcher_create(const bootstrap_t *bootstrap, uint64_t key, dispatcher_t **result)
 {
     dispatcher_t *dispatcher =
         calloc(1, sizeof *dispatcher + (size_t)bootstrap->size * sizeof(portion_t));
-    if (!dispatcher || mine != SHUNT_OK) {
-        free(dispatcher);
-        return team_refuse(bootstrap, mine != SHUNT_OK ? mine : log_no_memory("a team"));
-    }
+    if (!dispatcher)
+        return log_no_memory("a team");
     team_t *team = &dispatcher->team;
     team_begin(team, bootstrap);
-    shunt_status_t status = team_agree(team, SHUNT_OK, NULL);
-    if (status != SHUNT_OK && !fate_is_sealed(team)) {
+    team->spans_hosts = team->size > (key ? MAX_RANKS : 1);
+    network_vote_init(&dispatcher->network_vote, rules_insist());
+
+    shunt_status_t status = key ? team_join_board(team, key) : SHUNT_OK;
+    dispatcher->has_ballots = key && status == SHUNT_OK;
+    dispatcher->lacks_room = status == SHUNT_ERROR_UNAVAILABLE;
+    if (dispatcher->lacks_room) {
+        team->obstacle = REASON_FAILURE;
+    } else if (status != SHUNT_OK) {
         dispatcher_destroy(dispatcher);
         return status;
     }
-    form_team(team);
-    set_rules(dispatcher, NULL);
     *result = dispatcher;
     return SHUNT_OK;
 }
@@ -71,7 +57,10 @@ shunt_status_t dispatcher_set_routes(dispatcher_t *dispatcher, const char *route
     if (routes && !route_order_parse(routes, &order))
         return log_failure(SHUNT_ERROR_ARGUMENT, "the routes are \"%.200s\"; expected %s", routes,
                            a_route_order.expected);
-    set_rules(dispatcher, routes ? &order : NULL);
+    if (routes)
+        rules_init_with(&dispatcher->routes.rules, order);
+    dispatcher->has_rules = routes != NULL;
+    network_vote_init(&dispatcher->network_vote, dispatcher_rules(dispatcher)->insists);
     return SHUNT_OK;
 }
 
@@ -84,5 +73,7 @@ void dispatch_shut_down(void)
 {
     links_close_all();
     heaps_close_all();
+    exports_withdraw_all();
+    control_blocks_unregister_all();
     gpu_close_all();
 }

@@ -4,6 +4,8 @@
 #include "routes/piece.h"
 #include "team/inquiry.h"
 
+#include <stdlib.h>
+
 void dispute_raise(const team_t *team)
 {
     team_agree(team, SHUNT_ERROR_ARGUMENT, NULL);
@@ -32,106 +34,140 @@ static shunt_status_t compare(const team_t *team, uint64_t hash, const char *min
     return status == SHUNT_OK ? name_both(team, 0, dissenter, mine) : status;
 }
 
-static void describe(text_t *text, const call_t *call, element_t element)
+static void describe(text_t *text, const call_t *call)
 {
     text_add(text, "calls %s", collective_name(call->collective));
     if (call->pattern != PATTERN_EXCHANGE)
         text_add(text, " on %zu bytes", call->bytes);
     if (pattern_reduces(call->pattern))
-        text_add(text, " of %s with %s", element_name(element), op_name(call->op));
+        text_add(text, " of %s with %s", element_name(call->element), op_name(call->op));
     if (call->pattern == PATTERN_REDUCE || call->pattern == PATTERN_BROADCAST)
         text_add(text, ", root %d", call->root);
 }
 
-static shunt_status_t compare_calls(const team_t *team, const call_t *call)
+/* Of what decides which messages the MPI sends. Its reductions cut the vector by elements. */
+static uint64_t shape_of(const call_t *call)
 {
-    text_t told = {0}, compared = {0};
-    describe(&told, call, call->element);
-    describe(&compared, call, element_unsigned(call->element));
-    return compare(team, hash_text(1, compared.chars), told.chars);
+    uint64_t shape = hash_add(hash_add(1, call->collective), (uint64_t)call->root);
+    return pattern_reduces(call->pattern)
+               ? hash_add(hash_add(shape, call->bytes), element_size(call->element))
+               : shape;
 }
 
-/* A pair of ranks is numbered from * ranks + to. The terms cancel where the two have one size. */
-static uint64_t imbalance_up_to(const team_t *team, const call_t *call, uint64_t last)
+static uint64_t shares_up_to(const call_t *call, int last)
 {
-    uint64_t ranks = (uint64_t)team->size, rank = (uint64_t)team->rank, sum = 0;
-    for (uint64_t other = 0; other < ranks; other++) {
-        uint64_t out = rank * ranks + other, in = other * ranks + rank;
-        sum += out <= last ? hash_add(hash_add(1, out), call->portions[other].input.bytes) : 0;
-        sum -= in <= last ? hash_add(hash_add(1, in), call->portions[other].output.bytes) : 0;
-    }
-    return sum;
+    uint64_t hash = 1;
+    for (int index = 0; index <= last; index++)
+        hash = hash_add(hash, piece_at(call, index, 0).bytes);
+    return hash;
 }
 
-/* Of the pieces of a vector, or of the pairs of an exchange. */
-static shunt_status_t agree_up_to(const team_t *team, const call_t *call, uint64_t last,
-                                  bool *agrees)
-{
-    uint64_t word = 1;
-    if (call->pattern != PATTERN_EXCHANGE) {
-        for (uint64_t index = 0; index <= last; index++)
-            word = hash_add(word, piece_at(call, (int)index, 0).bytes);
-        return inquire_same(team, word, agrees);
-    }
-    word = imbalance_up_to(team, call, last);
-    shunt_status_t status = team_sum(team, &word, 1);
-    *agrees = word == 0;
-    return status;
-}
-
-/* By bisection. It is `count` if there is none. */
-static shunt_status_t find_difference(const team_t *team, const call_t *call, uint64_t count,
-                                      uint64_t *first)
+/* Of a reduce-scatter. The first that differs is found by bisection. */
+static shunt_status_t compare_shares(const team_t *team, const call_t *call)
 {
     shunt_status_t status = SHUNT_OK;
-    *first = 0;
-    for (uint64_t high = count; *first < high && status == SHUNT_OK;) {
-        uint64_t middle = *first + (high - *first) / 2;
+    int low = 0;
+    for (int high = team->size - 1; low < high && status == SHUNT_OK;) {
+        int middle = low + (high - low) / 2;
         bool agrees;
-        status = agree_up_to(team, call, middle, &agrees);
+        status = inquire_same(team, shares_up_to(call, middle), &agrees);
         if (agrees)
-            *first = middle + 1;
+            low = middle + 1;
         else
             high = middle;
     }
-    return status;
-}
-
-static shunt_status_t name_pair(const team_t *team, const call_t *call, int from, int to)
-{
     text_t text = {0};
-    if (team->rank == from)
-        text_add(&text, "sends %zu bytes to rank %d", call->portions[to].input.bytes, to);
-    else
-        text_add(&text, "expects %zu", call->portions[from].output.bytes);
-    return name_both(team, from, to, text.chars);
+    text_add(&text, "counts %zu bytes for rank %d", piece_at(call, low, 0).bytes, low);
+    return status == SHUNT_OK ? compare(team, hash_text(1, text.chars), text.chars) : status;
 }
 
-static shunt_status_t name_piece(const team_t *team, const call_t *call, uint64_t index)
+static shunt_status_t compare_reductions(const team_t *team, const call_t *call, const char *told)
 {
-    text_t text = {0};
-    text_add(&text, "counts %zu bytes for rank %d", piece_at(call, (int)index, 0).bytes,
-             (int)index);
-    return compare(team, hash_text(1, text.chars), text.chars);
-}
-
-static shunt_status_t compare_portions(const team_t *team, const call_t *call)
-{
-    bool exchanges = call->pattern == PATTERN_EXCHANGE;
-    uint64_t ranks = (uint64_t)team->size, count = exchanges ? ranks * ranks : ranks, first;
-    shunt_status_t status = find_difference(team, call, count, &first);
-    if (status != SHUNT_OK || first == count)
+    shunt_status_t status =
+        call->pattern == PATTERN_SCATTER ? compare_shares(team, call) : SHUNT_OK;
+    if (status != SHUNT_OK)
         return status;
-    return exchanges ? name_pair(team, call, (int)(first / ranks), (int)(first % ranks))
-                     : name_piece(team, call, first);
+    status = compare(team, hash_text(1, told), told);
+    if (status != SHUNT_ERROR_ARGUMENT)
+        return status;
+    if (control_block_claim_warning(WARNING_REDUCTIONS_DIFFER))
+        log_step_down("the call is erroneous, and goes to the MPI");
+    return SHUNT_OK;
+}
+
+static size_t bytes_sent(const call_t *call, int from, int to)
+{
+    if (call->pattern == PATTERN_BROADCAST)
+        return from == call->root ? call->bytes : 0;
+    return call->pattern == PATTERN_GATHER ? call->input.bytes : call->portions[to].input.bytes;
+}
+
+static size_t bytes_expected(const call_t *call, int from)
+{
+    if (call->pattern == PATTERN_BROADCAST)
+        return from == call->root ? call->bytes : 0;
+    return call->portions[from].output.bytes;
+}
+
+void dispute_warn_of_short_message(collective_t collective, int from, int to, size_t sent,
+                                   size_t expected)
+{
+    if (control_block_claim_warning(WARNING_SHORT_MESSAGE))
+        log_at(LOG_WARN,
+               "the ranks disagree in %s: rank %d sends %zu bytes to rank %d, which expects %zu; "
+               "the call is erroneous, and goes to the MPI",
+               collective_name(collective), from, sent, to, expected);
+}
+
+/* MPIs send no message of 0 bytes, so its receiver would wait for ever. */
+static shunt_status_t judge_copies(const team_t *team, const call_t *call, const uint64_t sent[])
+{
+    text_t text = {0};
+    for (int from = 0; from < team->size && text.length == 0; from++) {
+        size_t expected = bytes_expected(call, from);
+        if (sent[from] > expected || (sent[from] == 0 && expected > 0))
+            text_add(&text, "rank %d sends %zu bytes to rank %d, but rank %d expects %zu", from,
+                     (size_t)sent[from], team->rank, team->rank, expected);
+    }
+    uint64_t faults = text.length > 0;
+    shunt_status_t status = team_sum(team, &faults, 1);
+    for (int from = 0; from < team->size && status == SHUNT_OK && faults == 0; from++) {
+        if (sent[from] < bytes_expected(call, from))
+            dispute_warn_of_short_message(call->collective, from, team->rank, sent[from],
+                                          bytes_expected(call, from));
+    }
+    if (status != SHUNT_OK || faults == 0)
+        return status;
+
+    int rank;
+    account_t account;
+    status = inquire_lowest(team, text.length > 0, &rank);
+    if (status == SHUNT_OK)
+        status = inquire_account(team, rank, text.chars, &account);
+    return status == SHUNT_OK
+               ? log_failure(SHUNT_ERROR_ARGUMENT, "the ranks disagree: %s", account.text)
+               : status;
+}
+
+static shunt_status_t compare_copies(const team_t *team, const call_t *call, uint64_t sent[])
+{
+    for (int to = 0; to < team->size; to++)
+        sent[to] = bytes_sent(call, team->rank, to);
+    shunt_status_t status = team_alltoall(team, sent);
+    return status == SHUNT_OK ? judge_copies(team, call, sent) : status;
 }
 
 shunt_status_t dispute_hear(const team_t *team, const call_t *call)
 {
-    shunt_status_t status = team_agree(team, SHUNT_OK, NULL);
+    text_t told = {0};
+    describe(&told, call);
+    uint64_t *sent = calloc((size_t)team->size, sizeof *sent);
+    shunt_status_t status = team_agree(team, sent ? SHUNT_OK : log_no_memory("a comparison"), NULL);
     if (status == SHUNT_OK)
-        status = compare_calls(team, call);
-    if (status == SHUNT_OK && pattern_has_portions(call->pattern))
-        status = compare_portions(team, call);
+        status = compare(team, shape_of(call), told.chars);
+    if (status == SHUNT_OK && sent)
+        status = pattern_reduces(call->pattern) ? compare_reductions(team, call, told.chars)
+                                                : compare_copies(team, call, sent);
+    free(sent);
     return status;
 }

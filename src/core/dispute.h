@@ -12,9 +12,14 @@
 void dispute_raise(const team_t *team);
 
 /*
- * SHUNT_ERROR_ARGUMENT if the calls differ. SHUNT_OK if they do only in whether integers are
- * signed, which the MPIs let pass.
+ * SHUNT_ERROR_ARGUMENT if the MPI would hang or overrun a buffer. SHUNT_OK, after a warning, for
+ * what MPIs let pass: a message that is shorter than its receive, and reductions that differ only
+ * in the operation or in how equal elements are read.
  */
 shunt_status_t dispute_hear(const team_t *team, const call_t *call);
+
+/* That warning, once for each host. */
+void dispute_warn_of_short_message(collective_t collective, int from, int to, size_t sent,
+                                   size_t expected);
 
 #endif

@@ -19,20 +19,35 @@ void network_vote_init(network_vote_t *vote, bool always)
     vote->patience = FIRST_PATIENCE;
 }
 
+bool network_vote_is_too_small(const network_vote_t *vote, const call_t *call)
+{
+    return call_has_common_size(call) && call->data_bytes < max_size(1, vote->min_bytes);
+}
+
 reason_t network_vote_exemption(network_vote_t *vote, const call_t *call, bool could_offer)
 {
-    if (call_has_common_size(call) && call->data_bytes < max_size(1, vote->min_bytes))
+    vote->has_skipped = false;
+    if (network_vote_is_too_small(vote, call))
         return REASON_TOO_SMALL;
     if (vote->calls_to_skip == 0)
         return REASON_NONE;
     vote->calls_to_skip--;
+    vote->has_skipped = true;
     vote->has_missed |= could_offer;
     return REASON_AFTER_HOST_CALLS;
 }
 
-void network_vote_decline(network_vote_t *vote, bool is_off_device)
+void network_vote_decline(network_vote_t *vote, reason_t reason)
 {
-    vote->offer.traits = is_off_device && !vote->has_missed ? TRAIT_OFF_DEVICE : 0;
+    bool is_off_device = reason == REASON_HOST_BUFFER || reason == REASON_EMPTY;
+    vote->offer.traits = (is_off_device && !vote->has_missed ? TRAIT_OFF_DEVICE : 0) |
+                         (reason == REASON_ARGUMENTS ? TRAIT_ILLEGAL : TRAIT_LEGAL);
+}
+
+void network_vote_note_refusal(network_vote_t *vote)
+{
+    vote->calls_to_skip += vote->has_skipped;
+    vote->has_skipped = false;
 }
 
 static void count_host_votes(network_vote_t *vote, consensus_t consensus)

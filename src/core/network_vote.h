@@ -14,6 +14,7 @@ typedef struct {
     bool may_skip;
     int host_votes, patience; /* In a row, and how many it takes to begin skipping. */
     int calls_to_skip;
+    bool has_skipped; /* The latest call was one of those. */
 
     bool has_missed; /* This rank has skipped a call on device buffers since the last vote. */
     offer_t offer;   /* This rank's. Of one that declines, only the traits count. */
@@ -22,13 +23,18 @@ typedef struct {
 /* With `always`, which is the same on all ranks, every call that has data is voted on. */
 void network_vote_init(network_vote_t *vote, bool always);
 
+bool network_vote_is_too_small(const network_vote_t *vote, const call_t *call);
+
 /* Why the next call is not voted on, if it is not. */
 reason_t network_vote_exemption(network_vote_t *vote, const call_t *call, bool could_offer);
 
-/* Makes this rank's offer a refusal. */
-void network_vote_decline(network_vote_t *vote, bool is_off_device);
+/* Makes this rank's offer a decline. */
+void network_vote_decline(network_vote_t *vote, reason_t reason);
 
-/* Collective: a sum of eleven words, whatever the team's size. */
+/* For a call that the MPI has refused: a program that goes on after that repeats the call. */
+void network_vote_note_refusal(network_vote_t *vote);
+
+/* Collective: a sum of thirteen words, whatever the team's size. */
 shunt_status_t network_vote_by_sums(network_vote_t *vote, const team_t *team,
                                     consensus_t *consensus);
 

@@ -10,8 +10,8 @@ typedef struct {
 
 /*
  * Where multicast goes first. Published measurements put it ahead for Allreduce, and behind peer
- * accesses for gathers and scatters. On one host peer needs no copy and one launch, so a call that
- * nvls must take through the heap has to be large to gain.
+ * accesses for gathers and scatters. On one host peer's kernels wait for no other GPU, so a call
+ * that nvls must take through the heap has to be large to gain.
  */
 static const rule_t multicast_rules[] = {
     {ALLREDUCE, .min_bytes = MIB},
@@ -26,9 +26,14 @@ static bool applies(const rule_t *rule, const call_t *call, circumstances_t circ
            (circumstances.spans_hosts || !rule->needs.spans_hosts);
 }
 
+bool rules_insist(void)
+{
+    return settings()->routes.count > 0;
+}
+
 void rules_init(rules_t *rules, int ranks)
 {
-    rules->insists = settings()->routes.count > 0;
+    rules->insists = rules_insist();
     for (collective_t collective = 0; collective < COLLECTIVE_COUNT; collective++)
         rules->policies[collective] = policy_for(settings(), collective, ranks);
 }
@@ -57,6 +62,8 @@ route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstanc
     const route_order_t *named = order_for(rules, call);
     if (named->count > 0)
         return *named;
+    if (circumstances.is_distant)
+        return (route_order_t){2, {ROUTE_NCCL, ROUTE_PEER}};
     for (size_t i = 0; i < COUNT_OF(multicast_rules); i++) {
         if (applies(&multicast_rules[i], call, circumstances))
             return (route_order_t){3, {ROUTE_NVLS, ROUTE_PEER, ROUTE_NCCL}};

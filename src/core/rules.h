@@ -13,6 +13,7 @@ typedef struct {
 } rules_t;
 
 /* By the settings. */
+bool rules_insist(void);
 void rules_init(rules_t *rules, int ranks);
 
 /* One order for every collective and size. */
@@ -23,6 +24,7 @@ reason_t rules_exemption(const rules_t *rules, const call_t *call);
 
 typedef struct {
     bool spans_hosts;
+    bool is_distant;   /* See topology_find_distance(). */
     bool is_symmetric; /* Both of this rank's buffers are from shunt_malloc(). */
 } circumstances_t;
 

@@ -18,6 +18,7 @@
 typedef struct {
     uint64_t call;
     unsigned parity;
+    bool is_in_doubt, has_waited; /* Since the latest refusal. */
 } vote_t;
 
 /* Where this rank writes its next offer. */
@@ -33,5 +34,13 @@ bool vote_count(vote_t *vote, const team_t *team);
 
 /* A rank's offer in the latest unanimous vote. */
 const void *vote_last_offer(const vote_t *vote, const team_t *team, int rank);
+
+/*
+ * A program may repeat a call that the MPI has refused, and then this rank has counted one call
+ * more than the others, unless they were refused too. A rank that is ahead would wait for ever if
+ * it offered. So after a refusal it declines, until all ranks have noted the same refusals.
+ */
+void vote_note_refusal(vote_t *vote, const team_t *team);
+bool vote_is_in_step(vote_t *vote, const team_t *team);
 
 #endif

@@ -1,5 +1,6 @@
 #include "core/workplace.h"
 
+#include "kernels/module.h"
 #include "memory/symmetric.h"
 
 /* The buffer whose context the call works in, or NULL if no one context serves both. */
@@ -41,7 +42,7 @@ static void find_gpu(workplace_t *workplace, const memory_t *memory, uint64_t wi
     if (workplace->gpu && witness && witness == workplace->witness)
         return;
     workplace->witness = witness;
-    if (gpu_get(memory->context, memory->device, &workplace->gpu) != SHUNT_OK)
+    if (module_get_gpu(memory->context, memory->device, &workplace->gpu) != SHUNT_OK)
         workplace->gpu = NULL;
 }
 

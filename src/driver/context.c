@@ -142,6 +142,6 @@ shunt_status_t context_wait(CUstream stream, const progress_t *progress)
         CUresult result = context_poll(stream);
         if (result != CUDA_ERROR_NOT_READY)
             return cuda_check(result, "cuStreamQuery");
-        lateness_watch(&wait, stream == CU_STREAM_LEGACY ? "its default stream" : "its GPU");
+        lateness_watch(&wait, "its GPU");
     }
 }

@@ -21,6 +21,7 @@
     X(DeviceGet, 2000)                                                                             \
     X(DeviceGetUuid, 11040)                                                                        \
     X(DeviceGetAttribute, 2000)                                                                    \
+    X(DeviceTotalMem, 3020)                                                                        \
     X(DevicePrimaryCtxRetain, 7000)                                                                \
     X(DevicePrimaryCtxRelease, 11000)                                                              \
     X(DevicePrimaryCtxGetState, 7000)                                                              \
@@ -66,6 +67,7 @@
     X(EventCreate, 2000)                                                                           \
     X(EventDestroy, 4000)                                                                          \
     X(EventRecord, 2000)                                                                           \
+    X(EventQuery, 2000)                                                                            \
     X(StreamWaitEvent, 3020)                                                                       \
     X(StreamGetCaptureInfo, 11030)                                                                 \
     X(ThreadExchangeStreamCaptureMode, 10010)

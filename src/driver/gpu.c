@@ -1,5 +1,6 @@
 #include "driver/gpu.h"
 
+#include "base/lateness.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "driver/pointer.h"
@@ -40,12 +41,15 @@ static shunt_status_t identify(gpu_t *gpu, int ordinal)
     if (status == SHUNT_OK)
         status = CUDA_CALL(DeviceGetAttribute, &gpu->multiprocessors,
                            CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device);
+    if (status == SHUNT_OK)
+        status = CUDA_CALL(DeviceTotalMem, &gpu->memory_bytes, gpu->device);
     /* Clusters and bulk copies came together, and only the former have an attribute. */
     if (status == SHUNT_OK && cuda.has_bulk && claims(gpu, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH))
         status = CUDA_CALL(DeviceGetAttribute, &gpu->bulk_shared_bytes,
                            CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, gpu->device);
     limit_multiprocessors(gpu);
     gpu->has_multicast = cuda.has_multicast && claims(gpu, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
+    gpu->has_rdma = claims(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
     gpu->has_fabric_handles = claims(gpu, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED);
     return status;
 }
@@ -62,21 +66,22 @@ shunt_status_t gpu_create_stream(CUstream *result, unsigned flags)
     return status;
 }
 
-/*
- * A call that has waited for the default stream loses nothing by a stream that is ordered with it,
- * and on driver 580 a non-blocking stream's first few hundred launches take 3 microseconds longer.
- */
 static shunt_status_t create_streams(gpu_t *gpu)
 {
     unsigned flags = settings()->wait_default_stream ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
+    CUevent event = NULL;
     shunt_status_t status = gpu_create_stream(&gpu->stream, flags);
-    return status == SHUNT_OK ? gpu_create_stream(&gpu->lockstep_stream, CU_STREAM_NON_BLOCKING)
-                              : status;
+    if (status == SHUNT_OK)
+        status = gpu_create_stream(&gpu->lockstep_stream, CU_STREAM_NON_BLOCKING);
+    if (status == SHUNT_OK)
+        status = CUDA_CALL(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
+    gpu->default_stream_mark = status == SHUNT_OK ? event : NULL;
+    return status;
 }
 
 static shunt_status_t create_counter(gpu_t *gpu)
 {
-    const size_t bytes = 2 * sizeof(uint32_t);
+    const size_t bytes = 3 * sizeof(uint32_t);
     CUdeviceptr counter;
     shunt_status_t status = CUDA_CALL(MemAlloc, &counter, bytes);
     if (status != SHUNT_OK)
@@ -102,6 +107,8 @@ static void retire(gpu_t *gpu, bool alive)
         close_stream(gpu->stream);
         close_stream(gpu->lockstep_stream);
     }
+    if (alive && gpu->default_stream_mark)
+        CUDA_RELEASE(EventDestroy, gpu->default_stream_mark);
     for (int i = GPU_MAX_PARTS - 1; i >= 0; i--) {
         const gpu_part_t *kind = gpu->parts[i].kind;
         if (!kind)
@@ -188,6 +195,29 @@ shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t b
     /* Even after a failure, on which the caller frees what earlier work may still be using. */
     shunt_status_t waited = context_wait(gpu->lockstep_stream, progress);
     return status != SHUNT_OK ? status : waited;
+}
+
+/* Another thread may record the event again, which can only make the wait longer. */
+CUresult gpu_mark_default_stream(const gpu_t *gpu)
+{
+    return gpu ? cuda.EventRecord(gpu->default_stream_mark, gpu->stream) : CUDA_SUCCESS;
+}
+
+CUresult gpu_poll_default_stream(const gpu_t *gpu)
+{
+    return gpu ? cuda.EventQuery(gpu->default_stream_mark) : cuda.StreamQuery(CU_STREAM_LEGACY);
+}
+
+shunt_status_t gpu_await_default_stream(const gpu_t *gpu, const progress_t *progress)
+{
+    shunt_status_t status = cuda_check(gpu_mark_default_stream(gpu), "the default stream");
+    for (wait_t wait = wait_begin(progress); status == SHUNT_OK; wait_turn(&wait)) {
+        CUresult result = gpu_poll_default_stream(gpu);
+        if (result != CUDA_ERROR_NOT_READY)
+            return cuda_check(result, "the default stream");
+        lateness_watch(&wait, "its default stream");
+    }
+    return status;
 }
 
 void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind)

@@ -26,17 +26,24 @@ struct gpu {
     CUcontext context;
     CUdevice device;
     CUuuid uuid;
+    size_t memory_bytes;
     int multiprocessors;
     int bulk_shared_bytes; /* What a block can have for bulk copies; 0 if the GPU has none. */
     bool has_multicast, has_fabric_handles; /* So the driver says. Only trying them tells. */
-    uint32_t serial;                        /* Tells this process's gpu_t objects apart. Never 0. */
+    bool has_rdma; /* Memory from cuMemCreate can be made fit for a network card. */
+    _Atomic bool has_tried_kernels; /* See module_get_gpu(). */
+    uint32_t serial;                /* Tells this process's gpu_t objects apart. Never 0. */
 
     /*
      * Kernels that wait for other ranks have a stream of their own, so that they hold up nothing.
      */
     CUstream stream, lockstep_stream;
+    CUevent default_stream_mark;
 
-    /* A zeroed word for each stream's kernels. The context lives as long as this allocation. */
+    /*
+     * A zeroed word for each stream's kernels, and a spare one. The context lives as long as this
+     * allocation.
+     */
     CUdeviceptr counter;
     uint64_t counter_id;
 
@@ -61,6 +68,24 @@ shunt_status_t gpu_create_stream(CUstream *result, unsigned flags);
 /* Between any two addresses, on the lockstep stream, and waits for it. The context is current. */
 shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,
                         const progress_t *progress);
+
+/* For whoever holds the heap's lock, or owns the gpu_t. */
+static inline CUdeviceptr gpu_spare_word(const gpu_t *gpu)
+{
+    return gpu->counter + 2 * sizeof(uint32_t);
+}
+
+/*
+ * Any use of the default stream, even a query, fails while another thread captures a graph on a
+ * blocking stream, and ruins that capture. An event in the GPU's own blocking stream follows the
+ * default stream without using it. Only where `gpu` is NULL, after a failure, is it used itself.
+ *
+ * The second function is CUDA_ERROR_NOT_READY until the work before the first one is done.
+ */
+CUresult gpu_mark_default_stream(const gpu_t *gpu);
+CUresult gpu_poll_default_stream(const gpu_t *gpu);
+/* Both, and the wait in between. */
+shunt_status_t gpu_await_default_stream(const gpu_t *gpu, const progress_t *progress);
 
 /* Makes the GPU's context current, if it is still alive. */
 bool gpu_enter(const gpu_t *gpu, context_scope_t *scope);

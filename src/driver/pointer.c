@@ -33,6 +33,7 @@ static memory_t ask_driver(uintptr_t address)
     if (cuda.PointerGetAttributes(COUNT_OF(attributes), attributes, values, address) !=
         CUDA_SUCCESS)
         return memory;
+    memory.is_managed = managed;
     if (managed)
         memory.kind = MEMORY_PRIVATE;
     else if (type == CU_MEMORYTYPE_DEVICE)

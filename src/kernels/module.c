@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "kernels/bulk.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 extern const char kernel_image[];
@@ -74,6 +75,14 @@ static const gpu_part_t module_part = {sizeof(module_t), load, unload};
 const module_t *module_get(gpu_t *gpu)
 {
     return gpu_part(gpu, &module_part);
+}
+
+shunt_status_t module_get_gpu(CUcontext context, int ordinal, gpu_t **gpu)
+{
+    shunt_status_t status = gpu_get(context, ordinal, gpu);
+    if (status == SHUNT_OK && !atomic_exchange(&(*gpu)->has_tried_kernels, true))
+        module_get(*gpu); /* After a failure, a call that needs them tries again and says why. */
+    return status;
 }
 
 CUfunction module_mover(const gpu_t *gpu, const twins_t *kernel, mover_t mover)

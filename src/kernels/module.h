@@ -23,4 +23,10 @@ const module_t *module_get(gpu_t *gpu);
 /* What runs `kernel`'s batches with a mover on the bulk copy engine. NULL if nothing does. */
 CUfunction module_mover(const gpu_t *gpu, const twins_t *kernel, mover_t mover);
 
+/*
+ * As gpu_get(), and tries to load the kernels. Loading waits for every kernel of the context, so a
+ * process does it in its first call on device buffers, whether or not that call needs them.
+ */
+shunt_status_t module_get_gpu(CUcontext context, int ordinal, gpu_t **gpu);
+
 #endif

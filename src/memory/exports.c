@@ -6,6 +6,7 @@
 #include "driver/pointer.h"
 
 #include <pthread.h>
+#include <string.h>
 
 enum { MAX_EXPORTS = 256 };
 
@@ -15,6 +16,7 @@ enum { MAX_EXPORTS = 256 };
 typedef struct {
     uint64_t last_use;
     export_t export;
+    control_block_t *block; /* That has its lease, if it has one. */
 } entry_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -24,8 +26,12 @@ static int entry_count;
 static uint64_t uses, last_sweep_ns;
 static withdrawals_t withdrawn;
 
+/* Until the next sweep these are not tried again, since a try begins with a sweep. */
+static uint64_t latest_refused[64], refusals;
+
 static void withdraw(int index)
 {
+    budget_release(entries[index].block, entries[index].export.lease);
     withdrawn.recent[withdrawn.count++ % RECENT_WITHDRAWALS] = ids[index];
     entry_count--;
     ids[index] = ids[entry_count];
@@ -38,7 +44,6 @@ static void withdraw_dead(void)
         if (!pointer_is_alive(entries[i].export.base, ids[i]))
             withdraw(i);
     }
-    last_sweep_ns = clock_coarse_ns();
 }
 
 static void withdraw_oldest(void)
@@ -60,42 +65,70 @@ static int find(uint64_t id)
     return -1;
 }
 
-/* The dead go first: the driver may refuse to map an address whose earlier life is still mapped. */
-static shunt_status_t insert(const memory_t *memory, int *index)
+/*
+ * Closing a mapping waits for every kernel of the importer's context. So under a budget a live
+ * allocation never makes room for another, which goes through the heap instead.
+ */
+static bool make_room(const memory_t *memory, const export_budget_t *budget, uint32_t *lease)
 {
-    withdraw_dead();
-    if (entry_count == MAX_EXPORTS)
+    if (!budget && entry_count == MAX_EXPORTS)
         withdraw_oldest();
-    entry_t *entry = &entries[entry_count];
-    *entry = (entry_t){.export = {.base = memory->base, .size = memory->size}};
-    shunt_status_t status = CUDA_CALL(IpcGetMemHandle, &entry->export.handle, memory->base);
-    if (status == SHUNT_OK) {
-        *index = entry_count++;
-        ids[*index] = memory->id;
-    }
-    return status;
+    return entry_count < MAX_EXPORTS &&
+           (!budget || budget_take(budget->block, budget->gpu, mapping_cost(memory->size), lease));
 }
 
-static bool add(const memory_t *memory, export_t *export)
+/* The dead go first: the driver may refuse to map an address whose earlier life is still mapped. */
+static int insert(const memory_t *memory, const export_budget_t *budget)
+{
+    uint32_t lease = 0;
+    withdraw_dead();
+    if (!make_room(memory, budget, &lease)) {
+        latest_refused[refusals++ % COUNT_OF(latest_refused)] = memory->id;
+        return -1;
+    }
+    entry_t *entry = &entries[entry_count];
+    *entry = (entry_t){.export = {.base = memory->base, .size = memory->size, .lease = lease},
+                       .block = budget ? budget->block : NULL};
+    if (CUDA_CALL(IpcGetMemHandle, &entry->export.handle, memory->base) != SHUNT_OK) {
+        log_step_down("the buffer goes through the heap");
+        budget_release(entry->block, lease);
+        return -1;
+    }
+    ids[entry_count] = memory->id;
+    return entry_count++;
+}
+
+static bool was_refused(uint64_t id)
+{
+    bool is_listed = false;
+    for (size_t i = 0; i < COUNT_OF(latest_refused); i++)
+        is_listed |= latest_refused[i] == id;
+    return is_listed;
+}
+
+static bool add(const memory_t *memory, const export_budget_t *budget, export_t *export)
 {
     int index = find(memory->id);
-    if (index < 0 && insert(memory, &index) != SHUNT_OK) {
-        log_step_down("the buffer goes through the heap");
+    if (index < 0 && !was_refused(memory->id))
+        index = insert(memory, budget);
+    if (index < 0 || (budget && entries[index].block != budget->block))
         return false;
-    }
     entries[index].last_use = ++uses;
     *export = entries[index].export;
     return true;
 }
 
 shunt_status_t exports_publish(const memory_t *memories[], export_t exports[], int count,
-                               withdrawals_t *withdrawals)
+                               const export_budget_t *budget, withdrawals_t *withdrawals)
 {
     pthread_mutex_lock(&lock);
-    if (clock_coarse_ns() - last_sweep_ns >= SWEEP_INTERVAL_NS)
+    if (clock_coarse_ns() - last_sweep_ns >= SWEEP_INTERVAL_NS) {
         withdraw_dead();
+        memset(latest_refused, 0, sizeof latest_refused);
+        last_sweep_ns = clock_coarse_ns();
+    }
     for (int i = 0; i < count; i++) {
-        if (memories[i] && !add(memories[i], &exports[i]))
+        if (memories[i] && !add(memories[i], budget, &exports[i]))
             memories[i] = NULL;
     }
     shunt_status_t status = system_process_id(&withdrawn.process);
@@ -103,4 +136,12 @@ shunt_status_t exports_publish(const memory_t *memories[], export_t exports[], i
     pthread_mutex_unlock(&lock);
     *withdrawals = current; /* After the unlock, which would wait for these shared cache lines. */
     return status;
+}
+
+void exports_withdraw_all(void)
+{
+    pthread_mutex_lock(&lock);
+    while (entry_count > 0)
+        withdraw(entry_count - 1);
+    pthread_mutex_unlock(&lock);
 }

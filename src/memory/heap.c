@@ -11,7 +11,8 @@
 #include <stdlib.h>
 
 static_assert((int)SIGNATURE_BYTES <= (int)HEAP_BARRIER &&
-                  HEAP_BARRIER + sizeof(barrier_state_t) <= HEAP_DATA,
+                  HEAP_BARRIER + sizeof(barrier_state_t) <= HEAP_DATA &&
+                  (int)HEAP_DATA <= (int)ACCESS_CHECK_OFFSET,
               "the parts of a heap must not overlap");
 
 /* Some that no team uses are kept, since programs often duplicate, use and free a communicator. */
@@ -64,8 +65,7 @@ static shunt_status_t rejoin(heaps_t **heaps, const team_t *team, uint64_t key, 
     return status;
 }
 
-static shunt_status_t open_segment(heaps_t *heaps, const team_t *team, const gpu_t *gpu,
-                                   bool maps_peers)
+static shunt_status_t open_segment(heaps_t *heaps, const team_t *team, gpu_t *gpu, bool maps_peers)
 {
     const topology_t *topology = &heaps->topology;
     shunt_status_t status = topology_find(&heaps->topology, team, gpu);
@@ -81,10 +81,10 @@ static shunt_status_t open_segment(heaps_t *heaps, const team_t *team, const gpu
         .maps_peers = maps_peers,
         .consequence = consequence,
     };
-    return segment_open(&heaps->segment, team, topology, &request);
+    return segment_open(&heaps->segment, team, topology, gpu, &request);
 }
 
-shunt_status_t heaps_join(heaps_t **result, const team_t *team, const gpu_t *gpu, uint64_t key,
+shunt_status_t heaps_join(heaps_t **result, const team_t *team, gpu_t *gpu, uint64_t key,
                           bool maps_peers)
 {
     shunt_status_t status = rejoin(result, team, key, maps_peers);

@@ -27,7 +27,7 @@ typedef struct heaps {
  * Collective; succeeds on all ranks or on none. `key` stands for the ranks' processes and GPUs, in
  * any order. Gives SHUNT_ERROR_ARGUMENT, and no warning, if these are not one domain.
  */
-shunt_status_t heaps_join(heaps_t **heaps, const team_t *team, const gpu_t *gpu, uint64_t key,
+shunt_status_t heaps_join(heaps_t **heaps, const team_t *team, gpu_t *gpu, uint64_t key,
                           bool maps_peers);
 
 /* Local. *heaps may be NULL, and is afterwards. */

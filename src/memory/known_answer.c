@@ -35,6 +35,93 @@ shunt_status_t known_answer_mappings(const segment_t *segment, const team_t *tea
                               : status;
 }
 
+/* Every word names its segment and its writer. Kernels move whole vectors and single words. */
+typedef struct {
+    alignas(VECTOR_BYTES) uint64_t words[7];
+} pattern_bytes_t;
+
+typedef struct {
+    pattern_bytes_t own;
+    pattern_bytes_t loaded[MAX_RANKS]; /* By this rank's GPU, from each other's memory. */
+    pattern_bytes_t stored[MAX_RANKS]; /* By each other's GPU. */
+} access_sheet_t;
+
+static pattern_bytes_t pattern_of(const segment_t *segment, int slot)
+{
+    pattern_bytes_t pattern;
+    for (size_t i = 0; i < COUNT_OF(pattern.words); i++)
+        pattern.words[i] = hash_add(hash_add(segment->id, (uint64_t)slot), i);
+    return pattern;
+}
+
+static void add_pattern_copy(launch_t *launch, CUdeviceptr from, CUdeviceptr to)
+{
+    launch_add(launch, sizeof((pattern_bytes_t){0}.words), (uint64_t[]){from, to}, 1, 1);
+}
+
+static shunt_status_t copy_patterns(const segment_t *segment, const team_t *team, gpu_t *gpu)
+{
+    const module_t *module = module_get(gpu);
+    if (!module)
+        return SHUNT_ERROR_DRIVER;
+    const CUdeviceptr own = segment_address(segment, team->rank) + ACCESS_CHECK_OFFSET;
+    launch_t launch;
+    launch_begin(&launch, gpu, &module->kernels[KERNEL_COPY_U8], true);
+    launch.stream = gpu->lockstep_stream;
+    for (size_t slot = 0; slot < (size_t)team->size; slot++) {
+        const CUdeviceptr other = segment_address(segment, (int)slot) + ACCESS_CHECK_OFFSET;
+        add_pattern_copy(&launch, other,
+                         own + offsetof(access_sheet_t, loaded) + slot * sizeof(pattern_bytes_t));
+        add_pattern_copy(&launch, own,
+                         other + offsetof(access_sheet_t, stored) +
+                             (size_t)team->rank * sizeof(pattern_bytes_t));
+    }
+    shunt_status_t status = launch_end(&launch, &(launch_ending_t){0});
+    shunt_status_t waited = context_wait(launch.stream, &team->progress);
+    return status != SHUNT_OK ? status : waited;
+}
+
+static shunt_status_t check_patterns(const segment_t *segment, const team_t *team, const gpu_t *gpu,
+                                     const bool maps_peers[])
+{
+    access_sheet_t sheet;
+    shunt_status_t status =
+        gpu_copy(gpu, (uintptr_t)&sheet, segment_address(segment, team->rank) + ACCESS_CHECK_OFFSET,
+                 sizeof sheet, &team->progress);
+    for (int slot = 0; slot < team->size && status == SHUNT_OK; slot++) {
+        const pattern_bytes_t right = pattern_of(segment, slot);
+        if ((segment->maps_peers &&
+             memcmp(sheet.loaded[slot].words, right.words, sizeof right.words) != 0) ||
+            (maps_peers[slot] &&
+             memcmp(sheet.stored[slot].words, right.words, sizeof right.words) != 0))
+            status = log_failure(SHUNT_ERROR_DRIVER,
+                                 "peer access between the GPUs of ranks %d and %d failed its "
+                                 "known-answer check, as it can behind an IOMMU or with PCIe ACS",
+                                 team->rank, slot);
+    }
+    return status;
+}
+
+/* No kernel waits for another, so ranks may share GPUs. */
+shunt_status_t known_answer_access(const segment_t *segment, const team_t *team, gpu_t *gpu,
+                                   const char *consequence)
+{
+    const access_sheet_t sheet = {.own = pattern_of(segment, team->rank)};
+    bool maps_peers[MAX_RANKS];
+    shunt_status_t status =
+        gpu_copy(gpu, segment_address(segment, team->rank) + ACCESS_CHECK_OFFSET, (uintptr_t)&sheet,
+                 sizeof sheet, &team->progress);
+    status = team_agree(team, status, consequence);
+    if (status == SHUNT_OK)
+        status = team_allgather(team, &segment->maps_peers, maps_peers, sizeof *maps_peers);
+    if (status == SHUNT_OK)
+        status = team_agree(
+            team, segment->maps_peers ? copy_patterns(segment, team, gpu) : SHUNT_OK, consequence);
+    return status == SHUNT_OK
+               ? team_agree(team, check_patterns(segment, team, gpu, maps_peers), consequence)
+               : status;
+}
+
 typedef union {
     alignas(VECTOR_BYTES) uint16_t f16[8];
     uint32_t u32[4];

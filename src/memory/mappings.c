@@ -29,6 +29,8 @@ struct mapping {
     CUdeviceptr base;
     size_t bytes;
     uint64_t owner_base, owner_size;
+    control_block_t *block;
+    uint32_t lease;
     int holds;   /* By calls in progress, on any thread. */
     bool doomed; /* To be closed when the last hold goes. */
 };
@@ -36,6 +38,12 @@ struct mapping {
 SLIST_HEAD(cache, owner);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Under the default rule the GPU's budget is reached long before. */
+size_t mappings_limit(void)
+{
+    return settings()->cache_size == SIZE_AUTO ? 8192 * MIB : settings()->cache_size;
+}
 
 void mappings_lock(void)
 {
@@ -57,6 +65,7 @@ static void forget(owner_t *owner, mapping_t *mapping)
     LIST_REMOVE(mapping, in_bucket);
     TAILQ_REMOVE(&owner->mappings, mapping, link);
     owner->bytes -= mapping->bytes;
+    budget_release(mapping->block, mapping->lease);
     free(mapping);
 }
 
@@ -80,7 +89,7 @@ static void doom_all(owner_t *owner)
 static void trim(owner_t *owner)
 {
     mapping_t *mapping = TAILQ_LAST(&owner->mappings, mapping_list);
-    while (mapping && owner->bytes > settings()->cache_size) {
+    while (mapping && owner->bytes > mappings_limit()) {
         mapping_t *newer = TAILQ_PREV(mapping, mapping_list, link);
         if (mapping->holds == 0)
             doom(owner, mapping);
@@ -103,6 +112,7 @@ static void destroy_cache(void *part, bool alive)
             older = TAILQ_NEXT(mapping, link);
             if (alive)
                 CUDA_RELEASE(IpcCloseMemHandle, mapping->base);
+            budget_release(mapping->block, mapping->lease);
             free(mapping);
         }
         free(owner);
@@ -235,12 +245,18 @@ static void make_way(owner_t *owner, uint64_t id, const export_t *export)
     }
 }
 
-mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export, CUdeviceptr *base)
+mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export,
+                         control_block_t *block, CUdeviceptr *base)
 {
     mapping_t *mapping = take_mapping(owner, id, export);
     if (!mapping && !TAILQ_EMPTY(&owner->mappings)) {
         make_way(owner, id, export);
         mapping = take_mapping(owner, id, export); /* Another thread may have opened it by now. */
+    }
+    if (mapping && !mapping->lease && export->lease) {
+        budget_share(block, export->lease);
+        mapping->block = block;
+        mapping->lease = export->lease;
     }
     if (mapping) {
         TAILQ_INSERT_HEAD(&owner->mappings, mapping, link);

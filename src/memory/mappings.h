@@ -1,6 +1,6 @@
 /*
  * The mapping cache: other processes' allocations, mapped into one GPU's context. Opening one costs
- * many times a small collective, so they are kept, up to `cache_size` bytes of each owner's, until
+ * many times a small collective, so they are kept, up to a limit, until
  * the owner withdraws them. Every function needs the GPU's context to be current.
  */
 #ifndef SHUNT_MEMORY_MAPPINGS_H
@@ -14,14 +14,8 @@ typedef struct cache cache_t;
 typedef struct owner owner_t;
 typedef struct mapping mapping_t;
 
-/* The driver shares smaller allocations out of blocks of this size. */
-#define ALLOCATION_BLOCK (2 * MIB)
-
-/* What an allocation counts for: a mapping keeps whole blocks. */
-static inline size_t mapping_cost(size_t allocation_size)
-{
-    return round_up(allocation_size, ALLOCATION_BLOCK);
-}
+/* The most of each owner's memory that stays mapped. */
+size_t mappings_limit(void);
 
 /* Needed for all the functions below. A call takes it once to map, and once to release. */
 void mappings_lock(void);
@@ -38,9 +32,10 @@ owner_t *mappings_hear(cache_t *cache, const withdrawals_t *withdrawals);
 
 /*
  * Maps an allocation at *base, or finds it mapped. NULL after a logged failure. It lets go of the
- * lock while it waits for another thread to release what is in the way.
+ * lock while it waits for another thread to release what is in the way. `block` is the team's.
  */
-mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export, CUdeviceptr *base);
+mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export,
+                         control_block_t *block, CUdeviceptr *base);
 
 /* No kernel may still use the mapping. Unless `keep` is set, it is closed. */
 void mappings_release(mapping_t *mapping, bool keep);

@@ -3,9 +3,13 @@
 #include "driver/pointer.h"
 #include "memory/room.h"
 
-mirror_t mirror_begin(const memory_t *memory, uintptr_t shift, direction_t direction)
+mirror_t mirror_begin(const gpu_t *gpu, const memory_t *memory, uintptr_t shift,
+                      direction_t direction)
 {
-    return (mirror_t){.memory = memory, .shift = shift, .direction = direction};
+    return (mirror_t){.stream = gpu ? gpu->stream : CU_STREAM_LEGACY,
+                      .memory = memory,
+                      .shift = shift,
+                      .direction = direction};
 }
 
 /* A run may go on in the next allocation, but a copy may not. */
@@ -19,7 +23,7 @@ static shunt_status_t copy_run(const mirror_t *mirror, CUdeviceptr to, CUdevicep
         bytes = mirror->width - done;
         if (memory_on_device(&memory))
             bytes = room_in(&memory, address, bytes);
-        status = CUDA_CALL(MemcpyAsync, to + done, from + done, bytes, CU_STREAM_LEGACY);
+        status = CUDA_CALL(MemcpyAsync, to + done, from + done, bytes, mirror->stream);
     }
     return status;
 }
@@ -40,7 +44,7 @@ static shunt_status_t copy(const mirror_t *mirror)
         .WidthInBytes = mirror->width,
         .Height = mirror->rows,
     };
-    return CUDA_CALL(Memcpy2DAsync, &rows, CU_STREAM_LEGACY);
+    return CUDA_CALL(Memcpy2DAsync, &rows, mirror->stream);
 }
 
 static void flush(mirror_t *mirror)
@@ -77,6 +81,6 @@ shunt_status_t mirror_end(mirror_t *mirror, const progress_t *progress)
 {
     flush(mirror);
     /* Even after a failure: earlier copies may still be using the mirror. */
-    shunt_status_t waited = context_wait(CU_STREAM_LEGACY, progress);
+    shunt_status_t waited = context_wait(mirror->stream, progress);
     return mirror->status != SHUNT_OK ? mirror->status : waited;
 }

@@ -1,7 +1,9 @@
 #include "memory/segment.h"
 
+#include "base/launcher.h"
 #include "base/log.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "memory/handles.h"
 #include "memory/known_answer.h"
 
@@ -78,11 +80,9 @@ static shunt_status_t open_as(segment_t *segment, const team_t *team, segment_re
     return status;
 }
 
-shunt_status_t segment_open(segment_t *segment, const team_t *team, const topology_t *topology,
-                            const segment_request_t *request)
+static shunt_status_t open_on_one_host(segment_t *segment, const team_t *team,
+                                       const topology_t *topology, const segment_request_t *request)
 {
-    if (team->spans_hosts)
-        return open_as(segment, team, *request, CU_MEM_HANDLE_TYPE_FABRIC, fabric_consequence);
     /* Hosts without IMEX claim fabric handles and then refuse them. On one host nothing is lost. */
     if (topology->has_fabric_handles) {
         if (open_as(segment, team, *request, CU_MEM_HANDLE_TYPE_FABRIC, NULL) == SHUNT_OK)
@@ -91,8 +91,26 @@ shunt_status_t segment_open(segment_t *segment, const team_t *team, const topolo
             log_once(LOG_INFO, "fabric handles, which need an IMEX channel, do not work here; "
                                "memory travels as descriptors");
     }
+    text_t consequence = {0};
+    if (request->consequence)
+        text_add(&consequence, "%s%s", request->consequence,
+                 topology->is_one_gpu ? "" : launcher_peer_access_advice());
     return open_as(segment, team, *request, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-                   request->consequence);
+                   request->consequence ? consequence.chars : NULL);
+}
+
+shunt_status_t segment_open(segment_t *segment, const team_t *team, const topology_t *topology,
+                            gpu_t *gpu, const segment_request_t *request)
+{
+    if (team->spans_hosts)
+        return open_as(segment, team, *request, CU_MEM_HANDLE_TYPE_FABRIC, fabric_consequence);
+    shunt_status_t status = open_on_one_host(segment, team, topology, request);
+    if (status != SHUNT_OK || topology->is_one_gpu)
+        return status;
+    status = known_answer_access(segment, team, gpu, "these GPUs go without peer access");
+    if (status != SHUNT_OK)
+        segment_close(segment);
+    return status;
 }
 
 shunt_status_t segment_open_alone(segment_t *segment, const slab_request_t *request)

@@ -28,10 +28,11 @@ typedef struct {
 
 /*
  * Collective, over one domain; succeeds on all ranks or on none. Slabs travel as fabric handles if
- * that works on every rank, and otherwise, within one host, as descriptors.
+ * that works on every rank, and otherwise, within one host, as descriptors. Access between
+ * GPUs passes a known-answer check.
  */
 shunt_status_t segment_open(segment_t *segment, const team_t *team, const topology_t *topology,
-                            const segment_request_t *request);
+                            gpu_t *gpu, const segment_request_t *request);
 
 /* Local: a segment of this rank's slab alone. */
 shunt_status_t segment_open_alone(segment_t *segment, const slab_request_t *request);

@@ -29,6 +29,8 @@ static CUmemAllocationProp properties_of(const slab_request_t *request)
         .type = CU_MEM_ALLOCATION_TYPE_PINNED,
         .requestedHandleTypes = request->handle_type,
         .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = request->gpu->device},
+        /* Without it, an MPI or NCCL cannot register the memory with InfiniBand. */
+        .allocFlags.gpuDirectRDMACapable = request->gpu->has_rdma,
     };
 }
 

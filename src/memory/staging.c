@@ -5,13 +5,17 @@
 #include "base/system.h"
 #include "base/util.h"
 
+#include <limits.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 
+/* Freeing pinned memory waits for every kernel of the context, so outgrown buffers are kept. */
 typedef struct pinned {
     atomic_bool taken;
-    void *bytes;
-    size_t size;
+    void *buffers[sizeof(size_t) * CHAR_BIT];
+    int count;
+    size_t size;  /* Of the last. */
+    size_t total; /* Of all. */
 } pinned_t;
 
 static shunt_status_t create(const gpu_t *gpu, void *part)
@@ -24,19 +28,21 @@ static shunt_status_t create(const gpu_t *gpu, void *part)
 static void destroy(void *part, bool alive)
 {
     pinned_t *pinned = part;
-    if (alive && pinned->size)
-        CUDA_RELEASE(MemFreeHost, pinned->bytes);
-    pinned->size = 0;
+    for (int i = 0; alive && i < pinned->count; i++)
+        CUDA_RELEASE(MemFreeHost, pinned->buffers[i]);
 }
 
-/* Pinning is slow and synchronises the device, so the buffer at least doubles. */
-static bool grow(pinned_t *pinned, size_t size)
+/* A buffer is four times its predecessor, so the outgrown ones add at most a third. */
+static bool grow(pinned_t *pinned, size_t needed)
 {
-    size = min_size(max_size(size, max_size(2 * pinned->size, MIB)), settings()->staging_size);
-    destroy(pinned, true);
-    if (CUDA_CALL(MemHostAlloc, &pinned->bytes, size, CU_MEMHOSTALLOC_PORTABLE) != SHUNT_OK)
+    size_t size = min_size(max_size(needed, max_size(4 * pinned->size, MIB)),
+                           settings()->staging_size - pinned->total);
+    if (size < needed || CUDA_CALL(MemHostAlloc, &pinned->buffers[pinned->count], size,
+                                   CU_MEMHOSTALLOC_PORTABLE) != SHUNT_OK)
         return false;
+    pinned->count++;
     pinned->size = size;
+    pinned->total += size;
     return true;
 }
 
@@ -58,7 +64,7 @@ shunt_status_t staging_acquire(staging_t *staging, gpu_t *gpu, size_t size)
     if (sparse_suits(size))
         return sparse_map(&staging->sparse, &staging->bytes);
     pinned_t *pinned = borrow(gpu, size);
-    void *bytes = pinned ? pinned->bytes
+    void *bytes = pinned ? pinned->buffers[pinned->count - 1]
                          : mmap(NULL, size, PROT_READ | PROT_WRITE,
                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (bytes == MAP_FAILED)

@@ -14,9 +14,9 @@ typedef struct {
 
 /*
  * Into a zeroed staging_t. Lends the pinned buffer of the GPU, whose context is current. If `gpu`
- * is NULL, another thread has the buffer or the size is beyond `staging_size`, it gives pageable
- * memory, of which only the pages that get touched take room: a datatype's span can be far larger
- * than its data.
+ * is NULL, another thread has the buffer or `staging_size` has no room for the size, it gives
+ * pageable memory, of which only the pages that get touched take room: a datatype's span can be far
+ * larger than its data.
  */
 shunt_status_t staging_acquire(staging_t *staging, gpu_t *gpu, size_t size);
 void staging_release(staging_t *staging);

@@ -28,7 +28,7 @@ static bool open_shared(segment_t *segment, const team_t *team, gpu_t *gpu, size
         .slab = {gpu, .size = size, .for_multicast = topology.has_multicast},
         .maps_peers = true,
     };
-    if (segment_open(segment, team, &topology, &request) != SHUNT_OK)
+    if (segment_open(segment, team, &topology, gpu, &request) != SHUNT_OK)
         return false;
     if (topology.has_multicast)
         segment_add_multicast(segment, team, gpu, 0);

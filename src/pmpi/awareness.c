@@ -2,8 +2,23 @@
 
 #include "base/settings.h"
 
+#include <mpi.h>
+
 /* Both MPICH and Open MPI offer it, but not in every version and build. */
 static int query_cuda_support(void) __attribute__((weakref("MPIX_Query_cuda_support")));
+
+/* MPICH's own form of it, in which CUDA is type 0. */
+static int query_gpu_support(int type, int *is_supported)
+    __attribute__((weakref("MPIX_GPU_query_support")));
+
+/* MPICH 3.4, and the MPIs that are built on it, fail an assertion in the first function. */
+static bool ask_mpi(void)
+{
+    int version = 0, subversion, is_supported = 0;
+    if (query_gpu_support && PMPI_Get_version(&version, &subversion) == MPI_SUCCESS && version < 4)
+        return query_gpu_support(0, &is_supported) == MPI_SUCCESS && is_supported;
+    return query_cuda_support && query_cuda_support() == 1;
+}
 
 bool mpi_is_cuda_aware(void)
 {
@@ -11,7 +26,7 @@ bool mpi_is_cuda_aware(void)
     if (answer == CHOICE_AUTO) {
         choice_t choice = settings()->mpi_cuda_aware;
         if (choice == CHOICE_AUTO)
-            choice = query_cuda_support && query_cuda_support() == 1 ? CHOICE_YES : CHOICE_NO;
+            choice = ask_mpi() ? CHOICE_YES : CHOICE_NO;
         answer = choice;
     }
     return answer == CHOICE_YES;

@@ -44,6 +44,16 @@ static shunt_status_t sum(void *context, uint64_t words[], int count)
                                          MPI_SUM, channel->comm, &channel->request);
 }
 
+static shunt_status_t alltoall(void *context, uint64_t words[])
+{
+    channel_t *channel = context;
+    if (must_block(channel))
+        return MPI_CALL(Alltoall, MPI_IN_PLACE, 1, MPI_UINT64_T, words, 1, MPI_UINT64_T,
+                        channel->comm);
+    return MPI_CALL(Ialltoall, MPI_IN_PLACE, 1, MPI_UINT64_T, words, 1, MPI_UINT64_T, channel->comm,
+                    &channel->request);
+}
+
 static shunt_status_t test(void *context, bool *is_done)
 {
     channel_t *channel = context;
@@ -71,19 +81,9 @@ static bool errors_end_job(void *context)
     return is_fatal;
 }
 
-/* The MPI may have no communicator left, which is no error of the program's. */
 static shunt_status_t split(void *context, int colour, int key, bootstrap_t *part)
 {
-    MPI_Comm comm = ((channel_t *)context)->comm;
-    MPI_Errhandler programs;
-    shunt_status_t status = MPI_CALL(Comm_get_errhandler, comm, &programs);
-    if (status != SHUNT_OK)
-        return status;
-    MPI_CALL(Comm_set_errhandler, comm, MPI_ERRORS_RETURN);
-    status = bootstrap_split(comm, colour, key, part);
-    MPI_CALL(Comm_set_errhandler, comm, programs);
-    MPI_CALL(Errhandler_free, &programs);
-    return status;
+    return bootstrap_split(((channel_t *)context)->comm, colour, key, part);
 }
 
 static void release(void *context)
@@ -92,18 +92,19 @@ static void release(void *context)
     free(context);
 }
 
-shunt_status_t bootstrap_on(channel_t *channel, bootstrap_t *bootstrap)
+/* Takes over the channel. A failure of Shunt's own communicator is no error of the program's. */
+static shunt_status_t own(channel_t *channel, bootstrap_t *bootstrap)
 {
-    static const bootstrap_methods_t borrowing = {allgather,
-                                                  sum,
-                                                  split,
-                                                  progress_drive,
-                                                  .test = test,
-                                                  .misses = misses,
-                                                  .errors_end_job = errors_end_job};
-    *bootstrap = (bootstrap_t){.context = channel, .methods = &borrowing};
-    shunt_status_t status = MPI_CALL(Comm_rank, channel->comm, &bootstrap->rank);
-    return status == SHUNT_OK ? MPI_CALL(Comm_size, channel->comm, &bootstrap->size) : status;
+    static const bootstrap_methods_t owning = {allgather,      sum,     split,
+                                               progress_drive, release, .test = test};
+    channel->has_met = true;
+    shunt_status_t status = bootstrap_on(channel, bootstrap);
+    bootstrap->methods = &owning;
+    if (status == SHUNT_OK)
+        status = MPI_CALL(Comm_set_errhandler, channel->comm, MPI_ERRORS_RETURN);
+    if (status != SHUNT_OK)
+        bootstrap_release(bootstrap);
+    return status;
 }
 
 /* Collective; succeeds on all ranks or on none. */
@@ -118,20 +119,69 @@ static shunt_status_t allocate_channel(MPI_Comm comm, channel_t **channel)
 
 shunt_status_t bootstrap_split(MPI_Comm comm, int colour, int key, bootstrap_t *bootstrap)
 {
-    static const bootstrap_methods_t owning = {allgather,      sum,     split,
-                                               progress_drive, release, .test = test};
     channel_t *channel;
     shunt_status_t status = allocate_channel(comm, &channel);
     if (status == SHUNT_OK)
         status = MPI_CALL(Comm_split, comm, colour, key, &channel->comm);
-    if (status != SHUNT_OK) {
-        free(channel);
-        return status;
-    }
-    channel->has_met = true;
-    status = bootstrap_on(channel, bootstrap);
-    bootstrap->methods = &owning;
-    if (status != SHUNT_OK)
-        bootstrap_release(bootstrap);
+    if (status == SHUNT_OK)
+        return own(channel, bootstrap);
+    free(channel);
     return status;
+}
+
+static shunt_status_t create_from_node(const channel_t *whole, const int ranks[], int count,
+                                       MPI_Comm *comm)
+{
+    MPI_Group all, listed;
+    shunt_status_t status = MPI_CALL(Comm_group, whole->comm, &all);
+    if (status != SHUNT_OK)
+        return status;
+    status = MPI_CALL(Group_incl, all, count, ranks, &listed);
+    MPI_CALL(Group_free, &all);
+    if (status != SHUNT_OK)
+        return status;
+    status = MPI_CALL(Comm_create_group, whole->node, listed, 0, comm);
+    MPI_CALL(Group_free, &listed);
+    return status;
+}
+
+/*
+ * The MPI may have no communicator left. The parent is the node's and not the program's, whose
+ * handler would end the job, and cannot be changed while another thread may be using it.
+ */
+static shunt_status_t subset(void *context, const int ranks[], int count, bootstrap_t *part)
+{
+    MPI_Comm comm;
+    shunt_status_t status = create_from_node(context, ranks, count, &comm);
+    if (status != SHUNT_OK)
+        return status;
+    channel_t *channel;
+    status = allocate_channel(comm, &channel);
+    if (status == SHUNT_OK) {
+        channel->comm = comm;
+        return own(channel, part);
+    }
+    free(channel);
+    MPI_CALL(Comm_free, &comm);
+    return status;
+}
+
+bootstrap_t bootstrap_of(channel_t *channel, int rank, int size)
+{
+    static const bootstrap_methods_t borrowing = {allgather,
+                                                  sum,
+                                                  .progress = progress_drive,
+                                                  .test = test,
+                                                  .misses = misses,
+                                                  .errors_end_job = errors_end_job,
+                                                  .alltoall = alltoall,
+                                                  .subset = subset};
+    return (bootstrap_t){rank, size, channel, .methods = &borrowing};
+}
+
+shunt_status_t bootstrap_on(channel_t *channel, bootstrap_t *bootstrap)
+{
+    *bootstrap = bootstrap_of(channel, 0, 0);
+    shunt_status_t status = MPI_CALL(Comm_rank, channel->comm, &bootstrap->rank);
+    return status == SHUNT_OK ? MPI_CALL(Comm_size, channel->comm, &bootstrap->size) : status;
 }

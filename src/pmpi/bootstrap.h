@@ -10,6 +10,7 @@
 /* Its rounds are nonblocking collectives, so that Shunt can watch over the wait. */
 typedef struct {
     MPI_Comm comm;
+    MPI_Comm node; /* That of node.h, if the communicator is the program's. */
     MPI_Request request;
     bool blocks;            /* But see idup.h. */
     bool has_met;           /* Its ranks have been in a round, or have made the communicator. */
@@ -18,6 +19,8 @@ typedef struct {
 
 /* The channel, of which only `comm` is given, must outlive the bootstrap. */
 shunt_status_t bootstrap_on(channel_t *channel, bootstrap_t *bootstrap);
+/* The same without a call of the MPI, so `comm` may be given later. */
+bootstrap_t bootstrap_of(channel_t *channel, int rank, int size);
 
 /* Collective. The bootstrap has a communicator of its own. */
 shunt_status_t bootstrap_split(MPI_Comm comm, int colour, int key, bootstrap_t *bootstrap);

@@ -1,26 +1,56 @@
 #include "pmpi/bounds.h"
 
+#include "base/host_memory.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "driver/pointer.h"
 #include "memory/room.h"
 #include "pmpi/contents.h"
 
-/* Whether a constructor in it takes a list of displacements in bytes. In doubt one does. */
-static bool names_addresses(MPI_Datatype type)
+static bool stride_leaves(MPI_Count bytes, size_t room)
+{
+    return (size_t)(bytes < 0 ? -bytes : bytes) >= room;
+}
+
+static bool constructor_may_span(MPI_Datatype type, const contents_t *contents, size_t room)
+{
+    datatype_t described;
+    const MPI_Count *numbers = contents->numbers;
+    switch (contents->combiner) {
+    case MPI_COMBINER_STRUCT:
+    case MPI_COMBINER_HINDEXED:
+    case MPI_COMBINER_HINDEXED_BLOCK:
+    case MPI_COMBINER_INDEXED:
+    case MPI_COMBINER_INDEXED_BLOCK:
+        return true;
+    case MPI_COMBINER_HVECTOR:
+        return numbers[0] > 1 && stride_leaves(numbers[2], room);
+    case MPI_COMBINER_VECTOR:
+        return numbers[0] > 1 && (datatype_read(contents->types[0], &described) != SHUNT_OK ||
+                                  stride_leaves(numbers[2] * described.extent, room));
+    case MPI_COMBINER_RESIZED:
+        return datatype_read(type, &described) != SHUNT_OK || stride_leaves(described.extent, room);
+    default:
+        return false;
+    }
+}
+
+/*
+ * Whether a constructor in it may mean to reach other allocations: it lists displacements, or its
+ * very first stride leaves the `room` that the first allocation has. In doubt one does.
+ */
+static bool may_span(MPI_Datatype type, size_t room)
 {
     int combiner;
     if (contents_combiner(type, &combiner) != SHUNT_OK)
         return true;
     if (combiner_is_predefined(combiner))
         return false;
-    if (combiner == MPI_COMBINER_STRUCT || combiner == MPI_COMBINER_HINDEXED ||
-        combiner == MPI_COMBINER_HINDEXED_BLOCK)
-        return true;
     contents_t contents;
-    bool names = contents_read(type, &contents) != SHUNT_OK || names_addresses(contents.types[0]);
+    bool may = contents_read(type, &contents) != SHUNT_OK ||
+               constructor_may_span(type, &contents, room) || may_span(contents.types[0], room);
     contents_free(&contents);
-    return names;
+    return may;
 }
 
 typedef struct {
@@ -34,6 +64,13 @@ static bool is_on_device(check_t *check, uintptr_t address)
     if (!memory_on_device(&check->memory) || !memory_holds(&check->memory, address, 1))
         check->memory = pointer_query(address);
     return memory_on_device(&check->memory);
+}
+
+/* The driver takes an address at which there is nothing for the host's, too. */
+static bool is_on_host(check_t *check, uintptr_t address)
+{
+    return !is_on_device(check, address) &&
+           (is_surely_host_memory(address) || byte_may_be_readable(address));
 }
 
 static size_t room_at(check_t *check, uintptr_t address, size_t bytes)
@@ -50,19 +87,15 @@ static void require_room(check_t *check, size_t bytes, size_t room)
                                     check->name, bytes, room);
 }
 
-/* Blocks that touch are one array, which lies in one allocation. */
+/* Displacements may lead to other allocations, but blocks that have none are one array. */
 static void check_blocks(check_t *check, const region_t *region)
 {
-    uintptr_t start = 0, end = 0;
-    for (int i = 0; i < region->block_count; i++) {
-        buffer_t span = region_block_span(region, region_block(region, i));
-        if (span.bytes == 0)
-            continue;
-        if (!start || (region->counts && span.address != end))
-            start = span.address;
-        start = min_size(start, span.address);
-        end = span.address + span.bytes;
-        require_room(check, end - start, room_at(check, start, end - start));
+    const int count = region->counts ? region->block_count : 1;
+    for (int i = 0; i < count; i++) {
+        buffer_t span =
+            region->counts ? region_block_span(region, region_block(region, i)) : region->span;
+        if (span.bytes > 0 && !is_on_host(check, span.address))
+            require_room(check, span.bytes, room_at(check, span.address, span.bytes));
     }
 }
 
@@ -70,7 +103,7 @@ static void check_blocks(check_t *check, const region_t *region)
 static void check_run(void *context, uintptr_t address, size_t bytes)
 {
     check_t *check = context;
-    if (!is_on_device(check, address))
+    if (is_on_host(check, address))
         return;
     size_t room = 0;
     for (size_t more = 1; more > 0 && room < bytes; room += more)
@@ -78,19 +111,20 @@ static void check_run(void *context, uintptr_t address, size_t bytes)
     require_room(check, bytes, room);
 }
 
-/* An array of structs, each of which lies in one allocation, is an array like any other. */
-static bool is_array_of_structs(check_t *check, const region_t *region)
+/* Two items in one allocation make an array, whatever is inside them. */
+static bool is_array(const region_t *region, size_t room)
 {
-    buffer_t item = region_block_span(region, (block_t){1, region_block(region, 0).displacement});
-    return region->data_bytes > (size_t)region->type->size &&
-           room_at(check, item.address, item.bytes) == item.bytes;
+    const block_t first = region_block(region, 0);
+    return (region->data_bytes > (size_t)region->type->size &&
+            region_block_span(region, (block_t){2, first.displacement}).bytes <= room) ||
+           !may_span(region->type->handle, room);
 }
 
 shunt_status_t bounds_check(const region_t *region, const char *name)
 {
     check_t check = {.name = name};
-    if (region->base != MPI_BOTTOM && is_on_device(&check, region->span.address) &&
-        (!names_addresses(region->type->handle) || is_array_of_structs(&check, region)))
+    size_t room = room_at(&check, region->span.address, region->span.bytes);
+    if (region->base != MPI_BOTTOM && room > 0 && is_array(region, room))
         check_blocks(&check, region);
     else
         region_visit(region, check_run, &check); /* If this fails, so does the staging. */

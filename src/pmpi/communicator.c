@@ -4,16 +4,18 @@
 #include "base/util.h"
 #include "pmpi/error.h"
 #include "pmpi/idup.h"
-#include "pmpi/world.h"
+#include "team/control_block.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-static LIST_HEAD(bucket, communicator) table[256];
+/* The last list has the duplicates whose handles are not known yet. */
+enum { BUCKETS = 256 };
+static LIST_HEAD(bucket, communicator) table[BUCKETS + 1];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(communicator_t *) world; /* It outlasts the MPI, so it needs no lock. */
-static int keyval = MPI_KEYVAL_INVALID;
+static _Atomic int keyval = MPI_KEYVAL_INVALID;
 static bool is_shut_down;
 
 /*
@@ -30,7 +32,7 @@ static _Thread_local dying_t *dying;
 
 static struct bucket *bucket_of(MPI_Comm comm)
 {
-    return &table[hash_add(0, (uintptr_t)comm) % COUNT_OF(table)];
+    return &table[comm == MPI_COMM_NULL ? BUCKETS : hash_add(0, (uintptr_t)comm) % BUCKETS];
 }
 
 static communicator_t *find(MPI_Comm comm)
@@ -45,36 +47,95 @@ static communicator_t *find(MPI_Comm comm)
     return communicator;
 }
 
-static void set_listed(communicator_t *communicator, bool is_listed)
+static void set_listed(communicator_t *communicator, MPI_Comm comm, bool is_listed)
 {
     pthread_mutex_lock(&lock);
-    if (is_listed)
-        LIST_INSERT_HEAD(bucket_of(communicator->comm), communicator, link);
-    else if (communicator->is_listed)
+    if (communicator->is_listed)
         LIST_REMOVE(communicator, link);
+    communicator->comm = communicator->channel.comm = comm;
     communicator->is_listed = is_listed;
+    if (is_listed)
+        LIST_INSERT_HEAD(bucket_of(comm), communicator, link);
     pthread_mutex_unlock(&lock);
+}
+
+shunt_status_t communicator_form_team(communicator_t *communicator, node_t *node, uint64_t key,
+                                      bool spans_hosts)
+{
+    communicator->obstacle = is_shut_down ? REASON_DISABLED : node ? node->obstacle : REASON_NONE;
+    if (is_shut_down)
+        return SHUNT_OK;
+    if (node)
+        node->holders++;
+    communicator->node = node;
+    communicator->key = key;
+    communicator->spans_hosts = spans_hosts;
+    if (communicator->obstacle != REASON_NONE)
+        return SHUNT_OK;
+
+    /* On one host, Shunt's rounds come only after a vote has found all ranks in the call. */
+    communicator->channel.has_met = !spans_hosts;
+    communicator->channel.node = node ? node->comm : MPI_COMM_NULL;
+    bootstrap_t bootstrap =
+        bootstrap_of(&communicator->channel, communicator->rank, communicator->size);
+    bootstrap.block = node ? node->block : control_block_of_host();
+    bool needs_key = !spans_hosts && communicator->size > 1;
+    return dispatcher_create(&bootstrap, needs_key ? key | 1 : 0, &communicator->dispatcher);
+}
+
+uint64_t communicator_next_key(communicator_t *parent)
+{
+    return hash_add(parent->key, ++parent->children);
 }
 
 static void close_team(communicator_t *communicator)
 {
     if (communicator->dispatcher)
         dispatcher_destroy(communicator->dispatcher);
+    node_drop(communicator->node);
     communicator->dispatcher = NULL;
+    communicator->node = NULL;
+    communicator->obstacle = REASON_DISABLED;
 }
 
 static void destroy(communicator_t *communicator)
 {
-    set_listed(communicator, false);
+    set_listed(communicator, MPI_COMM_NULL, false);
     close_team(communicator);
     free(communicator);
+}
+
+static shunt_status_t duplicate(communicator_t *parent, communicator_t **result)
+{
+    communicator_t *child = malloc(sizeof *child);
+    if (!child)
+        return log_no_memory("a communicator's state");
+    *child =
+        (communicator_t){.rank = parent->rank, .size = parent->size, .remote_size = parent->size};
+    set_listed(child, MPI_COMM_NULL, true);
+    *result = child;
+    return communicator_form_team(child, parent->node, communicator_next_key(parent),
+                                  parent->spans_hosts);
+}
+
+/* The MPI calls this in every form of MPI_Comm_dup, from any language and by any name. */
+static int on_copy(MPI_Comm comm, int key, void *unused, void *value, void *copy, int *is_copied)
+{
+    (void)key, (void)unused;
+    communicator_t *parent = value, *child = NULL;
+    *is_copied = parent->node && parent->obstacle == REASON_NONE && parent->size > 1;
+    if (*is_copied && duplicate(parent, &child) != SHUNT_OK)
+        mpi_abort(comm, log_last_failure());
+    *(void **)copy = child;
+    return MPI_SUCCESS;
 }
 
 static int on_delete(MPI_Comm comm, int key, void *value, void *unused)
 {
     (void)key, (void)unused;
-    if (find(comm) == value)
-        destroy(value);
+    communicator_t *communicator = value;
+    if (comm != MPI_COMM_WORLD && communicator->is_listed)
+        destroy(communicator);
     return MPI_SUCCESS;
 }
 
@@ -83,9 +144,12 @@ static shunt_status_t attach(communicator_t *communicator)
     /* Not the table's lock, which on_delete() takes while the MPI may hold one of its own. */
     static pthread_mutex_t keyval_lock = PTHREAD_MUTEX_INITIALIZER;
     shunt_status_t status = SHUNT_OK;
+    int created = MPI_KEYVAL_INVALID;
     pthread_mutex_lock(&keyval_lock);
-    if (keyval == MPI_KEYVAL_INVALID)
-        status = MPI_CALL(Comm_create_keyval, MPI_COMM_NULL_COPY_FN, on_delete, &keyval, NULL);
+    if (keyval == MPI_KEYVAL_INVALID) {
+        status = MPI_CALL(Comm_create_keyval, on_copy, on_delete, &created, NULL);
+        keyval = status == SHUNT_OK ? created : MPI_KEYVAL_INVALID;
+    }
     pthread_mutex_unlock(&keyval_lock);
     return status == SHUNT_OK ? MPI_CALL(Comm_set_attr, communicator->comm, keyval, communicator)
                               : status;
@@ -98,37 +162,21 @@ static bool is_predefined(MPI_Comm comm)
 
 static shunt_status_t enter(communicator_t *communicator)
 {
-    shunt_status_t status = is_predefined(communicator->comm) ? SHUNT_OK : attach(communicator);
-    set_listed(communicator, status == SHUNT_OK);
+    shunt_status_t status = communicator->comm == MPI_COMM_SELF ? SHUNT_OK : attach(communicator);
+    set_listed(communicator, communicator->comm, status == SHUNT_OK);
     return status;
 }
 
-/*
- * A team is made on the program's own communicator: all its ranks are in the same collective call.
- * They all hear of a failure, `mine`, that one has had so far.
- */
-static shunt_status_t set_up(communicator_t *communicator, shunt_status_t mine)
+static shunt_status_t read_shape(communicator_t *communicator)
 {
-    bootstrap_t bootstrap;
-    shunt_status_t status = bootstrap_on(&communicator->channel, &bootstrap);
-    communicator->rank = bootstrap.rank;
-    communicator->size = communicator->remote_size = bootstrap.size;
-    if (status == SHUNT_OK && communicator->is_inter)
-        status = MPI_CALL(Comm_remote_size, communicator->comm, &communicator->remote_size);
-    if (status != SHUNT_OK)
-        return status;
-    return communicator->is_inter || is_shut_down
-               ? mine
-               : dispatcher_create(&bootstrap, mine, &communicator->dispatcher);
-}
-
-/* Undoes enter(). */
-static void withdraw(communicator_t *communicator)
-{
-    bool is_attached = communicator->is_listed && !is_predefined(communicator->comm);
-    set_listed(communicator, false);
-    if (is_attached)
-        MPI_CALL(Comm_delete_attr, communicator->comm, keyval);
+    MPI_Comm comm = communicator->comm;
+    shunt_status_t status = MPI_CALL(Comm_rank, comm, &communicator->rank);
+    if (status == SHUNT_OK)
+        status = MPI_CALL(Comm_size, comm, &communicator->size);
+    communicator->remote_size = communicator->size;
+    return status == SHUNT_OK && communicator->is_inter
+               ? MPI_CALL(Comm_remote_size, comm, &communicator->remote_size)
+               : status;
 }
 
 static int create(MPI_Comm comm, const char *function, bool is_dying, communicator_t **result)
@@ -137,18 +185,20 @@ static int create(MPI_Comm comm, const char *function, bool is_dying, communicat
     int code = PMPI_Comm_test_inter(comm, &is_inter); /* Raises the error about a bad handle. */
     if (code != MPI_SUCCESS)
         return code;
-    if (comm == MPI_COMM_WORLD)
-        world_arrange_shutdown(); /* A tool ahead of Shunt may hide MPI_Init and MPI_Finalize. */
-    communicator_t blank = {comm, .channel.comm = comm, .is_inter = is_inter},
-                   *communicator = malloc(sizeof blank);
+    communicator_t *communicator = malloc(sizeof *communicator);
     if (!communicator)
-        return mpi_raise(comm, function, set_up(&blank, log_no_memory("a communicator's state")));
-    *communicator = blank;
-    shunt_status_t status = set_up(communicator, is_dying ? SHUNT_OK : enter(communicator));
+        return mpi_raise_alone(comm, function, log_no_memory("a communicator's state"));
+
+    *communicator = (communicator_t){comm, .channel.comm = comm, .is_inter = is_inter,
+                                     .obstacle = is_inter       ? REASON_INTERCOMMUNICATOR
+                                                 : is_shut_down ? REASON_DISABLED
+                                                                : REASON_UNSEEN};
+    shunt_status_t status = read_shape(communicator);
+    if (status == SHUNT_OK && !is_dying)
+        status = enter(communicator);
     if (status != SHUNT_OK) {
-        withdraw(communicator);
         free(communicator);
-        return mpi_raise(comm, function, status);
+        return mpi_raise_alone(comm, function, status);
     }
     if (comm == MPI_COMM_WORLD)
         world = communicator;
@@ -158,37 +208,68 @@ static int create(MPI_Comm comm, const char *function, bool is_dying, communicat
 
 communicator_t *communicator_find(MPI_Comm comm)
 {
-    return comm == MPI_COMM_WORLD ? atomic_load(&world) : find(comm);
+    return comm == MPI_COMM_WORLD ? atomic_load(&world) : comm == MPI_COMM_NULL ? NULL : find(comm);
 }
 
-int communicator_get(MPI_Comm comm, const char *function, communicator_t **communicator)
+/* Returns an MPI error code. *communicator is NULL unless the handle is a duplicate's. */
+static int find_duplicate(MPI_Comm comm, communicator_t **communicator)
 {
-    *communicator = communicator_find(comm);
-    if (*communicator)
-        return MPI_SUCCESS;
+    int is_found = 0;
+    int code = keyval == MPI_KEYVAL_INVALID
+                   ? MPI_SUCCESS
+                   : PMPI_Comm_get_attr(comm, keyval, communicator, &is_found);
+    if (is_found)
+        set_listed(*communicator, comm, true);
+    else
+        *communicator = NULL;
+    return code;
+}
+
+static dying_t *find_dying(MPI_Comm comm)
+{
     dying_t *entry = dying;
     while (entry && entry->comm != comm)
         entry = entry->outer;
-    if (!entry)
-        return create(comm, function, false, communicator);
-    int code =
-        entry->communicator ? MPI_SUCCESS : create(comm, function, true, &entry->communicator);
-    *communicator = entry->communicator;
+    return entry;
+}
+
+int communicator_get(MPI_Comm comm, const char *function, communicator_t **communicator,
+                     bool *is_new)
+{
+    *is_new = false;
+    *communicator = communicator_find(comm);
+    if (*communicator)
+        return MPI_SUCCESS;
+    dying_t *entry = find_dying(comm);
+    if (entry)
+        *communicator = entry->communicator;
+    int code = entry ? MPI_SUCCESS : find_duplicate(comm, communicator);
+    if (code != MPI_SUCCESS || *communicator)
+        return code;
+
+    code = create(comm, function, entry != NULL, communicator);
+    *is_new = code == MPI_SUCCESS;
+    if (entry)
+        entry->communicator = *communicator;
     return code;
 }
 
 int communicator_free(MPI_Comm *comm, int (*next)(MPI_Comm *comm))
 {
-    if (!comm || is_predefined(*comm))
+    if (!comm || *comm == MPI_COMM_NULL || is_predefined(*comm))
         return next(comm);
-    /*
-     * It leaves the table first, since another thread may be given the handle at any moment after.
-     */
     dying_t entry = {*comm, find(*comm), dying};
-    if (entry.communicator)
-        withdraw(entry.communicator);
+    int code = entry.communicator ? MPI_SUCCESS : find_duplicate(*comm, &entry.communicator);
+    if (code != MPI_SUCCESS)
+        return code;
+
+    /* It leaves the table first: another thread may be given the handle at any moment after. */
+    if (entry.communicator) {
+        set_listed(entry.communicator, *comm, false);
+        MPI_CALL(Comm_delete_attr, *comm, keyval);
+    }
     dying = &entry;
-    int code = next(comm);
+    code = next(comm);
     dying = entry.outer;
     if (entry.communicator && (code == MPI_SUCCESS || enter(entry.communicator) != SHUNT_OK))
         destroy(entry.communicator);
@@ -198,6 +279,8 @@ int communicator_free(MPI_Comm *comm, int (*next)(MPI_Comm *comm))
 static void close_team_of(MPI_Comm comm)
 {
     communicator_t *communicator = find(comm);
+    if (communicator && communicator->node && comm == MPI_COMM_WORLD)
+        node_close(communicator->node);
     if (communicator)
         close_team(communicator);
 }

@@ -46,7 +46,7 @@ static void learn_predefined(void)
     for (size_t i = 0; i < predefined_count; i++) {
         const predefined_t *predefined = &predefined_types[i];
         datatype_t type;
-        if (predefined->handle == MPI_DATATYPE_NULL ||
+        if (!predefined->handle || predefined->handle == MPI_DATATYPE_NULL ||
             datatype_read(predefined->handle, &type) != SHUNT_OK)
             continue;
         predefined_classify(&type, predefined->family, predefined->form);

@@ -1,6 +1,7 @@
 #include "pmpi/describe.h"
 
 #include "base/util.h"
+#include "core/dispute.h"
 #include "driver/pointer.h"
 #include "pmpi/awareness.h"
 #include "pmpi/bounds.h"
@@ -84,7 +85,30 @@ static bool blocks_overlap(const description_t *d)
     return false;
 }
 
-static reason_t describe_copy(int rank, portion_t portions[], description_t *d)
+/* For an erroneous call that some MPIs let pass. */
+static reason_t warn(const arguments_t *a, warning_t warning, const char *fault)
+{
+    if (control_block_claim_warning(warning))
+        log_at(LOG_WARN, "%s: %s; the call is erroneous, and goes to the MPI", a->function, fault);
+    return REASON_ARGUMENTS;
+}
+
+static reason_t warn_of_overlap(const arguments_t *a)
+{
+    return warn(a, WARNING_OVERLAP, "the send and receive buffers overlap");
+}
+
+static reason_t warn_of_operation(const arguments_t *a, const datatype_t *type)
+{
+    if (type->family != FAMILY_BYTE)
+        return warn(a, WARNING_OPERATION, "the operation is not defined for the datatype");
+    return warn(a, WARNING_BYTE_ARITHMETIC,
+                "MPI_BYTE has only bitwise operations, so an array of wider numbers, such as BF16, "
+                "that is passed as bytes gets a wrong result");
+}
+
+static reason_t describe_copy(const arguments_t *a, int rank, portion_t portions[],
+                              description_t *d)
 {
     call_t *call = &d->call;
     if (!region_is_plain(&d->output) || !region_is_plain(&d->input))
@@ -101,8 +125,27 @@ static reason_t describe_copy(int rank, portion_t portions[], description_t *d)
         portions[other] = (portion_t){exchanges ? extent_of(&d->input, other) : (extent_t){0},
                                       extent_of(&d->output, other)};
     size_t own_bytes = exchanges ? portions[rank].input.bytes : call->input.bytes;
-    return own_bytes == portions[rank].output.bytes && !blocks_overlap(d) ? REASON_NONE
-                                                                          : REASON_ARGUMENTS;
+    size_t room = portions[rank].output.bytes;
+    if (own_bytes < room) {
+        dispute_warn_of_short_message(call->collective, rank, rank, own_bytes, room);
+        return REASON_MISMATCH;
+    }
+    return own_bytes > room    ? REASON_ARGUMENTS
+           : blocks_overlap(d) ? warn_of_overlap(a)
+                               : REASON_NONE;
+}
+
+static bool is_aliased_reduction(const description_t *d)
+{
+    const buffer_t *output = &d->output.span;
+    return pattern_reduces(d->call.pattern) && !d->call.in_place &&
+           buffer_overlaps(&d->input.span, output->address, output->bytes);
+}
+
+static bool has_host_buffer(const description_t *d)
+{
+    return d->input.span.memory.kind == MEMORY_HOST || d->output.span.memory.kind == MEMORY_HOST ||
+           region_has_migrated_to_host(&d->input) || region_has_migrated_to_host(&d->output);
 }
 
 /* The call counts whole elements, padding and all. The kernels leave the padding alone. */
@@ -113,9 +156,9 @@ static reason_t describe_reduction(const arguments_t *a, int ranks, portion_t po
     const datatype_t *type = d->input.type;
     reason_t reason = datatype_operation(type, a->op, &call->op);
     if (reason != REASON_NONE)
-        return reason;
-    if (!call->in_place && buffer_overlaps(&call->input, call->output.address, call->output.bytes))
-        return REASON_ARGUMENTS;
+        return reason == REASON_ARGUMENTS ? warn_of_operation(a, type) : reason;
+    if (is_aliased_reduction(d))
+        return warn_of_overlap(a);
     call->element = type->element;
     call->bytes = (size_t)(d->input.block.count * type->extent);
     size_t offset = 0;
@@ -148,12 +191,12 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
     if ((d->output.is_mixed && bounds_check(&d->output, "receive") != SHUNT_OK) ||
         (d->input.is_mixed && bounds_check(&d->input, "send") != SHUNT_OK))
         return REASON_OVERRUN;
-    if (d->input.span.memory.kind == MEMORY_HOST || d->output.span.memory.kind == MEMORY_HOST)
-        return REASON_HOST_BUFFER;
+    if (has_host_buffer(d))
+        return is_aliased_reduction(d) ? REASON_ARGUMENTS : REASON_HOST_BUFFER;
     if (is_empty && call_has_common_size(call))
         return REASON_EMPTY;
     if (!communicator->dispatcher)
-        return communicator->is_inter ? REASON_INTERCOMMUNICATOR : REASON_DISABLED;
+        return communicator->obstacle;
     if (d->input.is_mixed || d->output.is_mixed)
         return REASON_TWO_ALLOCATIONS;
     portion_t *portions = dispatcher_portions(communicator->dispatcher);
@@ -165,12 +208,12 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
     if (is_empty && !suggest_gpu(a, call))
         return REASON_EMPTY;
     return pattern_reduces(call->pattern) ? describe_reduction(a, communicator->size, portions, d)
-                                          : describe_copy(communicator->rank, portions, d);
+                                          : describe_copy(a, communicator->rank, portions, d);
 }
 
 int describe(const arguments_t *arguments, const communicator_t *communicator, description_t *d)
 {
-    d->input.span.memory.kind = d->output.span.memory.kind = MEMORY_NONE;
+    d->input.span.memory = d->output.span.memory = (memory_t){.kind = MEMORY_NONE};
     d->obstacle = communicator->is_inter ? REASON_INTERCOMMUNICATOR : REASON_ARGUMENTS;
     d->call.collective = arguments->collective;
     d->call.pattern = collective_pattern(arguments->collective);

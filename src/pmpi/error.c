@@ -33,11 +33,15 @@ int mpi_raise_alone(MPI_Comm comm, const char *function, shunt_status_t status)
     if (MPI_CALL(Comm_size, comm, &size) == SHUNT_OK && size == 1 &&
         MPI_CALL(Comm_test_inter, comm, &is_inter) == SHUNT_OK && !is_inter)
         return code;
-    log_at(LOG_ERROR,
-           "the other ranks are making the call in the MPI without this one, so the job ends");
+    mpi_abort(comm, "the other ranks are going on without this one");
+    return code;
+}
+
+void mpi_abort(MPI_Comm comm, const char *why)
+{
+    log_at(LOG_ERROR, "%s, so the job ends", why);
     launcher_await_reading();
     MPI_CALL(Abort, world_is_up() ? MPI_COMM_WORLD : comm, EXIT_FAILURE);
-    return code;
 }
 
 void mpi_name_communicator(const void *comm, text_t *text)

@@ -25,6 +25,8 @@ int mpi_raise(MPI_Comm comm, const char *function, shunt_status_t status);
  */
 int mpi_raise_alone(MPI_Comm comm, const char *function, shunt_status_t status);
 
+void mpi_abort(MPI_Comm comm, const char *why);
+
 /* For messages. `comm` points to the handle. */
 void mpi_name_communicator(const void *comm, text_t *text);
 

@@ -8,6 +8,6 @@
 #include "pmpi/describe.h"
 
 /* Returns an MPI error code, which has been raised already. */
-int fallback(const arguments_t *arguments, const description_t *description, route_id_t *route);
+int fallback(const arguments_t *arguments, description_t *description, route_id_t *route);
 
 #endif

@@ -3,6 +3,7 @@
 #ifdef OPEN_MPI
 #include "pmpi/error.h"
 #include "pmpi/fortran.h"
+#include "pmpi/identity.h"
 #include "pmpi/next.h"
 
 #include <pthread.h>
@@ -23,7 +24,6 @@ void idup_start_afresh(void)
     keyval = MPI_KEYVAL_INVALID;
 }
 
-/* An attribute, since the communicator may have no team yet, and making one would block. */
 static int mark(MPI_Comm comm)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -41,7 +41,7 @@ static int mark(MPI_Comm comm)
 int MPI_Comm_idup(MPI_Comm comm, MPI_Comm *duplicate, MPI_Request *request)
 {
     int code = NEXT(Comm_idup)(comm, duplicate, request);
-    return code == MPI_SUCCESS ? mark(comm) : code;
+    return code == MPI_SUCCESS && !identity_is_disabled() ? mark(comm) : code;
 }
 
 typedef struct {
@@ -72,7 +72,7 @@ FORTRAN_ALL(idup, mpi_comm_idup, MPI_COMM_IDUP);
 int MPI_Comm_idup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *duplicate, MPI_Request *request)
 {
     int code = NEXT(Comm_idup_with_info)(comm, info, duplicate, request);
-    return code == MPI_SUCCESS ? mark(comm) : code;
+    return code == MPI_SUCCESS && !identity_is_disabled() ? mark(comm) : code;
 }
 
 static void idup_with_info(const MPI_Fint *comm, const MPI_Fint *info, MPI_Fint *duplicate,

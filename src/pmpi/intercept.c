@@ -8,6 +8,7 @@
 #include "driver/pointer.h"
 #include "pmpi/error.h"
 #include "pmpi/fallback.h"
+#include "pmpi/identity.h"
 #include "pmpi/verify.h"
 
 #include <stdatomic.h>
@@ -31,12 +32,25 @@ static shunt_status_t dispatch_and_verify(const arguments_t *a, dispatcher_t *di
     return status;
 }
 
+/* A truncated message is an error of a call that has been made. */
+static int note_result(dispatcher_t *dispatcher, int code)
+{
+    int class = MPI_ERR_OTHER;
+    if (code == MPI_SUCCESS || !dispatcher)
+        return code;
+    MPI_CALL(Error_class, code, &class);
+    if (class != MPI_ERR_TRUNCATE)
+        dispatch_note_refusal(dispatcher);
+    return code;
+}
+
 static int route_call(const arguments_t *a, const communicator_t *communicator, record_t *record)
 {
     description_t d;
     int code = describe(a, communicator, &d);
     outcome_t *outcome = &record->outcome;
     *record = (record_t){{ROUTE_MPI, d.obstacle}, d.call.data_bytes};
+
     /* Even a rank whose arguments are wrong votes, so that the ranks' call numbers stay in step. */
     dispatcher_t *dispatcher = communicator->dispatcher;
     shunt_status_t status = SHUNT_OK;
@@ -46,21 +60,35 @@ static int route_call(const arguments_t *a, const communicator_t *communicator, 
         status = dispatch(dispatcher, &d.call, d.obstacle, outcome);
     if (status != SHUNT_OK)
         return mpi_raise(a->comm, a->function, status);
-    return code == MPI_SUCCESS && outcome->route == ROUTE_MPI ? fallback(a, &d, &outcome->route)
-                                                              : code;
+    if (code == MPI_SUCCESS && outcome->route == ROUTE_MPI)
+        code = fallback(a, &d, &outcome->route);
+    return note_result(dispatcher, code);
 }
 
-/* A disabled rank joins a communicator's set-up too, where the others learn that it is disabled. */
+/* Whether no rank can finish the call before all have begun it. All ranks find the same. */
+static bool waits_for_all(const arguments_t *a)
+{
+    return (a->collective == ALLREDUCE || a->collective == REDUCE_SCATTER_BLOCK ||
+            a->collective == ALLGATHER || a->collective == ALLTOALL) &&
+           a->recv.count > 0;
+}
+
+/* A disabled rank joins a start-up that is still due, where the others learn that it is disabled.
+ */
 static int make_call(const arguments_t *a, record_t *record)
 {
     *record = (record_t){{ROUTE_MPI, REASON_ARGUMENTS}, 0};
     if (a->comm == MPI_COMM_NULL)
         return forward_untouched(a);
-    communicator_t *communicator;
-    int code = communicator_get(a->comm, a->function, &communicator);
+    communicator_t *communicator = NULL;
+    int code =
+        identity_is_disabled() ? MPI_SUCCESS : identity_get(a->comm, a->function, &communicator);
+    if (code == MPI_SUCCESS && communicator && communicator->obstacle == REASON_UNSEEN &&
+        waits_for_all(a))
+        code = identity_catch_up(communicator, a->function);
     if (code != MPI_SUCCESS)
         return code;
-    if (!settings()->disable)
+    if (communicator && !settings()->disable)
         return route_call(a, communicator, record);
     record->outcome.reason = REASON_DISABLED;
     return forward_untouched(a);
@@ -100,22 +128,24 @@ static size_t bytes_on_host(const arguments_t *a)
 }
 
 /* The commonest calls of all, on a few numbers of the host's, need no description and no wait. */
-static bool declines_at_once(const arguments_t *a)
+static dispatcher_t *decline_at_once(const arguments_t *a)
 {
     const communicator_t *communicator = settings()->disable ? NULL : communicator_find(a->comm);
     dispatcher_t *dispatcher = communicator ? communicator->dispatcher : NULL;
     size_t bytes = dispatcher && dispatch_can_decline_at_once(dispatcher) ? bytes_on_host(a) : 0;
     if (bytes == 0)
-        return false;
+        return NULL;
     dispatch_decline_at_once(dispatcher);
     tally_add(a->collective, (outcome_t){ROUTE_MPI, REASON_HOST_BUFFER}, bytes);
-    return true;
+    return dispatcher;
 }
 
 int intercept(const arguments_t *a)
 {
-    if (!is_observed() && declines_at_once(a))
-        return forward_untouched(a);
+    dispatcher_t *declined = is_observed() ? NULL : decline_at_once(a);
+    if (declined)
+        return note_result(declined, forward_untouched(a));
+
     record_t record;
     activity_t activity = {a->function, mpi_name_communicator, .place = &a->comm};
     activity_begin(&activity);

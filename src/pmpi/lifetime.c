@@ -1,7 +1,7 @@
 /* Start-up, which touches no GPU, the end of a communicator, and shutdown. */
 #include "base/launcher.h"
 #include "base/settings.h"
-#include "pmpi/communicator.h"
+#include "pmpi/identity.h"
 #include "pmpi/mismatch.h"
 #include "pmpi/next.h"
 #include "pmpi/sessions.h"
@@ -29,11 +29,12 @@ static void before_init(void)
         end_job();
 }
 
-static int after_init(int code)
+static int after_init(const char *function, int code)
 {
     if (code == MPI_SUCCESS) {
         mismatch_check_launcher();
         world_arrange_shutdown();
+        identity_start_world(function);
     }
     return code;
 }
@@ -41,13 +42,13 @@ static int after_init(int code)
 int MPI_Init(int *argc, char ***argv)
 {
     before_init();
-    return after_init(NEXT(Init)(argc, argv));
+    return after_init(__func__, NEXT(Init)(argc, argv));
 }
 
 int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 {
     before_init();
-    return after_init(NEXT(Init_thread)(argc, argv, required, provided));
+    return after_init(__func__, NEXT(Init_thread)(argc, argv, required, provided));
 }
 
 /* The program, or a tool ahead of Shunt, may have gone straight to PMPI_Init. */
@@ -57,14 +58,19 @@ int MPI_Finalize(void)
     return NEXT(Finalize)();
 }
 
+static int end_communicator(MPI_Comm *comm, int (*next)(MPI_Comm *comm))
+{
+    return identity_is_disabled() ? next(comm) : communicator_free(comm, next);
+}
+
 int MPI_Comm_free(MPI_Comm *comm)
 {
-    return communicator_free(comm, NEXT(Comm_free));
+    return end_communicator(comm, NEXT(Comm_free));
 }
 
 int MPI_Comm_disconnect(MPI_Comm *comm)
 {
-    return communicator_free(comm, NEXT(Comm_disconnect));
+    return end_communicator(comm, NEXT(Comm_disconnect));
 }
 
 #if HAS_SESSIONS

@@ -6,6 +6,13 @@
 
 #ifdef OPEN_MPI
 #include <mpi-ext.h> /* Its 16-bit floats. */
+
+/* Another build or version with the same soname may lack them, and then their handles are NULL. */
+#pragma weak ompi_mpi_short_float
+#pragma weak ompi_mpi_c_short_float_complex
+#pragma weak ompi_mpi_cxx_sfltcplex
+#pragma weak ompi_mpi_real2
+#pragma weak ompi_mpi_complex4
 #endif
 
 const predefined_t predefined_types[] = {

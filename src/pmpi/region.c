@@ -1,10 +1,13 @@
 #include "pmpi/region.h"
 
+#include "base/host_memory.h"
 #include "base/util.h"
 #include "driver/cuda.h"
 #include "driver/pointer.h"
 #include "memory/room.h"
 #include "pmpi/flatten.h"
+
+enum { SMALLEST_PAGE = 4096 };
 
 buffer_t region_block_span(const region_t *region, block_t block)
 {
@@ -60,6 +63,13 @@ void region_locate(region_t *region)
         if (region->base == MPI_BOTTOM && !region->type->is_predefined)
             region_visit(region, look_for_device, region);
     }
+}
+
+bool region_has_migrated_to_host(const region_t *region)
+{
+    const uintptr_t first = region->span.address, last = first + region->span.bytes - 1;
+    return region_is_managed(region) && page_is_resident(first) &&
+           ((first ^ last) < SMALLEST_PAGE || page_is_resident(last));
 }
 
 static bool item_is_plain(const datatype_t *type)

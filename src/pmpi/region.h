@@ -50,6 +50,15 @@ buffer_t region_block_span(const region_t *region, block_t block);
 /* Finds the region's span, and what memory it is in. No count may be negative. */
 void region_locate(region_t *region);
 
+/* Whether it lies in one managed allocation, which the CPU can reach as well as the GPU. */
+static inline bool region_is_managed(const region_t *region)
+{
+    return region->span.memory.is_managed && !region->is_mixed;
+}
+
+/* Whether, besides, its first and last pages are on the host now. */
+bool region_has_migrated_to_host(const region_t *region);
+
 /* Whether each block is a plain run of bytes, which then starts at the type's true lower bound. */
 bool region_is_plain(const region_t *region);
 

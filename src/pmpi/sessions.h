@@ -2,7 +2,7 @@
 #ifndef SHUNT_PMPI_SESSIONS_H
 #define SHUNT_PMPI_SESSIONS_H
 
-#include <mpi.h>
+#include "pmpi/newer.h"
 
 /* Open MPI 5 has sessions, though its MPI_VERSION is 3. */
 #if MPI_VERSION >= 4 || defined MPI_SESSION_NULL

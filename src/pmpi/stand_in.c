@@ -1,15 +1,20 @@
 #include "pmpi/stand_in.h"
 
 #include "base/util.h"
+#include "kernels/module.h"
 #include "pmpi/progress.h"
 
 static const progress_t progress = {.drive = progress_drive};
 
-shunt_status_t region_enter(const region_t *region, memory_t *memory, context_scope_t *scope)
+shunt_status_t region_enter(const region_t *region, gpu_t **gpu, context_scope_t *scope)
 {
-    *memory = region->span.memory;
-    shunt_status_t status = context_find(memory, region->span.address);
-    return status == SHUNT_OK ? context_enter(memory->context, scope) : status;
+    memory_t memory = region->span.memory;
+    shunt_status_t status = context_find(&memory, region->span.address);
+    if (status == SHUNT_OK)
+        status = context_enter(memory.context, scope);
+    if (status != SHUNT_OK || module_get_gpu(memory.context, memory.device, gpu) != SHUNT_OK)
+        *gpu = NULL;
+    return status;
 }
 
 static void add_run(void *mirror, uintptr_t address, size_t bytes)
@@ -18,18 +23,19 @@ static void add_run(void *mirror, uintptr_t address, size_t bytes)
 }
 
 /* Only the bytes that the datatype names are copied: the gaps belong to the program. */
-static shunt_status_t copy_region(const region_t *region, uintptr_t shift, direction_t direction)
+static shunt_status_t copy_region(const description_t *d, const region_t *region, uintptr_t shift,
+                                  direction_t direction)
 {
     if (!shift || region->data_bytes == 0)
         return SHUNT_OK;
-    memory_t memory;
-    context_scope_t scope = {0};
-    shunt_status_t status =
-        region_on_device(region) ? region_enter(region, &memory, &scope) : SHUNT_OK;
+    gpu_t *gpu;
+    context_scope_t scope;
+    shunt_status_t status = region_enter(
+        region_on_device(region) ? region : description_device_region(d), &gpu, &scope);
     if (status != SHUNT_OK)
         return status;
-    mirror_t mirror =
-        mirror_begin(region->is_mixed ? &(memory_t){0} : &region->span.memory, shift, direction);
+    mirror_t mirror = mirror_begin(gpu, region->is_mixed ? &(memory_t){0} : &region->span.memory,
+                                   shift, direction);
     status = region_visit(region, add_run, &mirror);
     shunt_status_t copied = mirror_end(&mirror, &progress);
     context_leave(&scope);
@@ -171,12 +177,14 @@ static void *shifted(const void *pointer, uintptr_t shift)
 
 shunt_status_t stand_in_load_input(const stand_in_t *stand_in)
 {
-    return copy_region(&stand_in->description->input, stand_in->input_shift, TO_MIRROR);
+    return copy_region(stand_in->description, &stand_in->description->input, stand_in->input_shift,
+                       TO_MIRROR);
 }
 
 shunt_status_t stand_in_copy_output(const stand_in_t *stand_in, direction_t direction)
 {
-    return copy_region(&stand_in->description->output, stand_in->output_shift, direction);
+    return copy_region(stand_in->description, &stand_in->description->output,
+                       stand_in->output_shift, direction);
 }
 
 int stand_in_forward(const stand_in_t *stand_in, const arguments_t *a)

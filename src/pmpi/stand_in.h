@@ -19,8 +19,11 @@ static inline const region_t *description_device_region(const description_t *d)
     return region_on_device(&d->input) ? &d->input : &d->output;
 }
 
-/* Makes the context of a region on a device current. `memory` is as from context_find(). */
-shunt_status_t region_enter(const region_t *region, memory_t *memory, context_scope_t *scope);
+/*
+ * Makes the context of a region on a device current. *gpu is NULL if Shunt's state in it cannot be
+ * made, which the MPI's part of a call can do without.
+ */
+shunt_status_t region_enter(const region_t *region, gpu_t **gpu, context_scope_t *scope);
 
 /* See staging_acquire() for `gpu`. stand_in_close() is due in any case. */
 shunt_status_t stand_in_open(stand_in_t *stand_in, const description_t *description, gpu_t *gpu);

@@ -2,6 +2,7 @@
 
 #include "pmpi/communicator.h"
 #include "pmpi/progress.h"
+#include "team/control_block.h"
 
 #include <pthread.h>
 
@@ -42,6 +43,7 @@ bool users_remove(void)
 void users_shut_down(void)
 {
     dispatch_shut_down();
+    control_blocks_close_all();
     is_shut_down = true;
     pthread_mutex_unlock(&lock);
 }

@@ -1,8 +1,8 @@
 #include "pmpi/world.h"
 
 #include "base/log.h"
-#include "pmpi/communicator.h"
 #include "pmpi/error.h"
+#include "pmpi/identity.h"
 #include "pmpi/reporting.h"
 #include "pmpi/users.h"
 
@@ -18,8 +18,10 @@ bool world_is_up(void)
 static int shut_down(MPI_Comm comm, int key, void *value, void *unused)
 {
     (void)comm, (void)key, (void)value, (void)unused;
+    const bool is_collective = !identity_needs_no_shutdown();
     /* A slower rank may still be in a collective that needs what this one is about to free. */
-    MPI_CALL(Barrier, MPI_COMM_WORLD);
+    if (is_collective)
+        MPI_CALL(Barrier, MPI_COMM_WORLD);
     communicator_close_predefined();
     if (users_remove())
         users_shut_down();
@@ -27,7 +29,8 @@ static int shut_down(MPI_Comm comm, int key, void *value, void *unused)
      * Last, so that its collective lines the ranks up again: the clean-up takes some longer than
      * others, and MPICH 4.0 can hang in MPI_Finalize when a rank comes late.
      */
-    reporting_sum_world();
+    if (is_collective)
+        reporting_sum_world();
     return MPI_SUCCESS;
 }
 

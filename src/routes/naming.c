@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "memory/mappings.h"
 #include "memory/symmetric.h"
+#include "routes/placement.h"
 
 /*
  * While a freed allocation in a shared block stays mapped, the driver refuses to map its successor
@@ -11,14 +12,26 @@
 static bool could_obstruct_mpi(const call_t *call, const memory_t *memory)
 {
     return call->shares_ipc && memory->size < ALLOCATION_BLOCK &&
-           settings()->mappings == MAPPINGS_KEEP;
+           (settings()->mappings == MAPPINGS_AUTO || settings()->mappings == MAPPINGS_KEEP);
 }
 
-static bool may_export(const team_t *team, const call_t *call, const memory_t *memory)
+/* On one GPU the first rank combines everything, so its buffers need be reached by no other. */
+static bool is_reached(const team_t *team, const placement_t *placement)
 {
-    return memory->kind == MEMORY_EXPORTABLE && team->size > 1 && !team->spans_hosts &&
-           settings()->mappings != MAPPINGS_NONE && !could_obstruct_mpi(call, memory) &&
-           mapping_cost(memory->size) <= settings()->cache_size;
+    return team->spans_hosts || team->rank > 0 || placement->gpu_count > 1;
+}
+
+/*
+ * A mapping keeps freed memory allocated, so by default it is made only where it saves the most: a
+ * change of process on a GPU that ranks share.
+ */
+static bool may_export(const team_t *team, const job_t *job, const memory_t *memory)
+{
+    const mappings_t rule = settings()->mappings;
+    return memory->kind == MEMORY_EXPORTABLE && !team->spans_hosts &&
+           is_reached(team, job->placement) && rule != MAPPINGS_NONE &&
+           (rule != MAPPINGS_AUTO || job->placement->all_gpus_are_shared) &&
+           !could_obstruct_mpi(job->call, memory) && mapping_cost(memory->size) <= mappings_limit();
 }
 
 /* Of shunt_malloc memory that every rank of this team has mapped. */
@@ -42,11 +55,14 @@ shunt_status_t name_buffers(const team_t *team, const job_t *job, bool may_map, 
     for (int i = 0; i < 2; i++) {
         bool is_named = may_map && buffers[i]->bytes > 0;
         exported[i] =
-            is_named && may_export(team, call, &buffers[i]->memory) ? &buffers[i]->memory : NULL;
+            is_named && may_export(team, job, &buffers[i]->memory) ? &buffers[i]->memory : NULL;
         if (is_named && !exported[i])
             names[i] = symmetric_name(team, job->gpu, buffers[i]);
     }
-    shunt_status_t status = exports_publish(exported, offer->exports, 2, &offer->withdrawals);
+    const export_budget_t budget = {team->board.block, job->gpu};
+    bool has_budget = settings()->mappings == MAPPINGS_AUTO && settings()->cache_size == SIZE_AUTO;
+    shunt_status_t status = exports_publish(exported, offer->exports, 2,
+                                            has_budget ? &budget : NULL, &offer->withdrawals);
 
     bool hidden[2];
     offer->symmetric_spaces = (names[0].id != 0) | (names[1].id != 0) << 1;
@@ -54,7 +70,7 @@ shunt_status_t name_buffers(const team_t *team, const job_t *job, bool may_map, 
         if (exported[i])
             names[i] = (buffer_name_t){exported[i]->id, buffers[i]->address - exported[i]->base};
         offer->buffers[i] = names[i];
-        hidden[i] = !names[i].id && buffers[i]->bytes > 0 && team->size > 1;
+        hidden[i] = !names[i].id && buffers[i]->bytes > 0 && is_reached(team, job->placement);
     }
     offer->part =
         plan_part(call, team->rank, call->in_place, hidden[SPACE_INPUT], hidden[SPACE_OUTPUT]);

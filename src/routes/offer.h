@@ -25,7 +25,9 @@ enum {
     TRAIT_DIRECT = 1 << 6,     /* NCCL can take its buffers as they are, */
     TRAIT_REGULAR = 1 << 7,    /* and its portions are equal and in order. */
     TRAIT_ERRORS_END_JOB = 1 << 8,
-    TRAIT_COUNT = 9
+    TRAIT_LEGAL = 1 << 9,    /* Its arguments are, */
+    TRAIT_ILLEGAL = 1 << 10, /* or are not, and then the MPI may refuse them. */
+    TRAIT_COUNT = 11
 };
 
 /* What every call needs comes first, and fits in one cache line. */
@@ -83,7 +85,7 @@ typedef struct {
 
 typedef enum {
     RUN_DONE,
-    RUN_STEP_DOWN, /* No buffer was touched. The route has noted why, and the ranks vote again. */
+    RUN_STEP_DOWN, /* No buffer was touched. The team has noted why, and the ranks vote again. */
     RUN_FAILED,    /* The output may be half written. */
     RUN_ILLEGAL,   /* The program is at fault. No buffer was touched. */
 } run_result_t;

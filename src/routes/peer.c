@@ -10,18 +10,13 @@ static run_result_t open_heaps(peer_t *peer, team_t *team, const job_t *job)
     bool launches = job->placement->launcher_of[team->rank] == team->rank;
     peer->has_no_heap =
         heaps_join(&peer->heaps, team, job->gpu, job->placement->key, launches) != SHUNT_OK;
+    peer->is_broken |= peer->has_no_heap && job->placement->gpu_count > 1;
+    /* If the check's kernel has faulted, no other route can get that rank's data either. */
     if (peer->has_no_heap)
-        return RUN_STEP_DOWN;
+        return team_agree(team, settle_alone(team, job->gpu, job->call), NULL) == SHUNT_OK
+                   ? RUN_STEP_DOWN
+                   : RUN_FAILED;
     return settle_together(team, job->number) ? RUN_DONE : RUN_FAILED;
-}
-
-/* On one GPU the first rank combines everything, so its buffers need be reached by no other. */
-static part_t part_of(const job_t *job, int rank)
-{
-    part_t part = job->offers[rank]->part;
-    if (part.copies_itself && rank == 0 && job->placement->gpu_count == 1)
-        return plan_part(job->call, rank, part.in_place, false, false);
-    return part;
 }
 
 static void make_plan(plan_t *plan, const peer_t *peer, const team_t *team, const job_t *job)
@@ -32,7 +27,7 @@ static void make_plan(plan_t *plan, const peer_t *peer, const team_t *team, cons
     plan->launcher_of = job->placement->launcher_of;
     plan->longest_portion = offer_longest_portion(job->offers, team->size, job->call->pattern);
     for (int rank = 0; rank < team->size; rank++) {
-        plan->parts[rank] = part_of(job, rank);
+        plan->parts[rank] = job->offers[rank]->part;
         plan->portions[rank] = job->call->pattern == PATTERN_SCATTER ? job->call->portions
                                                                      : job->offers[rank]->portions;
     }
@@ -149,8 +144,9 @@ run_result_t peer_run(peer_t *peer, team_t *team, const job_t *job, reason_t *re
 {
     bool uses_heap = false;
     for (int rank = 0; rank < team->size; rank++)
-        uses_heap |= part_uses_heap(part_of(job, rank));
-    run_result_t result = uses_heap && !peer->heaps ? open_heaps(peer, team, job) : RUN_DONE;
+        uses_heap |= part_uses_heap(job->offers[rank]->part);
+    bool lacks_heaps = (uses_heap && !peer->heaps) || peer_must_check_access(peer, job->placement);
+    run_result_t result = lacks_heaps ? open_heaps(peer, team, job) : RUN_DONE;
     if (result != RUN_DONE)
         return result;
     *reason = uses_heap ? REASON_HEAP : REASON_NONE;

@@ -23,7 +23,13 @@ static inline bool peer_can_serve(const peer_t *peer, part_t part)
     return !peer->is_broken && !(part_uses_heap(part) && peer->has_no_heap);
 }
 
-/* Collective. A rank whose part uses the heap holds its lock. */
+/* Opening the heaps checks the accesses between GPUs, so it comes before any buffer is mapped. */
+static inline bool peer_must_check_access(const peer_t *peer, const placement_t *placement)
+{
+    return placement->gpu_count > 1 && !peer->heaps;
+}
+
+/* Collective. A rank holds the heap's lock if its part uses the heap, or for that check. */
 run_result_t peer_run(peer_t *peer, team_t *team, const job_t *job, reason_t *reason);
 
 /* Also due when the placement changes. */

@@ -27,5 +27,13 @@ bool placement_update(placement_t *placement, const team_t *team, const offer_t 
         placement->key += hash_add(team->processes[rank], offers[rank]->gpu_serial);
         placement->gpu_count += placement->launcher_of[rank] == rank;
     }
+    bool is_shared[MAX_RANKS] = {0};
+    int shared_count = 0;
+    for (int rank = 0; rank < team->size; rank++) {
+        int launcher = placement->launcher_of[rank];
+        shared_count += launcher != rank && !is_shared[launcher];
+        is_shared[launcher] |= launcher != rank;
+    }
+    placement->all_gpus_are_shared = shared_count == placement->gpu_count;
     return true;
 }

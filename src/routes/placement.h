@@ -8,7 +8,8 @@
 typedef struct placement {
     uint32_t serials[MAX_RANKS];
     int launcher_of[MAX_RANKS]; /* The lowest rank on the same GPU, which launches for them all. */
-    int gpu_count;
+    int gpu_count;              /* 0 before the first vote. */
+    bool all_gpus_are_shared;
     uint64_t key; /* A hash of the processes and their GPUs, whatever their order. */
 } placement_t;
 

@@ -28,7 +28,8 @@ static bool map_buffer(worker_t *worker, owner_t *owner, int rank, space_t space
     if (offer_is_symmetric(offer, space))
         return find_symmetric(worker, rank, space);
     CUdeviceptr base;
-    mapping_t *mapping = mappings_hold(owner, name->id, &offer->exports[space], &base);
+    mapping_t *mapping =
+        mappings_hold(owner, name->id, &offer->exports[space], worker->team->board.block, &base);
     if (!mapping)
         return false;
     worker->held[worker->held_count++] = (held_t){mapping, !offer->wants_closing};

@@ -203,6 +203,6 @@ shunt_status_t shunt_team_create_from(const shunt_callbacks_t *callbacks, shunt_
     }
     *verdict = (verdict_t){.users = 1};
     *group = (group_t){*callbacks, verdict, .size = callbacks->size};
-    return stream_team_create(&(bootstrap_t){callbacks->rank, callbacks->size, group, &methods},
-                              team);
+    return stream_team_create(
+        &(bootstrap_t){callbacks->rank, callbacks->size, group, .methods = &methods}, team);
 }

@@ -26,13 +26,23 @@ static shunt_status_t open_gpu(shunt_team_t *team)
 }
 
 /* What a rank's settings and GPU allow. Each counts only if it holds on all ranks. */
-enum { ALLOWS_PEER, ALLOWS_NVLS, FORCES_NVLS, ALLOWS_NCCL, HAS_MPS, IS_DETERMINISTIC, WISHES };
+enum {
+    IS_AUTO,
+    ALLOWS_PEER,
+    ALLOWS_NVLS,
+    FORCES_NVLS,
+    ALLOWS_NCCL,
+    HAS_MPS,
+    IS_DETERMINISTIC,
+    WISHES
+};
 
 static void read_wishes(const gpu_t *gpu, uint64_t wishes[])
 {
     const route_order_t *order = &settings()->routes;
     /* A stream call cannot be left to the MPI. */
     bool is_auto = order->count == 0 || order->routes[0] == ROUTE_MPI;
+    wishes[IS_AUTO] = is_auto;
     wishes[ALLOWS_PEER] = is_auto || order->routes[0] != ROUTE_NCCL;
     wishes[FORCES_NVLS] = !is_auto && order->routes[0] == ROUTE_NVLS;
     wishes[ALLOWS_NVLS] = is_auto || wishes[FORCES_NVLS];
@@ -69,6 +79,20 @@ static shunt_status_t open_link(shunt_team_t *team)
     return link_open(&team->link, &team->team, &team->roster, team->gpu);
 }
 
+static void close_link(shunt_team_t *team)
+{
+    link_close(team->link);
+    team->link = NULL;
+    roster_close(&team->roster);
+}
+
+static bool is_distant(const shunt_team_t *team)
+{
+    bool answer = false;
+    return !team->team.spans_hosts &&
+           topology_find_distance(&team->team, team->gpu, &answer) == SHUNT_OK && answer;
+}
+
 static shunt_status_t open_route(shunt_team_t *team)
 {
     uint64_t wishes[WISHES + 1] = {[WISHES] = (uint64_t)team->gpu->multiprocessors};
@@ -82,6 +106,13 @@ static shunt_status_t open_route(shunt_team_t *team)
         all[wish] = wishes[wish] == (uint64_t)team->team.size;
     if (wishes[IS_DETERMINISTIC] > 0 && !all[IS_DETERMINISTIC])
         return log_failure(SHUNT_ERROR_UNAVAILABLE, "its ranks differ in SHUNT_DETERMINISTIC");
+    if (all[IS_AUTO] && is_distant(team)) {
+        status = open_link(team);
+        if (status == SHUNT_OK || status == SHUNT_ERROR_BOOTSTRAP)
+            return status;
+        close_link(team);
+        return open_scratch(team, all);
+    }
     status = open_scratch(team, all);
     if (status == SHUNT_OK || status == SHUNT_ERROR_BOOTSTRAP)
         return status;
@@ -111,8 +142,7 @@ void stream_team_unequip(shunt_team_t *team)
             CUDA_RELEASE(EventDestroy, team->milestones[i].event);
         context_leave(&scope);
     }
-    link_close(team->link);
-    roster_close(&team->roster);
+    close_link(team);
     scratch_close(&team->scratch);
     gpu_close(team->gpu);
 }

@@ -78,7 +78,7 @@ static shunt_status_t check_stream(shunt_team_t *team, CUresult result)
 /* The kernels have the team's time limit, so lateness only warns. */
 static shunt_status_t await_stream(shunt_team_t *team, CUstream stream)
 {
-    static const awaited_t awaited = {"the stream", .is_binding = true};
+    const awaited_t awaited = {"the stream", .yields = team->link != NULL, .is_binding = true};
     for (vigil_t vigil = vigil_begin(&team->team, &awaited);;) {
         CUresult result = cuda.StreamQuery(stream);
         if (result != CUDA_ERROR_NOT_READY)

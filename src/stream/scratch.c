@@ -68,7 +68,7 @@ shunt_status_t scratch_open(scratch_t *scratch, team_t *team, const topology_t *
         .consequence = consequence,
     };
     segment_t *segment = &scratch->segment;
-    shunt_status_t status = segment_open(segment, team, topology, &request);
+    shunt_status_t status = segment_open(segment, team, topology, gpu, &request);
     if (status == SHUNT_OK)
         status = team_agree(team, equip(scratch, team, gpu), consequence);
     if (status == SHUNT_OK && team->spans_hosts)
@@ -95,7 +95,7 @@ barrier_t scratch_barrier(const scratch_t *scratch, const team_t *team, uint64_t
 
 bool scratch_has_alarm(const team_t *team)
 {
-    return team->board.seats[team->rank].step != 0;
+    return team->board.steps[team->rank].word != 0;
 }
 
 void scratch_locate_packets(const scratch_t *scratch, packet_batch_t *batch)

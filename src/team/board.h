@@ -1,45 +1,43 @@
 /*
- * The board: host memory that all of a team's ranks share. Each rank writes only its own seat, and
- * the notice. It has no name in any file system, so no other job can open it and a killed job
- * leaves nothing.
+ * The board: a team's slots in a control block, one for each rank. A rank writes only its own slot,
+ * and the notice. The ranks find the board by a key that they all know, so none waits for another.
  */
 #ifndef SHUNT_TEAM_BOARD_H
 #define SHUNT_TEAM_BOARD_H
 
-#include "base/log.h"
-#include "base/util.h"
-#include "driver/gpu.h"
+#include "team/control_block.h"
 
-#include <stdalign.h>
-#include <stdatomic.h>
-
-enum { OFFER_BYTES = 2688 };
-
+/* Zeroed, it is closed. */
 typedef struct {
-    alignas(CACHE_LINE) _Atomic uint64_t ballot;  /* See core/vote.h. */
-    alignas(CACHE_LINE) _Atomic uint64_t settled; /* See settle.h. */
-    alignas(CACHE_LINE) _Atomic uint64_t step;    /* See step.h. The rank's GPU writes it too. */
-    /* See fate.h. */
-    atomic_bool has_left;
-    char farewell[FAILURE_BYTES];
-    alignas(CACHE_LINE) unsigned char offers[2][OFFER_BYTES];
-} seat_t;
-
-typedef struct {
+    /* By rank. NULL if the board is closed, or the block had no room for it. */
+    ballot_t *ballots;
+    step_word_t *steps;
     seat_t *seats;
-    _Atomic int *notice; /* One more than a rank that has ended the team, or 0. */
-    size_t bytes;
-    const gpu_t *gpu; /* That can write to the board, if any. */
-    CUdeviceptr seats_on_gpu;
-    bool is_stuck; /* A registration could not be undone. */
+    atomic_int *notice; /* One more than a rank that has ended the team, or 0. */
+
+    const gpu_t *gpu; /* That can write the step words, if any. */
+    CUdeviceptr steps_on_gpu;
+
+    control_block_t *block;
+    board_entry_t *entry;
+    bool owns_block;
 } board_t;
 
-struct team;
+/*
+ * Local. Finds the board that has this key, or makes it, zeroed. It lasts until `holders` callers
+ * have closed it. If the block has no room, all of them get SHUNT_ERROR_UNAVAILABLE.
+ * board_close() is due in any case.
+ */
+shunt_status_t board_join(board_t *board, control_block_t *block, uint64_t key, int size,
+                          int holders);
 
-/* Collective; succeeds on all or on none. The board starts out zeroed. */
-shunt_status_t board_open(board_t *board, const struct team *team, const char *consequence);
+/* Due before this rank writes its seat or its step word. */
+static inline void board_prepare_seats(const board_t *board)
+{
+    atomic_store_explicit(&board->entry->has_offered, true, memory_order_relaxed);
+}
 
-/* Lets the GPU, whose context is current, write to the board. */
+/* Lets the GPU, whose context is current, write the step words. */
 shunt_status_t board_show(board_t *board, const gpu_t *gpu);
 
 void board_close(board_t *board);

@@ -23,18 +23,24 @@ typedef struct {
     /* If not NULL, collective, and due at the end of each function of the API that uses the rest.
      */
     shunt_status_t (*finish)(void *context);
-    /* If not NULL, `allgather` and `sum` only begin their work, and this says when it is done. */
+    /* If not NULL, the rounds only begin their work, and this says when it is done. */
     shunt_status_t (*test)(void *context, bool *is_done);
     /* If not NULL, whether a rank is known not to have come to the work that is being tested. */
     bool (*misses)(void *context, int rank);
     /* Whether a call that fails on this rank ends the job. If NULL, it does not. */
     bool (*errors_end_job)(void *context);
+
+    /* Only the program's communicators have the last two. Word k goes to rank k, in place. */
+    shunt_status_t (*alltoall)(void *context, uint64_t words[]);
+    /* Collective over the ranks that are listed, which are on one host. One at a time. */
+    shunt_status_t (*subset)(void *context, const int ranks[], int count, bootstrap_t *part);
 } bootstrap_methods_t;
 
 struct bootstrap {
     int rank, size;
     void *context;
     const bootstrap_methods_t *methods;
+    struct control_block *block; /* The host's, or NULL if a team has to make its own. */
 };
 
 /* A bootstrap of this rank alone, which cannot be split. */

@@ -4,6 +4,8 @@
 #include "base/system.h"
 #include "team/mailbox.h"
 
+#include <stdlib.h>
+
 typedef struct {
     mailbox_address_t address;
     uint32_t gives, wants;
@@ -52,15 +54,20 @@ shunt_status_t descriptors_exchange(const team_t *team, int mine, bool wants, in
         received[rank] = -1;
 
     mailbox_t mailbox = {.fd = -1};
-    shunt_status_t opened = wants ? mailbox_open(&mailbox) : SHUNT_OK;
-    party_t parties[MAX_RANKS], me = {mailbox.address, mine >= 0, wants && opened == SHUNT_OK};
-    shunt_status_t status = team_allgather(team, &me, parties, sizeof me);
+    party_t *parties = calloc((size_t)team->size, sizeof *parties);
+    shunt_status_t status = !parties ? log_no_memory("passing descriptors")
+                            : wants  ? mailbox_open(&mailbox)
+                                     : SHUNT_OK;
+    status = team_agree(team, status, consequence);
+    const party_t me = {mailbox.address, mine >= 0, wants};
     if (status == SHUNT_OK)
-        status = team_agree(team, opened == SHUNT_OK ? send_all(team, parties, mine) : opened,
-                            consequence);
-    if (status == SHUNT_OK)
+        status = team_allgather(team, &me, parties, sizeof me);
+    if (status == SHUNT_OK && parties)
+        status = team_agree(team, send_all(team, parties, mine), consequence);
+    if (status == SHUNT_OK && parties)
         status = team_agree(team, collect_all(team, parties, &mailbox, received), consequence);
     mailbox_close(&mailbox);
+    free(parties);
     if (status != SHUNT_OK)
         descriptors_close(team, received);
     return status;

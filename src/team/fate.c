@@ -41,11 +41,12 @@ shunt_status_t fate_failure(const team_t *team)
 void fate_leave(const team_t *team)
 {
     if (team->board.seats)
-        atomic_store_explicit(&team->board.seats[team->rank].has_left, true, memory_order_release);
+        atomic_store_explicit(&team->board.ballots[team->rank].has_left, true,
+                              memory_order_release);
 }
 
 bool fate_has_left(const team_t *team, int rank)
 {
     return team->board.seats &&
-           atomic_load_explicit(&team->board.seats[rank].has_left, memory_order_acquire);
+           atomic_load_explicit(&team->board.ballots[rank].has_left, memory_order_acquire);
 }

@@ -75,6 +75,16 @@ shunt_status_t team_sum(const team_t *team, uint64_t words[], int count)
     return round_end(&round, bootstrap->methods->sum(bootstrap->context, round.room, count));
 }
 
+shunt_status_t team_alltoall(const team_t *team, uint64_t words[])
+{
+    const bootstrap_t *bootstrap = &team->bootstrap;
+    if (fate_is_sealed(team))
+        return fate_failure(team);
+    round_t round = round_begin(team, words, (size_t)team->size * sizeof *words);
+    memmove(round.room, words, round.bytes);
+    return round_end(&round, bootstrap->methods->alltoall(bootstrap->context, round.room));
+}
+
 shunt_status_t team_agree(const team_t *team, shunt_status_t mine, const char *consequence)
 {
     uint64_t failures = mine != SHUNT_OK;

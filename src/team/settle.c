@@ -18,28 +18,30 @@ static bool is_for(uint64_t word, uint64_t call)
     return (word & ~(uint64_t)FAILED) == call << 1;
 }
 
-static shunt_status_t await_default_stream(const team_t *team)
+static shunt_status_t await_default_stream(const team_t *team, const gpu_t *gpu)
 {
     static const awaited_t awaited = {.words = "its default stream"};
-    for (vigil_t vigil = vigil_begin(team, &awaited);;) {
-        CUresult result = cuda.StreamQuery(CU_STREAM_LEGACY);
+    shunt_status_t status = cuda_check(gpu_mark_default_stream(gpu), "the default stream");
+    for (vigil_t vigil = vigil_begin(team, &awaited); status == SHUNT_OK;) {
+        CUresult result = gpu_poll_default_stream(gpu);
         if (result != CUDA_ERROR_NOT_READY)
             return cuda_check(result, "the default stream");
         if (!vigil_turn(&vigil))
             return fate_failure(team);
     }
+    return status;
 }
 
 /* A rank with no data cannot tell whether the others' is on the host, and need not wait. */
-shunt_status_t settle_alone(const team_t *team, const call_t *call)
+shunt_status_t settle_alone(const team_t *team, const gpu_t *gpu, const call_t *call)
 {
     bool has_data = call->input.bytes > 0 || call->output.bytes > 0;
-    return settings()->wait_default_stream && has_data ? await_default_stream(team) : SHUNT_OK;
+    return settings()->wait_default_stream && has_data ? await_default_stream(team, gpu) : SHUNT_OK;
 }
 
-void settle(const team_t *team, const call_t *call, uint64_t number)
+void settle(const team_t *team, const gpu_t *gpu, const call_t *call, uint64_t number)
 {
-    bool failed = settle_alone(team, call) != SHUNT_OK;
+    bool failed = settle_alone(team, gpu, call) != SHUNT_OK;
     atomic_store_explicit(&team->board.seats[team->rank].settled, number << 1 | failed,
                           memory_order_release);
 }

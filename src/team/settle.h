@@ -12,10 +12,10 @@
 #include "team/step.h"
 
 /* Across hosts a rank settles before it votes, and need not say so. Needs a current context. */
-shunt_status_t settle_alone(const team_t *team, const call_t *call);
+shunt_status_t settle_alone(const team_t *team, const gpu_t *gpu, const call_t *call);
 
 /* For the vote with this call number. Needs a current context. */
-void settle(const team_t *team, const call_t *call, uint64_t number);
+void settle(const team_t *team, const gpu_t *gpu, const call_t *call, uint64_t number);
 
 /*
  * Waits until all ranks have settled. The verdict is STEP_UNSETTLED if the team has ended, or a

@@ -14,12 +14,12 @@ uint64_t step_flag_value(const team_t *team)
 
 CUdeviceptr step_flag(const team_t *team)
 {
-    return team->board.seats_on_gpu + team->rank * sizeof(seat_t) + offsetof(seat_t, step);
+    return team->board.steps_on_gpu + team->rank * sizeof(step_word_t);
 }
 
 void step_post(const team_t *team, verdict_t verdict)
 {
-    atomic_store_explicit(&team->board.seats[team->rank].step, step_flag_value(team) | verdict,
+    atomic_store_explicit(&team->board.steps[team->rank].word, step_flag_value(team) | verdict,
                           memory_order_release);
 }
 
@@ -27,7 +27,7 @@ void step_post(const team_t *team, verdict_t verdict)
 static int64_t lead_of(const team_t *team, int rank)
 {
     /* Acquire: pairs with the kernel's release, after which it touches no buffer. */
-    uint64_t word = atomic_load_explicit(&team->board.seats[rank].step, memory_order_acquire);
+    uint64_t word = atomic_load_explicit(&team->board.steps[rank].word, memory_order_acquire);
     return (int64_t)(word - step_flag_value(team));
 }
 

@@ -2,29 +2,76 @@
 
 #include "base/system.h"
 
-#include <unistd.h>
+#include <stdlib.h>
+
+/* Twice the communicators that MPICH allows a rank. A GPU's first call pins 128 bytes of each. */
+enum { SLOTS_PER_RANK = 4096, MOST_SLOTS = 128 * 1024 };
 
 static const char no_board[] = "this communicator's calls go to the MPI";
 
-static shunt_status_t introduce(team_t *team)
+typedef struct {
+    uint64_t host, id;
+    uint64_t key;   /* Rank 0's is the team's. */
+    uint64_t block; /* The id of the host's control block, or 0. */
+    process_t process;
+    cpu_set_t cpus;
+} member_t;
+
+/* What all ranks know after the introduction. */
+typedef struct {
+    uint64_t key;
+    bool shares_block; /* They have the same control block already. */
+    bool sees_processes;
+} introduction_t;
+
+static shunt_status_t describe_self(member_t *mine, const control_block_t *block)
 {
-    struct {
-        uint64_t host, id;
-        process_t process;
-    } all[MAX_RANKS], mine = {.process = process_self()};
-    shunt_status_t status = system_host_id(&mine.host);
+    *mine = (member_t){.block = block ? block->id : 0, .process = process_self()};
+    shunt_status_t status = system_host_id(&mine->host);
     if (status == SHUNT_OK)
-        status = system_process_id(&mine.id);
-    status = team_agree(team, status, no_board);
+        status = system_process_id(&mine->id);
     if (status == SHUNT_OK)
-        status = team_allgather(team, &mine, all, sizeof mine);
-    for (int rank = 0; rank < team->size && status == SHUNT_OK; rank++) {
-        team->spans_hosts |= all[rank].host != mine.host;
-        team->processes[rank] = all[rank].id;
-        if (rank != team->rank && all[rank].host == mine.host &&
-            process_is_visible(all[rank].process))
-            team->neighbours[rank] = all[rank].process;
+        status = system_unique_key(&mine->key);
+    system_affinity(&mine->cpus);
+    return status;
+}
+
+static introduction_t read_members(team_t *team, const member_t all[])
+{
+    const member_t *mine = &all[team->rank];
+    introduction_t introduction = {all[0].key, mine->block != 0, true};
+    int competitors = 0;
+    for (int rank = 0; rank < team->size; rank++) {
+        const member_t *member = &all[rank];
+        bool is_local = member->host == mine->host;
+        bool is_visible = is_local && process_is_visible(member->process);
+        cpu_set_t common;
+        CPU_AND(&common, &member->cpus, &mine->cpus);
+        competitors += is_local && CPU_COUNT(&common) > 0;
+        team->spans_hosts |= !is_local;
+        introduction.shares_block &= member->block == mine->block;
+        introduction.sees_processes &= is_visible;
+        if (rank < MAX_RANKS) {
+            team->processes[rank] = member->id;
+            team->neighbours[rank] = is_visible ? member->process : (process_t){0};
+        }
     }
+    if (competitors > CPU_COUNT(&mine->cpus))
+        wait_yield_always();
+    return introduction;
+}
+
+static shunt_status_t introduce(team_t *team, const control_block_t *block, const char *consequence,
+                                introduction_t *introduction)
+{
+    member_t mine, *all = calloc((size_t)team->size, sizeof *all);
+    shunt_status_t status = all ? describe_self(&mine, block) : log_no_memory("a team");
+    status = team_agree(team, status, consequence);
+    if (status == SHUNT_OK && all)
+        status = team_allgather(team, &mine, all, sizeof mine);
+    if (status == SHUNT_OK && all)
+        *introduction = read_members(team, all);
+    free(all);
     return status;
 }
 
@@ -34,10 +81,77 @@ void team_begin(team_t *team, const bootstrap_t *bootstrap)
         .bootstrap = *bootstrap,
         .rank = bootstrap->rank,
         .size = bootstrap->size,
-        .progress = {bootstrap->methods->progress, bootstrap->context,
-                     .crowded = bootstrap->size >= sysconf(_SC_NPROCESSORS_ONLN)},
+        .progress = {bootstrap->methods->progress, bootstrap->context},
         .fate = &team->own_fate,
     };
+}
+
+shunt_status_t team_share_host(team_t *team, const char *consequence, control_block_t **block)
+{
+    introduction_t introduction = {0};
+    *block = control_block_of_host();
+    shunt_status_t status = introduce(team, *block, consequence, &introduction);
+    if (status != SHUNT_OK || introduction.shares_block)
+        return status;
+    status = control_block_open(
+        block, team, min_size((size_t)team->size * SLOTS_PER_RANK, MOST_SLOTS), consequence);
+    if (status != SHUNT_OK)
+        return status;
+    (*block)->id = introduction.key;
+    (*block)->self = process_self();
+    (*block)->sees_processes = introduction.sees_processes;
+    control_block_keep(*block);
+    return SHUNT_OK;
+}
+
+shunt_status_t team_join_board(team_t *team, uint64_t key)
+{
+    board_t *board = &team->board;
+    uint64_t id;
+    shunt_status_t status = system_process_id(&id);
+    if (status == SHUNT_OK)
+        status = board_join(board, team->bootstrap.block, key, team->size, team->size);
+    if (status != SHUNT_OK)
+        return status;
+    ballot_t *mine = &board->ballots[team->rank];
+    mine->process = board->block->self;
+    /* Release: pairs with team_neighbour(). */
+    atomic_store_explicit(&mine->process_id, id, memory_order_release);
+    return SHUNT_OK;
+}
+
+void team_read_board(team_t *team)
+{
+    for (int rank = 0; rank < team->size; rank++)
+        team->processes[rank] = team->board.ballots[rank].process_id;
+}
+
+process_t team_neighbour(const team_t *team, int rank)
+{
+    const board_t *board = &team->board;
+    bool is_on_board = board->ballots && board->block->sees_processes &&
+                       atomic_load_explicit(&board->ballots[rank].process_id, memory_order_acquire);
+    return is_on_board ? board->ballots[rank].process : team->neighbours[rank];
+}
+
+/* Across hosts each rank has a board to itself, in which it keeps copies of the others' offers. */
+static shunt_status_t open_board(team_t *team, uint64_t key)
+{
+    control_block_t *block = team->bootstrap.block;
+    shunt_status_t status =
+        block ? SHUNT_OK : control_block_open(&block, team, (size_t)team->size, no_board);
+    if (status != SHUNT_OK)
+        return status;
+    status = team->spans_hosts ? board_join(&team->board, block,
+                                            hash_add(key, (uint64_t)team->rank), team->size, 1)
+                               : board_join(&team->board, block, key, team->size, team->size);
+    team->board.owns_block = !team->bootstrap.block;
+    if (status == SHUNT_OK)
+        board_prepare_seats(&team->board);
+    status = team_agree(team, status, no_board);
+    if (status != SHUNT_OK)
+        board_close(&team->board);
+    return status;
 }
 
 shunt_status_t team_convene(team_t *team)
@@ -46,9 +160,10 @@ shunt_status_t team_convene(team_t *team)
         team->spans_hosts = true;
         return SHUNT_OK;
     }
-    shunt_status_t status = introduce(team);
+    introduction_t introduction = {0};
+    shunt_status_t status = introduce(team, NULL, no_board, &introduction);
     if (status == SHUNT_OK)
-        status = board_open(&team->board, team, no_board);
+        status = open_board(team, introduction.key);
     if (status != SHUNT_OK)
         team->obstacle = REASON_FAILURE;
     return status == SHUNT_ERROR_BOOTSTRAP ? status : SHUNT_OK;

@@ -57,3 +57,16 @@ shunt_status_t topology_find(topology_t *topology, const team_t *team, const gpu
     topology->has_multicast &= topology->has_own_gpus && topology->is_one_domain;
     return SHUNT_OK;
 }
+
+shunt_status_t topology_find_distance(const team_t *team, const gpu_t *gpu, bool *is_distant)
+{
+    bus_id_t all[MAX_RANKS], mine = nvml_bus_id(gpu);
+    uint64_t distant = 0;
+    shunt_status_t status = team_allgather(team, &mine, all, sizeof mine);
+    for (int rank = 0; rank < team->rank && status == SHUNT_OK && !distant; rank++)
+        distant = nvml_are_distant(&mine, &all[rank]);
+    if (status == SHUNT_OK)
+        status = team_sum(team, &distant, 1);
+    *is_distant = distant > 0;
+    return status;
+}

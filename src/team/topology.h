@@ -19,4 +19,10 @@ typedef struct {
 /* Collective, and the same on all ranks. Fails only if the bootstrap does. */
 shunt_status_t topology_find(topology_t *topology, const team_t *team, const gpu_t *gpu);
 
+/*
+ * The same, for up to MAX_RANKS ranks on one host: whether two of the GPUs have neither NVLink nor
+ * a PCIe switch in common. Peer access across a host bridge is slow at best, and NCCL avoids it.
+ */
+shunt_status_t topology_find_distance(const team_t *team, const gpu_t *gpu, bool *is_distant);
+
 #endif

@@ -18,12 +18,12 @@ static bool is_dead(const team_t *team, int rank)
 static void look_for_dead(const team_t *team)
 {
     for (int rank = 0; rank < team->size && rank < MAX_RANKS; rank++) {
-        if (is_dead(team, rank) || !process_is_dead(team->neighbours[rank]) ||
+        if (is_dead(team, rank) || !process_is_dead(team_neighbour(team, rank)) ||
             fate_has_left(team, rank))
             continue;
         if (++team->fate->found_dead[rank] == LOOKS_TO_BE_SURE) {
             log_failure(SHUNT_ERROR_OTHER_RANK, "rank %d (process %lld) has died", rank,
-                        (long long)team->neighbours[rank].pid);
+                        (long long)team_neighbour(team, rank).pid);
             fate_seal(team);
         }
     }
@@ -52,6 +52,7 @@ static void report_lateness(const vigil_t *vigil)
     if (awaited->is_missing && !name_missing(vigil, &text))
         return;
     text_add(&text, "%s", awaited->words);
+    lateness_end_text(&text);
     if (awaited->is_binding || !settings()->late_is_error) {
         lateness_warn(&text);
         return;

@@ -17,6 +17,7 @@ typedef struct {
     bool (*is_missing)(const team_t *team, int rank, const void *argument); /* May be NULL. */
     const void *argument;
     bool may_not_know_who; /* Then the wait is for "other ranks" if none is known to be missing. */
+    bool yields;     /* A thread of this process has to run meanwhile, perhaps on the same core. */
     bool is_binding; /* A kernel may be at work on this rank's buffers, so lateness only warns. */
 } awaited_t;
 
@@ -29,7 +30,7 @@ typedef struct {
 
 static inline vigil_t vigil_begin(const team_t *team, const awaited_t *awaited)
 {
-    return (vigil_t){team, awaited, .wait = wait_begin(&team->progress)};
+    return (vigil_t){team, awaited, .wait = {&team->progress, .yields = awaited->yields}};
 }
 
 /* False once the team has ended, and then it has made the fence that fate.h describes. */

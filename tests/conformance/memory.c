@@ -12,7 +12,7 @@ static void impossible_sizes_do_no_harm(void)
 {
     CUdeviceptr address = 0;
     size_t total = 0;
-    OK(cuDeviceTotalMem(&total, device));
+    OK(cuda.DeviceTotalMem(&total, device));
     GIVES(CUDA_ERROR_INVALID_VALUE, cuda.MemAlloc(&address, 0));
     GIVES(CUDA_ERROR_OUT_OF_MEMORY, cuda.MemAlloc(&address, 2 * total));
     OK(cuda.MemFree(new_memory(KIB)));

@@ -47,6 +47,20 @@ static void blocking_streams_are_ordered_with_the_legacy_one(void)
     expect_order(&probe, CU_STREAM_PER_THREAD, CU_STREAM_LEGACY);
 }
 
+/* So the library can wait for the legacy stream without using it. */
+static void events_in_blocking_streams_follow_the_legacy_one(void)
+{
+    const probe_t probe = probe_open();
+    CUstream stream = new_stream(CU_STREAM_DEFAULT);
+    CUevent event = new_event();
+    probe_hold(&probe, CU_STREAM_LEGACY);
+    OK(cuda.EventRecord(event, stream));
+    GIVES(CUDA_ERROR_NOT_READY, cuda.EventQuery(event));
+    probe_release(&probe);
+    OK(cuda.CtxSynchronize());
+    OK(cuda.EventQuery(event));
+}
+
 /* No document promises that two kernels run at once, so the other stream has none. */
 static void expect_independence(const probe_t *probe, CUstream busy, CUstream idle)
 {
@@ -116,6 +130,7 @@ const test_t stream_tests[] = {
     TEST(priorities_are_clamped),
     TEST(queries_follow_the_work),
     TEST(blocking_streams_are_ordered_with_the_legacy_one),
+    TEST(events_in_blocking_streams_follow_the_legacy_one),
     TEST(other_streams_are_independent),
     TEST(destroyed_streams_finish),
     TEST(waits_are_for_the_record_before_them),

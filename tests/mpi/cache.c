@@ -4,7 +4,11 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+/* While it is set, a buffer may be mapped or not. */
+static bool may_exceed_limits;
 
 /* Gathers a word that names the round from each rank, at the start of `recv`. */
 static void gather_round(memory_t send, memory_t recv, int round)
@@ -17,7 +21,10 @@ static void gather_round(memory_t send, memory_t recv, int round)
     }
     copy(send.bytes, &expected[rank], sizeof(int));
     MPI_Allgatherv(send.bytes, 1, MPI_INT, recv.bytes, counts, displacements, MPI_INT, comm);
-    EXPECT_GATHERED();
+    if (may_exceed_limits)
+        EXPECT(is_offloaded(last_route()));
+    else
+        EXPECT_GATHERED();
     EXPECT_BYTES(recv.bytes, expected, ranks * sizeof(int));
 }
 
@@ -48,13 +55,19 @@ static int64_t free_memory(void)
 /* Only the latest round's allocations may still be held after they are freed. */
 static void freed_memory_comes_back(void)
 {
-    gather_in_fresh_memory(KIB, 0);
+    trial_run((trial_t){ALLREDUCE, .count = 1, .input_kind = POOL}, HEAP);
     int64_t before = free_memory();
+    may_exceed_limits = true;
     for (int round = 0; round < 500; round++) {
         gather_in_fresh_memory(64 * MIB + 4 * KIB * round, round);
         if (round % 50 == 49)
             EXPECT(before - free_memory() <= (int64_t)(68 * MIB * 2 * ranks));
     }
+    usleep(20000);
+    gather_in_fresh_memory(KIB, 0); /* The budget comes back. */
+    may_exceed_limits = false;
+    MPI_Barrier(comm);
+    usleep(20000);
 }
 
 /* No new allocation makes the owner look: it notices the free by itself. */
@@ -63,12 +76,12 @@ static void dead_buffers_are_withdrawn(void)
     memory_t small = memory_new(DEVICE, KIB), result = memory_new(DEVICE, KIB);
     gather_round(small, result, 0);
     int64_t before = free_memory();
-    memory_t large = memory_new(DEVICE, 128 * MIB);
+    memory_t large = memory_new(DEVICE, 64 * MIB);
     gather_round(small, large, 1);
     memory_free(large);
     usleep(20000);
     gather_round(small, result, 2);
-    EXPECT(before - free_memory() < (int64_t)(64 * MIB));
+    EXPECT(before - free_memory() < (int64_t)(32 * MIB));
     memory_free(small);
     memory_free(result);
 }
@@ -77,6 +90,7 @@ static void dead_buffers_are_withdrawn(void)
 static void many_buffers(void)
 {
     memory_t send = memory_new(DEVICE, KIB), buffers[300];
+    may_exceed_limits = !getenv("SHUNT_MAPPINGS");
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < COUNT_OF(buffers); i++) {
             buffers[i] = pass ? buffers[i] : memory_new(DEVICE, KIB);
@@ -88,7 +102,84 @@ static void many_buffers(void)
         memory_free(buffers[i]);
     memory_free(send);
     gather_in_fresh_memory(KIB, 0);
+    may_exceed_limits = false;
     EXPECT(!sim || sim->live(SIM_IPC_MAPPINGS) <= 2L * (ranks - 1));
+    MPI_Barrier(comm);
+    usleep(20000);
+}
+
+static size_t total_memory(void)
+{
+    size_t bytes;
+    CUDA(cuDeviceTotalMem(&bytes, device));
+    return bytes;
+}
+
+static void sum_a_little(memory_t buffer, MPI_Comm team)
+{
+    CUDA(cuMemsetD32((CUdeviceptr)buffer.bytes, 1, KIB));
+    MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, KIB, MPI_INT, MPI_MAX, team);
+    EXPECT(is_offloaded(last_route()));
+    EXPECT_BYTES(buffer.bytes, &(int){1}, sizeof(int));
+}
+
+/* No call follows the free, so no rank can hear of it. */
+static void large_arrays_are_not_held(void)
+{
+    trial_run((trial_t){ALLREDUCE, .count = 1, .input_kind = POOL}, HEAP);
+    int64_t before = free_memory();
+    memory_t array = memory_new(DEVICE, total_memory() / 10);
+    sum_a_little(array, comm);
+    EXPECT(strcmp(last_reason(), HEAP) == 0);
+    memory_free(array);
+    EXPECT(before - free_memory() <= (int64_t)(16 * MIB));
+
+    size_t sharers = all_share_a_gpu() ? (size_t)ranks : 1;
+    memory_free(memory_new(DEVICE, (size_t)before / 10 * 9 / sharers));
+}
+
+/* Each pair of ranks has a team, so three ranks have mappings, and of several owners. */
+static void all_mappings_share_one_budget(void)
+{
+    enum { BUFFERS = 6 };
+    const size_t budget = total_memory() / 64;
+    MPI_Comm teams[3];
+    for (int i = 0; i < 3; i++) {
+        MPI_Comm_split(comm, rank < (rank ^ (i + 1)) ? rank : rank ^ (i + 1), rank, &teams[i]);
+        trial_run((trial_t){ALLREDUCE, .count = 1, .comm = &teams[i], .input_kind = POOL}, HEAP);
+    }
+    int64_t before = free_memory(), most_held = 0;
+    for (int i = 0; i < 3; i++) {
+        memory_t buffers[BUFFERS];
+        for (int b = 0; b < BUFFERS; b++)
+            sum_a_little(buffers[b] = memory_new(DEVICE, budget / 8), teams[i]);
+        for (int b = 0; b < BUFFERS; b++)
+            memory_free(buffers[b]);
+        int64_t held = before - free_memory();
+        most_held = held > most_held ? held : most_held;
+    }
+    EXPECT(most_held <= (int64_t)(budget + 16 * MIB) && most_held > (int64_t)budget / 2);
+
+    /* Once every team has heard of the frees, the whole budget is there again. */
+    usleep(20000);
+    for (int i = 0; i < 3; i++) {
+        trial_run((trial_t){ALLREDUCE, .count = 1, .comm = &teams[i], .input_kind = POOL}, HEAP);
+        MPI_Comm_free(&teams[i]);
+    }
+    MPI_Barrier(comm);
+    memory_t buffer = memory_new(DEVICE, budget / 4);
+    sum_a_little(buffer, comm);
+    EXPECT_ROUTE("peer", "");
+    memory_free(buffer);
+}
+
+/* With SHUNT_CACHE_SIZE=8G. */
+static void more_is_mapped_on_request(void)
+{
+    memory_t array = memory_new(DEVICE, total_memory() / 32);
+    sum_a_little(array, comm);
+    EXPECT_ROUTE("peer", "");
+    memory_free(array);
 }
 
 /* With SHUNT_CACHE_SIZE=64M. */
@@ -264,7 +355,7 @@ static void many_communicators(void)
     }
     EXPECT(open_descriptors() <= descriptors);
     EXPECT(memory - free_memory() <= (int64_t)(32 * MIB * ranks));
-    EXPECT(!sim || sim->live(SIM_REGISTRATIONS) == 0);
+    EXPECT(!sim || sim->live(SIM_REGISTRATIONS) == 1);
     EXPECT(!sim ||
            (sim->live(SIM_VMM_MAPPINGS) <= mappings && sim->live(SIM_BINDINGS) <= bindings));
 }
@@ -275,6 +366,9 @@ const test_t cache_tests[] = {
     {"dead_buffers_are_withdrawn", .run = dead_buffers_are_withdrawn},
     {"many_buffers", .run = many_buffers},
     {"many_communicators", .run = many_communicators},
+    {"large_arrays_are_not_held", large_arrays_are_not_held, .by_name = true},
+    {"all_mappings_share_one_budget", all_mappings_share_one_budget, 4, .by_name = true},
+    {"more_is_mapped_on_request", more_is_mapped_on_request, .by_name = true},
     {"cache_has_a_limit", cache_has_a_limit, .by_name = true},
     {"mappings_are_closed", mappings_are_closed, .by_name = true},
     {"mpi_can_map_a_successor", mpi_can_map_a_successor, .by_name = true},

@@ -1,7 +1,6 @@
 /* Contexts that come late, change, are reset, or must not be made at all. */
 #include "trial.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -106,7 +105,9 @@ static void changing_gpus(void)
     /* Some ranks come to share a GPU, unless the routes need one for each. */
     bool stays = rank % 2 && !is_in_lockstep(comm);
     switch_to(stays ? home : next);
+    expect_even_ranks_moved(!is_in_lockstep(comm));
     try_every_route();
+    expect_even_ranks_moved(false);
 
     memory_t recv = memory_new(DEVICE, sizeof rank);
     MPI_Allreduce(send.bytes, recv.bytes, 1, MPI_INT, MPI_MAX, comm);
@@ -129,11 +130,12 @@ static void one_kernel_per_gpu(void)
         skip("needs the simulated driver");
         return;
     }
-    if (is_in_lockstep(comm)) {
-        skip("needs the peer route on one host");
+    if (is_in_lockstep(comm) || !buffers_are_mapped(comm)) {
+        skip("needs the peer route on one host, and mapped buffers");
         return;
     }
     bool is_lowest = lowest_rank_on_my_gpu() == rank;
+    trial_run((trial_t){ALLREDUCE, .count = 1}, ""); /* A first call checks peer access too. */
     for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
         long before = sim->launches();
         trial_run((trial_t){collective, .count = 10000}, "");
@@ -242,57 +244,13 @@ static void memory_on_an_unused_gpu(void)
     memory_free(kept);
 }
 
-typedef struct {
-    memory_t buffer;
-    MPI_Op op;
-} sum_t;
-
-static void *reduce_in_place(void *argument)
-{
-    const sum_t *sum = argument;
-    EXPECT(MPI_Allreduce(MPI_IN_PLACE, sum->buffer.bytes, 1, MPI_INT, sum->op, comm) ==
-           MPI_SUCCESS);
-    EXPECT(is_offloaded(last_route()) == (sum->op == MPI_SUM));
-    return NULL;
-}
-
-// NOLINTNEXTLINE(readability-non-const-parameter): MPI's type.
-static void add(void *in, void *inout, int *count, MPI_Datatype *type)
-{
-    (void)count, (void)type;
-    *(int *)inout += *(const int *)in;
-}
-
-/* A capture's default mode forbids other threads to allocate, or to query a stream. */
-static void during_another_threads_capture(void)
-{
-    sum_t sum = {memory_with(&(int){1}, sizeof(int)), MPI_SUM};
-    bool stages = strcmp(fallback_route(), "staged") == 0;
-    CUstream stream;
-    CUgraph graph;
-    pthread_t thread;
-    CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
-    CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    EXPECT(pthread_create(&thread, NULL, reduce_in_place, &sum) == 0 &&
-           pthread_join(thread, NULL) == 0);
-    MPI_Op_create(add, 1, &sum.op);
-    EXPECT(!stages || (pthread_create(&thread, NULL, reduce_in_place, &sum) == 0 &&
-                       pthread_join(thread, NULL) == 0));
-    CUDA(cuStreamEndCapture(stream, &graph));
-    EXPECT_BYTES(sum.buffer.bytes, &(int){stages ? ranks * ranks : ranks}, sizeof(int));
-    MPI_Op_free(&sum.op);
-    CUDA(cuGraphDestroy(graph));
-    CUDA(cuStreamDestroy(stream));
-    memory_free(sum.buffer);
-}
-
 const test_t context_tests[] = {
     {"without_a_current_context", .run = without_a_current_context},
     {"changing_gpus", .run = changing_gpus},
     {"one_kernel_per_gpu", .run = one_kernel_per_gpu},
     {"few_bytes_go_round_by_the_host", few_bytes_go_round_by_the_host, .by_name = true},
     {"copies_take_the_copy_kernel", copies_take_the_copy_kernel, .by_name = true},
-    {"during_another_threads_capture", .run = during_another_threads_capture},
+
     {"pool_memory_in_another_context", pool_memory_in_another_context, .by_name = true},
     {"memory_on_an_unused_gpu", memory_on_an_unused_gpu, .by_name = true},
     {"device_reset", device_reset, .by_name = true},

@@ -52,18 +52,15 @@ static void ranks_disagree(void)
         {{ALLREDUCE, 4, MPI_INT, .op = MPI_SUM},
          {ALLREDUCE, 5, MPI_INT, .op = MPI_SUM},
          "on 16 bytes of int32 with sum, but rank 2 calls allreduce on 20 bytes"},
-        {{ALLREDUCE, 4, MPI_DOUBLE, .op = MPI_SUM},
-         {ALLREDUCE, 4, MPI_DOUBLE, .op = MPI_MAX},
-         "float64 with sum, but rank 2 calls allreduce on 32 bytes of float64 with max"},
         {{ALLREDUCE, 4, MPI_INT, .op = MPI_SUM},
-         {ALLREDUCE, 4, MPI_FLOAT, .op = MPI_SUM},
-         "int32 with sum, but rank 2 calls allreduce on 16 bytes of float32"},
+         {ALLREDUCE, 2, MPI_DOUBLE, .op = MPI_MAX},
+         "int32 with sum, but rank 2 calls allreduce on 16 bytes of float64 with max"},
         {{REDUCE, 4, MPI_INT, MPI_SUM, .root = 1},
          {REDUCE, 4, MPI_INT, MPI_SUM, .root = 2},
          "root 1, but rank 2 calls reduce on 16 bytes of int32 with sum, root 2"},
         {{ALLGATHERV, 4, .type = MPI_INT},
          {ALLGATHERV, 4, MPI_INT, .more = 1},
-         "rank 0 counts 16 bytes for rank 0, but rank 2 counts 20 bytes for rank 0"},
+         "rank 1 sends 16 bytes to rank 2, but rank 2 expects 12"},
         {{REDUCE_SCATTER, 4, MPI_INT, .op = MPI_SUM},
          {REDUCE_SCATTER, 4, MPI_INT, MPI_SUM, .other = 1, .more = -2},
          "rank 0 counts 16 bytes for rank 1, but rank 2 counts 8 bytes for rank 1"},
@@ -71,8 +68,11 @@ static void ranks_disagree(void)
          {ALLTOALL, 3, .type = MPI_INT},
          "rank 0 sends 16 bytes to rank 2, but rank 2 expects 12"},
         {{ALLTOALLV, 4, .type = MPI_INT},
-         {ALLTOALLV, 4, MPI_INT, .other = 1, .more = 1},
-         "rank 1 sends 16 bytes to rank 2, but rank 2 expects 20"},
+         {ALLTOALLV, 4, MPI_INT, .other = 1, .more = -1},
+         "rank 1 sends 16 bytes to rank 2, but rank 2 expects 12"},
+        {{ALLTOALLV, 0, .type = MPI_INT},
+         {ALLTOALLV, 0, MPI_INT, .other = 1, .more = 1},
+         "rank 1 sends 0 bytes to rank 2, but rank 2 expects 4"},
         {{ALLTOALL, 4, .type = MPI_INT},
          {ALLGATHER, 4, .type = MPI_INT},
          "rank 0 calls alltoall, but rank 2 calls allgather on 48 bytes"},
@@ -132,9 +132,9 @@ static void overrun(void *small, void *large)
     /* The second block starts where the allocation ends. */
     expect_overrun(MPI_Allgather(MPI_IN_PLACE, 0, MPI_INT, wrong, WORDS, MPI_INT, comm),
                    "takes 4194304");
-    expect_overrun(MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_INT, wrong, (int[]){WORDS, 9},
-                                  (int[]){0, WORDS}, MPI_INT, comm),
-                   "takes 2097188");
+    expect_overrun(MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_INT, wrong, (int[]){WORDS - 1, 9},
+                                  (int[]){0, WORDS - 1}, MPI_INT, comm),
+                   "takes 36 bytes");
     MPI_Type_free(&strided);
     MPI_Type_free(&whole);
 }

@@ -58,16 +58,37 @@ bool spans_hosts(MPI_Comm team)
     return spans;
 }
 
-static bool shares_a_gpu(MPI_Comm team)
+static bool even_ranks_have_moved;
+
+void expect_even_ranks_moved(bool have)
 {
-    int in_world[MAX_TEST_RANKS], size = world_ranks_of(team, in_world), gpus = gpu_count();
-    bool shares = false;
+    even_ranks_have_moved = have;
+}
+
+static int gpu_of(int world_rank)
+{
+    int gpus = sim ? sim_option("SIM_GPUS", 1) : gpu_count();
+    return sim_host_of(world_rank) * gpus +
+           (world_rank + (even_ranks_have_moved && world_rank % 2 == 0)) % gpus;
+}
+
+/* How many of the team's ranks have another on their GPU. */
+static int count_sharers(MPI_Comm team)
+{
+    int in_world[MAX_TEST_RANKS], size = world_ranks_of(team, in_world), sharers = 0;
     for (int a = 0; a < size; a++) {
-        for (int b = 0; b < a; b++)
-            shares |= in_world[a] % gpus == in_world[b] % gpus &&
-                      sim_host_of(in_world[a]) == sim_host_of(in_world[b]);
+        bool shares = false;
+        for (int b = 0; b < size; b++)
+            shares |= a != b && gpu_of(in_world[a]) == gpu_of(in_world[b]);
+        sharers += shares;
     }
-    return shares;
+    return sharers;
+}
+
+bool buffers_are_mapped(MPI_Comm team)
+{
+    return getenv("SHUNT_MAPPINGS") || size_of(team) == 1 ||
+           (count_sharers(team) == size_of(team) && (sim || !nvls_is_forced()));
 }
 
 bool is_in_lockstep(MPI_Comm team)
@@ -106,11 +127,11 @@ expectation_t expect_collective(MPI_Comm team, collective_t collective, MPI_Data
     if (nccl_is_forced() && !nccl_has(type_of(type), op))
         return (expectation_t){fallback_route(), "NCCL lacks the type or operation"};
     if (nccl_is_forced())
-        return (expectation_t){"nccl", shares_a_gpu(team) ? HEAP : ""};
+        return (expectation_t){"nccl", count_sharers(team) ? HEAP : ""};
     if (nvls_is_forced() && size_of(team) > 1 && !exchanges(collective) &&
         switch_has(type_of(type), op))
         return (expectation_t){"nvls", HEAP};
-    return (expectation_t){"peer", spans_hosts(team) ? HEAP : reason};
+    return (expectation_t){"peer", spans_hosts(team) || !buffers_are_mapped(team) ? HEAP : reason};
 }
 
 expectation_t expect_offloaded(MPI_Comm team, MPI_Datatype type, MPI_Op op, const char *reason)

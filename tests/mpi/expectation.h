@@ -21,6 +21,12 @@ bool all_share_a_gpu(void);
 bool is_offloaded(const char *route);
 bool spans_hosts(MPI_Comm team);
 
+/* Whether cudaMalloc memory is, as far as the topology goes. Any SHUNT_MAPPINGS is taken to ask. */
+bool buffers_are_mapped(MPI_Comm team);
+
+/* While it is set, each even rank is taken to use the GPU after its own. */
+void expect_even_ranks_moved(bool have);
+
 /* Whether calls on `team` run with barriers on the GPUs, or in NCCL. They hold the heap's lock. */
 bool is_in_lockstep(MPI_Comm team);
 

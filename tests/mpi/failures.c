@@ -78,7 +78,8 @@ static void steps_down_no_further_than_needed(void)
 {
     expect_step_down("cuIpcOpenMemHandle", HEAP, HEAP);
     expect_step_down("cuIpcGetMemHandle", HEAP, HEAP);
-    expect_step_down("cuMemCreate", "", "set-up failed");
+    /* Without heaps, access between the GPUs cannot be checked. */
+    expect_step_down("cuMemCreate", "set-up failed", "set-up failed");
     expect_step_down("cuLaunchKernel", "set-up failed", "set-up failed");
     expect_step_down("cuModuleLoadData", "set-up failed", "set-up failed");
 }
@@ -89,6 +90,7 @@ static void failed_kernel_is_an_error_everywhere(void)
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         MPI_Comm team = start_afresh();
         memory_t buffer = memory_new(DEVICE, MIB);
+        trial_run((trial_t){ALLREDUCE, .count = 99, .comm = &team}, ""); /* Set-up has a kernel. */
         sim->fail(rank == 1 ? functions[i] : NULL, 1);
         EXPECT(MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 9999, MPI_INT, MPI_SUM, team) !=
                MPI_SUCCESS);

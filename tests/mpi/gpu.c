@@ -144,9 +144,20 @@ memory_t memory_with(const void *host, size_t size)
     return memory;
 }
 
+static bool is_managed(const void *address)
+{
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_IS_MANAGED;
+    unsigned answer = 0;
+    CUDA(cuPointerGetAttributes(1, &attribute, (void *[]){&answer}, (CUdeviceptr)address));
+    return answer;
+}
+
 void copy(void *to, const void *from, size_t size)
 {
     CUDA(cuMemcpy((CUdeviceptr)to, (CUdeviceptr)from, size));
+    if (size > 0 && is_managed(to))
+        CUDA(cuMemPrefetchAsync_v2((CUdeviceptr)to, size,
+                                   (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, device}, 0, NULL));
     CUDA(cuStreamSynchronize(NULL));
 }
 

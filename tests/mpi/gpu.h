@@ -42,7 +42,8 @@ void memory_free(memory_t memory);
 /* Device memory that holds a copy of the given bytes. */
 memory_t memory_with(const void *host, size_t size);
 
-/* Between any two kinds of memory. Returns when the bytes have arrived. */
+/* Between any two kinds of memory. Returns when the bytes have arrived, which in managed memory is
+ * on the GPU. */
 void copy(void *to, const void *from, size_t size);
 
 void check_bytes(const void *actual, const void *expected, size_t size, const char *file, int line);

@@ -3,6 +3,7 @@
 #include "api.h"
 #include "base/launcher.h"
 #include "gpu.h"
+#include "spy.h"
 #include "tests/sim/machine.h"
 
 #include <dirent.h>
@@ -81,6 +82,14 @@ void (*shunt_symbol(const char *name))(void)
     if (!function)
         FAIL("Shunt is not loaded");
     return function;
+}
+
+const spy_t *spy(void)
+{
+    const spy_t *functions = dlsym(RTLD_DEFAULT, "spy_functions");
+    if (!functions)
+        FAIL("libspy.so is not preloaded");
+    return functions;
 }
 
 const char *last_route(void)

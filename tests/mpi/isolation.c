@@ -25,7 +25,7 @@ static int count_boards(void)
     int count = 0;
     FILE *maps = fopen("/proc/self/maps", "r");
     while (maps && fgets(line, sizeof line, maps))
-        count += strstr(line, "/memfd:shunt-board (deleted)") != NULL;
+        count += strstr(line, "/memfd:shunt-control-block (deleted)") != NULL;
     return maps && fclose(maps) == 0 ? count : -1;
 }
 

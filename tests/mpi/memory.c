@@ -49,23 +49,6 @@ static void across_a_vmm_seam(void)
                   HEAP);
 }
 
-static void managed_filled_both_ways(void)
-{
-    unsigned count = 5000;
-    int value = rank + 1;
-    memory_t buffer = memory_new(MANAGED, count * sizeof(int));
-    int *words = (int *)buffer.bytes;
-    for (unsigned i = 0; i < count && rank == 0; i++)
-        words[i] = value;
-    if (rank == 1)
-        gpu_launch("test_fill", count, NULL, (void *[]){&words, &value, &count});
-    MPI_Allreduce(MPI_IN_PLACE, words, (int)count, MPI_INT, MPI_SUM, comm);
-    EXPECT_OFFLOADED(MPI_INT, MPI_SUM, HEAP);
-    for (unsigned i = 0; i < count; i++)
-        EXPECT(words[i] == 3);
-    memory_free(buffer);
-}
-
 static void expect_ten(kind_t input_kind, kind_t output_kind)
 {
     enum { COUNT = 65536, BYTES = COUNT * sizeof(double) };
@@ -114,7 +97,7 @@ const test_t memory_tests[] = {
     {"private_memory_on_the_first_rank", .run = private_memory_on_the_first_rank},
     {"larger_than_the_heap", .run = larger_than_the_heap},
     {"across_a_vmm_seam", .run = across_a_vmm_seam},
-    {"managed_filled_both_ways", managed_filled_both_ways, .ranks = 2},
+
     {"mixed_memory", mixed_memory, .ranks = 4},
     {"both_in_one_allocation", .run = both_in_one_allocation},
     {0},

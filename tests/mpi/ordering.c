@@ -115,7 +115,7 @@ static void *call_from_thread(void *team)
     CUDA(cuCtxSetCurrent(context));
     for (int round = 0; round < 20; round++) {
         trial_t trial = {round % COLLECTIVES, .count = 500, .seed = round, .comm = team};
-        if (!is_in_lockstep(comm))
+        if (!is_in_lockstep(comm) && buffers_are_mapped(comm))
             trial_run(trial, "");
         trial.output_kind = POOL;
         trial.input_kind = POOL;

@@ -16,16 +16,21 @@ static void no_peer_access(void)
     trial_run_all((trial_t){.count = 500}, "set-up failed");
 }
 
-/* A CUDA-aware MPI. Managed memory stands in for device memory, since any MPI can read it. */
+/* An MPI that claims to be CUDA-aware. It cannot really take the device's memory, but gets none. */
 static void declined_calls_are_untouched(void)
 {
-    kind_t kind = rank == 0 ? PAGEABLE : MANAGED;
-    EXPECT(strcmp(fallback_route(), "mpi") == 0);
-    if (sim)
-        sim->fail("cuMemcpyAsync", 0);
-    trial_run_all((trial_t){.count = 500, .input_kind = kind, .output_kind = kind},
-                  rank == 0 ? "host buffer" : OTHER_RANK);
-    trial_run_all((trial_t){.count = 500}, "");
+    CUdeviceptr address;
+    CUDA(cuMemAlloc(&address, KIB));
+    memory_t buffer = {(char *)address, KIB, DEVICE};
+    MPI_Bcast(buffer.bytes, 1, MPI_INT, 0, MPI_COMM_SELF);
+    EXPECT_ROUTE("peer", "");
+    MPI_Datatype spread;
+    MPI_Type_create_resized(MPI_SHORT, 0, 1, &spread);
+    MPI_Type_commit(&spread);
+    MPI_Bcast(buffer.bytes, 2, spread, 0, MPI_COMM_SELF);
+    EXPECT_ROUTE("mpi", "datatype is not a plain run of bytes");
+    MPI_Type_free(&spread);
+    memory_free(buffer);
 }
 
 /* SHUNT_DISABLE=1. */

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include <stdlib.h>
+
 static void sizes(void)
 {
     static const int counts[] = {1, 3, 4, 129, 8191};
@@ -141,7 +143,8 @@ static void far_displacements(void)
     memory_t recv = memory_new(DEVICE, (2 + (size_t)displacements[1] + 2) * sizeof(double));
     double *origin = (double *)recv.bytes + 2;
     MPI_Allgatherv(send.bytes, 2, MPI_DOUBLE, origin, counts, displacements, MPI_DOUBLE, comm);
-    EXPECT_GATHERED();
+    EXPECT_OFFLOADED(MPI_BYTE, MPI_OP_NULL,
+                     getenv("SHUNT_MAPPINGS") ? "" : HEAP); /* Over the budget. */
     for (int r = 0; r < 2; r++)
         EXPECT_BYTES(origin + displacements[r], inputs[r], sizeof *inputs);
     memory_free(send);

@@ -45,9 +45,10 @@ static bool victim_is_one_of(const char *const functions[])
 static bool may_be_an_error(void)
 {
     static const char *const functions[] = {
-        "kernel", "cuLaunchKernel", "cuStreamQuery", "cuMemcpyAsync", "cuMemcpy2DAsync",
-        "ncclAsync", "ncclCommGetAsyncError", "ncclGroupStart", "ncclGroupEnd", "ncclAllReduce",
-        "ncclReduceScatter", "ncclReduce", "ncclAllGather", "ncclBroadcast", "ncclSend", "ncclRecv",
+        "kernel", "cuLaunchKernel", "cuStreamQuery", "cuEventRecord", "cuEventQuery",
+        "cuMemcpyAsync", "cuMemcpy2DAsync", "ncclAsync", "ncclCommGetAsyncError", "ncclGroupStart",
+        "ncclGroupEnd", "ncclAllReduce", "ncclReduceScatter", "ncclReduce", "ncclAllGather",
+        "ncclBroadcast", "ncclSend", "ncclRecv",
         /* Of the thread that runs NCCL, and of a staged result. */
         "cuCtxPushCurrent", "cuDeviceGet", "cuDevicePrimaryCtxGetState", NULL};
     return victim_is_one_of(functions);

@@ -55,7 +55,7 @@ static void slots_run_out(void)
     expect_sum(comm, 99, "nvls", HEAP);
     for (int i = 0; i < 4; i++) {
         if (teams[i] != MPI_COMM_NULL)
-            expect_sum(teams[i], 99, i < 2 ? "nvls" : "peer", i < 2 ? HEAP : "");
+            expect_sum(teams[i], 99, i < 2 ? "nvls" : "peer", HEAP);
         MPI_Barrier(comm);
     }
     EXPECT(sim->live(SIM_BINDINGS) == (rank == 1 ? 1 : 2));
@@ -72,7 +72,7 @@ static void steps_down_to_peer(void)
         MPI_Comm team;
         MPI_Comm_dup(comm, &team);
         for (int call = 0; call < 2; call++)
-            expect_sum(team, 300000, "peer", spans_hosts(comm) ? HEAP : "");
+            expect_sum(team, 300000, "peer", expect_offloaded(comm, MPI_INT, MPI_LAND, "").reason);
         MPI_Comm_free(&team);
     }
     EXPECT(!sim || sim->live(SIM_BINDINGS) == 0);
@@ -135,10 +135,8 @@ static void barrier_has_a_time_limit(void)
     expect_sum(comm, 99, "nvls", HEAP);
     sim->fail(rank == 1 ? "cuLaunchKernel" : NULL, 1);
     EXPECT(trial_try((trial_t){ALLREDUCE, .count = 999999}) != MPI_SUCCESS);
-    /* The heap is not trusted again, and mapped buffers do not need it. */
-    expect_sum(comm, 99, spans_hosts(comm) ? "staged" : "peer",
-               spans_hosts(comm) ? "set-up failed" : "");
-    trial_run((trial_t){ALLREDUCE, .count = 99, .input_kind = POOL}, "set-up failed");
+    /* The heap is not trusted again. */
+    expect_sum(comm, 99, "staged", "set-up failed");
 }
 
 /* Rank 1 gives up and reuses its buffer, which rank 0 must then not take for its input. */

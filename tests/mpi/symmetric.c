@@ -88,7 +88,8 @@ static void unequal_offsets_are_right(void)
                      best_route(), reason);
         /* Ordinary memory on one rank. */
         trial = (trial_t){collective, .count = 999};
-        expect_trial(rank == 0 ? trial : in_arenas(trial), best_route(), reason);
+        expect_trial(rank == 0 ? trial : in_arenas(trial), best_route(),
+                     buffers_are_mapped(comm) ? reason : HEAP);
     }
     /* Each rank has displacements of its own. */
     expect_trial(in_arenas((trial_t){ALLGATHERV, .count = 99, .scattered = true}), best_route(),
@@ -155,7 +156,7 @@ static void allocations_outnumber_slots(void)
     open_arenas(MIB);
     trial_t extra = {ALLREDUCE, .count = 999, .in_place = true};
     EXPECT(API(shunt_malloc)(team, MIB, (void **)&extra.output_arena) == SHUNT_OK);
-    expect_trial((trial_t){ALLREDUCE, .count = 99}, "peer", "");
+    expect_trial((trial_t){ALLREDUCE, .count = 99}, "peer", HEAP);
     expect_trial(extra, "peer", "");
     expect_trial(in_arenas((trial_t){ALLREDUCE, .count = 999}), "nvls", "");
     close_arenas();
@@ -188,12 +189,11 @@ static void unmappable_is_ordinary_memory(void)
 static void default_rules(void)
 {
     enum { MEBI = MIB / sizeof(float), SMALL = 64 * KIB / sizeof(float) };
-    const char *reason = spans_hosts(comm) ? HEAP : "";
     expect_trial((trial_t){ALLREDUCE, .count = MEBI}, "nvls", HEAP);
     expect_trial((trial_t){ALLREDUCE, .count = MEBI - 1}, spans_hosts(comm) ? "nvls" : "peer",
-                 reason);
-    expect_trial((trial_t){ALLGATHERV, .count = MEBI}, "peer", reason);
-    expect_trial((trial_t){REDUCE_SCATTER, .count = MEBI}, "peer", reason);
+                 HEAP);
+    expect_trial((trial_t){ALLGATHERV, .count = MEBI}, "peer", HEAP);
+    expect_trial((trial_t){REDUCE_SCATTER, .count = MEBI}, "peer", HEAP);
     open_arenas(MIB);
     expect_trial(in_arenas((trial_t){ALLREDUCE, .count = SMALL}), "nvls", "");
     close_arenas();

@@ -247,12 +247,18 @@ static bool is_misaligned_somewhere(const run_t *run)
     return misaligned;
 }
 
+static bool needs_staging(kind_t kind)
+{
+    return kind < PAGEABLE && kind != MANAGED;
+}
+
 static expectation_t expectation_of(const run_t *run, const char *reason)
 {
     const trial_t *trial = &run->trial;
     if (*reason && strcmp(reason, HEAP) != 0) {
-        bool on_device = (!trial->in_place && trial->input_kind < PAGEABLE && run->inputs > 0) ||
-                         ((trial->in_place || has_output(run)) && trial->output_kind < PAGEABLE);
+        bool on_device =
+            (!trial->in_place && needs_staging(trial->input_kind) && run->inputs > 0) ||
+            ((trial->in_place || has_output(run)) && needs_staging(trial->output_kind));
         return (expectation_t){on_device ? fallback_route() : "mpi", reason};
     }
     expectation_t expectation =

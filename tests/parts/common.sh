@@ -6,20 +6,21 @@
 # first run that has enough.
 whole_suite() {
     local ranks previous=0
-    for ranks in ${TEST_RANKS:-2 3 4 8}; do
+    for ranks in ${TEST_RANKS:-$(by_tier 3 "2 3 4 8")}; do
         check "$1, $ranks ranks" with SHUNT_HEAP_SIZE=2M TEST_RANKS_DONE="$previous" \
             "$2" "$ranks" "$build/tests/mpi/suite" late_context \
-            shapes exchanges types memory contexts ordering fallback layouts errors disputes symmetric switch soak device_reset
+            shapes exchanges types memory contexts ordering gpu_work fallback layouts errors disputes symmetric switch soak device_reset
         previous=$ranks
     done
 }
 
-# common_runs LABEL LAUNCH
+# common_runs LABEL LAUNCH: the ranks share a GPU.
 common_runs() {
     local label=$1 launch=$2 suite=$build/tests/mpi/suite
     whole_suite "$label" "$launch"
     check "$label, mapping cache" "$launch" 4 "$suite" no_stray_contexts cache mixed_memory larger_than_the_heap
     check "$label, small cache" with SHUNT_CACHE_SIZE=64M "$launch" 2 "$suite" cache_has_a_limit
+    check "$label, large cache" with SHUNT_CACHE_SIZE=8G "$launch" 2 "$suite" more_is_mapped_on_request
     check "$label, mappings closed" with SHUNT_MAPPINGS=close "$launch" 2 "$suite" mappings_are_closed
     check "$label, no mappings" with SHUNT_MAPPINGS=none "$launch" 3 "$suite" all_through_the_heap
     check "$label, a context of its own" "$launch" 2 "$suite" in_a_context_of_its_own
@@ -27,6 +28,54 @@ common_runs() {
     check "$label, all mappings" with SHUNT_MPI_CUDA_AWARE=yes SHUNT_MAPPINGS=all \
         "$launch" 2 "$suite" small_allocations_are_mapped
     check "$label, disabled" with SHUNT_DISABLE=1 "$launch" 2 "$suite" disabled
+}
+
+# harmless_runs LABEL LAUNCH: the ranks share a GPU, and the settings are the defaults.
+harmless_runs() {
+    local label=$1 launch=$2 suite=$build/tests/mpi/suite
+    check "$label, a kernel that waits, captures and managed memory" "$launch" 4 "$suite" beside_a_kernel_that_waits gpu_work
+    check "$label, a capture during the first call" "$launch" 2 "$suite" during_another_threads_capture
+    check "$label, freed memory" "$launch" 4 "$suite" large_arrays_are_not_held all_mappings_share_one_budget
+    check "$label, first calls" "$launch" 4 "$suite" host_calls
+    check "$label, a spawned child that lacks Shunt" with TEST_CHILD_PRELOAD= spawn "$launch"
+    check "$label, roomy receives" warns_once "sends 16 bytes .* expects 32" "$launch" 4 "$suite" roomy_receives
+    check "$label, roomy receives beside a host rank" "$launch" 2 "$suite" roomy_receives_beside_a_host_rank
+    check "$label, reductions that differ" warns_once "with sum.* with max" "$launch" 2 "$suite" reductions_that_differ
+    check "$label, a sum of bytes" warns_once "MPI_BYTE.*BF16" "$launch" 3 "$suite" sum_of_bytes
+    check "$label, types that span allocations" "$launch" 2 "$suite" types_that_span_allocations
+    check "$label, a refused call is repeated" "$launch" 2 "$suite" refused_call_is_repeated
+}
+
+# spawn LAUNCH
+spawn() {
+    TEST_CHILD=$build/tests/mpi/child "$1" 2 "$build/tests/mpi/suite" spawned_child
+}
+
+# one_gpu RANKS PROGRAM...: on the simulated driver.
+one_gpu() {
+    simulate -n "$1" --gpus 1 -- "${@:2}"
+}
+
+# spied COMMAND...: a simulated job in which the suite can ask what the library has called.
+spied() {
+    SIM_PRELOAD="$build/.libs/libshunt.so $build/tests/mpi/.libs/libspy.so" "$@"
+}
+
+has_gpu() {
+    nvidia-smi -L 2>/dev/null | grep -q '^GPU'
+}
+
+# on_gpu RANKS PROGRAM...: on this machine's first GPU, with Shunt or else $preload. Under MPS a
+# fault in one process fails all others, so a job that has $mps set gets a daemon of its own.
+on_gpu() {
+    local launcher visible=${CUDA_VISIBLE_DEVICES:-0}
+    read -ra launcher <<<"${mps:+${WITH_MPS:-$tests/../scripts/with-mps}} $MPIEXEC"
+    CUDA_VISIBLE_DEVICES=${visible%%,*} TEST_TIME_LIMIT=${TEST_TIME_LIMIT:-120} \
+        limited "${launcher[@]}" -n "$1" env LD_PRELOAD="${preload-$build/.libs/libshunt.so}" "${@:2}"
+}
+
+under_mps() {
+    mps=1 on_gpu "$@"
 }
 
 # warns_once PATTERN COMMAND...: the command succeeds, with one warning in all, which matches.
@@ -46,7 +95,7 @@ nccl_suite() {
 }
 
 has_nccl() {
-    ldconfig -p | grep libnccl.so.2 >/dev/null
+    [[ -z $(LD_PRELOAD=libnccl.so.2 /bin/true 2>&1) ]]
 }
 
 # as_hosts HOSTS LAUNCH RANKS PROGRAM...: Shunt and the real NCCL take this machine for so many hosts.

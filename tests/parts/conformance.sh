@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # Sourced by tests/run, which sets the variables.
 # One test of the driver's calls, on the simulated driver and on NVIDIA's.
 
+# shellcheck source=/dev/null
+source "$tests/parts/common.sh"
 conformance=$build/tests/conformance/conformance
 
 # Not under SIM_STRICT, since the tests break rules to see the refusals.
@@ -14,8 +16,8 @@ simulated_driver() {
 }
 
 check "conformance, simulated" simulated_driver
-if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
-    check "conformance, GPU" limited "$conformance"
+if has_gpu; then
+    slow check "conformance, GPU" limited "$conformance"
 else
-    skip "conformance, GPU" "there is none"
+    slow skip "conformance, GPU" "there is none"
 fi

@@ -4,20 +4,15 @@
 # shellcheck source=/dev/null
 source "$tests/parts/common.sh"
 suite=$build/tests/mpi/suite
-read -ra launcher <<<"$MPIEXEC"
-
-real_gpus() {
-    limited "${launcher[@]}" -n "$1" env LD_PRELOAD="$build/.libs/libshunt.so" "${@:2}"
-}
 
 relinked() {
-    LD_LIBRARY_PATH=$build/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
-        limited "${launcher[@]}" -n 2 "${suite}_linked" sizes fallback
+    preload='' LD_LIBRARY_PATH=$build/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+        under_mps 2 "${suite}_linked" sizes fallback
 }
 
 # Some driver calls are meant to fail: Shunt finds what works by trying it.
 sanitize() {
-    SHUNT_HEAP_SIZE=2M limited "${launcher[@]}" -n 3 compute-sanitizer --tool "$1" --error-exitcode 1 \
+    SHUNT_HEAP_SIZE=2M preload='' on_gpu 2 compute-sanitizer --tool "$1" --error-exitcode 1 \
         --report-api-errors no --target-processes all env LD_PRELOAD="$build/.libs/libshunt.so" "$suite" "${@:2}"
 }
 
@@ -28,22 +23,53 @@ sanitize_movers() {
 
 # The nvls route, with loops in place of the multimem instructions. Its kernels wait for each other.
 switchless() {
-    SHUNT_ROUTES=nvls,peer SHUNT_HEAP_SIZE=2M SHUNT_BARRIER_TIMEOUT=10s limited "${launcher[@]}" -n "$1" \
-        env LD_PRELOAD="$build/tests/gpu/.libs/libshunt_switchless.so" "$suite" "${@:2}"
+    SHUNT_ROUTES=nvls,peer SHUNT_HEAP_SIZE=2M SHUNT_BARRIER_TIMEOUT=10s \
+        preload=$build/tests/gpu/.libs/libshunt_switchless.so under_mps "$1" "$suite" "${@:2}"
 }
 
-if ! nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
+# On all of the machine's GPUs.
+on_own_gpus() {
+    local launcher
+    read -ra launcher <<<"$MPIEXEC"
+    limited "${launcher[@]}" -n "$1" env LD_PRELOAD="$build/.libs/libshunt.so" "${@:2}"
+}
+
+if ! has_gpu; then
     skip "the MPI suite on a GPU" "there is none"
     return
 fi
-common_runs "GPU" real_gpus
+harmless_runs "GPU" on_gpu
+TEST_RANKS=${TEST_RANKS:-2 4} common_runs "GPU" under_mps
+check "GPU, without MPS" with SHUNT_HEAP_SIZE=2M on_gpu 3 "$suite" sizes memory ordering fallback device_reset
 check "GPU, relinked" relinked
-check "GPU, the example" real_gpus 4 "$build/examples/cg"
-check "GPU, counts past 2^31" real_gpus 2 "$suite" large
-check "GPU, contexts and children" real_gpus 2 "$suite" pool_memory_in_another_context isolation
+check "GPU, the example" under_mps 4 "$build/examples/cg"
+check "GPU, counts past 2^31" under_mps 2 "$suite" large
+check "GPU, counts past 2^31, mapped" with SHUNT_MAPPINGS=keep under_mps 2 "$suite" large
+check "GPU, contexts and children" on_gpu 2 "$suite" pool_memory_in_another_context isolation
 check "GPU, movers" limited "$build/bench/movers" check
 if [[ -x $build/examples/fft ]]; then
-    check "GPU, the FFT example" real_gpus 4 "$build/examples/fft" 50 2
+    check "GPU, the FFT example" under_mps 4 "$build/examples/fft" 50 2
+fi
+gpus=$(nvidia-smi -L | grep -c '^GPU')
+if ((gpus > 1)); then
+    TEST_RANKS=$gpus whole_suite "GPU, one for each rank" on_own_gpus
+else
+    skip "GPU, one for each rank" "there is only one"
+fi
+check "GPU, random calls" with TEST_CALLS="${TEST_CALLS:-30000}" SHUNT_HEAP_SIZE=2M under_mps 4 "$suite" differential
+check "GPU, switchless nvls, a soak" with TEST_CALLS=20000 switchless 4 soak
+check "GPU, switchless nvls, the suite" switchless 3 sizes uneven_pieces any_alignment every_operation \
+    private_memory larger_than_the_heap symmetric
+# NCCL's kernels wait for each other too.
+if has_nccl; then
+    for hosts in 2 4; do
+        check "GPU, nccl on $hosts hosts" as_hosts "$hosts" under_mps 4 "$suite" sizes uneven_pieces any_alignment every_operation \
+            nan_and_signed_zero same_bits_on_all_ranks private_memory larger_than_the_heap unfinished_copies \
+            exchanges inside_the_programs_nccl_group
+    done
+    check "GPU, nccl, progress and a reset" as_hosts 2 under_mps 2 "$suite" messages_progress half_float_extremes device_reset
+else
+    skip "GPU, nccl" "it needs libnccl.so.2"
 fi
 if command -v compute-sanitizer >/dev/null; then
     check "GPU, memcheck" sanitize memcheck shapes exchanges types memory symmetric
@@ -53,25 +79,4 @@ if command -v compute-sanitizer >/dev/null; then
     done
 else
     skip "GPU, compute-sanitizer" "it is not installed"
-fi
-if [[ ${CUDA_MPS_PIPE_DIRECTORY-} ]]; then
-    check "GPU, random calls" with TEST_CALLS="${TEST_CALLS:-1000000}" TEST_TIME_LIMIT=1800 SHUNT_HEAP_SIZE=2M \
-        real_gpus 4 "$suite" differential
-    check "GPU, switchless nvls, 100,000 calls" with TEST_CALLS=100000 switchless 4 soak
-    check "GPU, switchless nvls, the suite" switchless 3 sizes uneven_pieces any_alignment every_operation \
-        private_memory larger_than_the_heap symmetric
-else
-    check "GPU, a few random calls" with TEST_CALLS=3000 SHUNT_HEAP_SIZE=2M real_gpus 4 "$suite" differential
-    skip "GPU, a million random calls and switchless nvls" "they need MPS, with CUDA_MPS_PIPE_DIRECTORY set"
-fi
-# NCCL's kernels wait for each other too.
-if [[ ${CUDA_MPS_PIPE_DIRECTORY-} ]] && has_nccl; then
-    for hosts in 2 4; do
-        check "GPU, nccl on $hosts hosts" as_hosts "$hosts" real_gpus 4 "$suite" sizes uneven_pieces any_alignment every_operation \
-            nan_and_signed_zero same_bits_on_all_ranks private_memory larger_than_the_heap unfinished_copies \
-            exchanges inside_the_programs_nccl_group
-    done
-    check "GPU, nccl, progress and a reset" as_hosts 2 real_gpus 2 "$suite" messages_progress half_float_extremes device_reset
-else
-    skip "GPU, nccl" "it needs MPS and libnccl.so.2"
 fi

@@ -1,13 +1,15 @@
 # shellcheck shell=bash disable=SC2154 # Sourced by tests/run, which sets the variables.
 # Fortran, Python, sessions, threads, profilers and the wrong MPI: simulated, and on a GPU if there is one.
 
+# shellcheck source=/dev/null
+source "$tests/parts/common.sh"
 library=$build/.libs/libshunt.so
 programs=$build/tests/languages
 scenarios=$programs/scenarios
 profiler=$programs/.libs/libprofiler.so
 # Not a version manager's script, whose every subprocess would load Shunt and the MPI.
 python=$(python3 -c 'import sys; print(sys.executable)' 2>/dev/null)
-read -ra launcher <<<"$MPIEXEC"
+
 
 if nm -D --undefined-only "$library" | grep ompi_mpi_comm_world >/dev/null; then
     own=openmpi other=mpich refusal="built for Open MPI, but .* MPICH;"
@@ -17,15 +19,11 @@ fi
 
 # Each is `FUNCTION RANKS PROGRAM...`, and preloads $preload, which is Shunt unless it is set.
 on_simulator() {
-    SIM_PRELOAD=${preload-$library} simulate -n "$1" -- "${@:2}"
+    SIM_PRELOAD=${preload-$library} one_gpu "$@"
 }
 
 on_two_hosts() {
     SHUNT_VOTE_MIN_SIZE=0 simulate -n "$1" --nodes 2 -- "${@:2}"
-}
-
-on_gpu() {
-    limited "${launcher[@]}" -n "$1" env LD_PRELOAD="${preload-$library}" "${@:2}"
 }
 
 relinked_with() {
@@ -149,6 +147,18 @@ launched_by_other() {
     [[ $output =~ $refusal ]]
 }
 
+if [[ $tier != quick ]] && has_gpu; then
+    language_runs "GPU" on_gpu
+    if has_mpi4py && "$python" -c 'import cupy' 2>/dev/null; then
+        check "GPU, mpi4py with CuPy" with_mpi4py on_gpu 3 "$python" "$tests/languages/collectives.py" cupy
+    else
+        skip "GPU, mpi4py with CuPy" "one of them is not installed"
+    fi
+else
+    slow skip "the languages on a GPU" "there is none"
+fi
+[[ $tier != gpu ]] || return 0
+
 language_runs "simulated" on_simulator
 if has_sessions; then
     check "two hosts, overlapping sessions" reports 4 on_two_hosts 4 "$scenarios" overlapping_sessions
@@ -181,13 +191,3 @@ else
     skip "the wrong MPI" "$other is not installed"
 fi
 
-if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
-    language_runs "GPU" on_gpu
-    if has_mpi4py && "$python" -c 'import cupy' 2>/dev/null; then
-        check "GPU, mpi4py with CuPy" with_mpi4py on_gpu 3 "$python" "$tests/languages/collectives.py" cupy
-    else
-        skip "GPU, mpi4py with CuPy" "one of them is not installed"
-    fi
-else
-    skip "the languages on a GPU" "there is none"
-fi

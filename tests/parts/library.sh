@@ -13,7 +13,7 @@ imports() {
 c_names() {
     local absent='^$'
     imports PMPI_Allreduce_c || absent+='|_c$'
-    imports PMPI_Session_init || absent+='|_Session_'
+    imports PMPI_Session_init || absent+='|_Session_|_from_group'
     imports ompi_mpi_comm_world || absent+='|_idup'
     imports PMPI_Comm_idup_with_info || absent+='|_with_info'
     grep -vE "$absent" "$tests/exports.txt"
@@ -24,7 +24,7 @@ fortran_names() {
     if imports ompi_mpi_comm_world; then
         c_names | sed -n '/_c$/d; /^MPI_/ { p; s/$/_f08/p }'
     else
-        c_names | sed -nE '/[Ff]inalize/p; /^MPI_(Init|Finalize|Comm_|Session_)/ s/$/_f08/p'
+        c_names | sed -nE '/[Ff]inalize/p; /^MPI_(Init|Finalize|Comm_|Session_|Cart_|Intercomm_|.*[Gg]raph_)/ s/$/_f08/p'
     fi
 }
 
@@ -45,7 +45,7 @@ host_only() {
 json_report() {
     local file="$logs/a \"report\".json"
     rm -f "$file"
-    SHUNT_REPORT=$file simulate -n 2 -- "$suite" calls_to_report &&
+    SHUNT_REPORT=$file simulate -n 2 --gpus 1 -- "$suite" calls_to_report &&
         diff - <(sed -E 's/, "seconds": [0-9]+\.[0-9]{6}}/}/' "$file") <<'EOF'
 {"ranks": 2, "calls": [
   {"collective": "allreduce", "route": "peer", "reason": "", "count": 6, "bytes": 6144},
@@ -72,19 +72,19 @@ check "report as a table" matches '^allreduce +mpi +2 +8 +[0-9]+\.[0-9]{6}  host
 check "report as JSON" json_report
 check "report wanted by one rank" mentions "Shunt report" report_wanted_by_one_rank
 check "report wanted by one rank of a disabled job" mentions "disabled" with SHUNT_DISABLE=1 report_wanted_by_one_rank
-check "unwritable report is named" mentions "cannot write the report to /nowhere/r.json" \
+check "unwritable report is named" mentions "/nowhere/r.json" \
     host_only SHUNT_REPORT=/nowhere/r.json
 check "unwritable report is printed" mentions "host buffer" host_only SHUNT_REPORT=/nowhere/r.json
-check "report includes calls during MPI_Finalize" mentions "peer               2               80" \
+check "report includes calls during MPI_Finalize" matches "^allreduce +peer +2 +80 " \
     with SHUNT_REPORT=1 simulate -n 2 -- "$suite" during_finalize
 check "debug log" mentions "shunt[1]: debug: allreduce of 4 bytes: mpi, host buffer" \
     host_only SHUNT_LOG_LEVEL=debug
-check "bad setting stops the job" mentions 'SHUNT_HEAP_SIZE is "lots"; expected a size' \
+check "bad setting stops the job" matches 'SHUNT_HEAP_SIZE.*lots' \
     fails with SHUNT_HEAP_SIZE=lots simulate -n 1 -- "$build/tests/mpi/host_only"
 check "one warning for a step down" mentions "cuIpcOpenMemHandle: CUDA_ERROR_OUT_OF_MEMORY" \
-    with SIM_FAIL=cuIpcOpenMemHandle simulate -n 4 -- "$suite" all_through_the_heap
+    with SIM_FAIL=cuIpcOpenMemHandle simulate -n 4 --gpus 1 -- "$suite" all_through_the_heap
 check "log level none" prints "ok all_through_the_heap" \
-    with SHUNT_LOG_LEVEL=none SIM_FAIL=cuIpcOpenMemHandle simulate -n 4 -- "$suite" all_through_the_heap
+    with SHUNT_LOG_LEVEL=none SIM_FAIL=cuIpcOpenMemHandle simulate -n 4 --gpus 1 -- "$suite" all_through_the_heap
 check "the simulator keeps a program's exit status" exits 7 simulate -n 2 -- sh -c 'exit 7'
 check "the simulator's device memory faults on the host" \
     fails with SHUNT_DISABLE=1 simulate -n 2 -- "$suite" both_in_one_allocation

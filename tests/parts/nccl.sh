@@ -21,7 +21,9 @@ on_rank_2() {
         "$1" "$suite" "$2"
 }
 
-for layout in "4 2 2" "4 2 1" "7 2 2"; do
+layouts=("4 2 2" "4 2 1" "7 2 2")
+[[ $tier != quick ]] || layouts=("4 2 1")
+for layout in "${layouts[@]}"; do
     read -r ranks hosts gpus <<<"$layout"
     check "nccl, $ranks ranks on $hosts hosts of $gpus GPUs" nccl_suite simulate -n "$ranks" --nodes "$hosts" --gpus "$gpus" --
 done
@@ -32,12 +34,12 @@ check "nccl, no peer access" with SIM_PEER_ACCESS=0 simulate -n 2 -- "$suite" wi
 check "nccl, its calls" with SHUNT_ROUTES=nccl apart nccl_gets_the_plainest_call
 check "nccl, shared GPUs" with SHUNT_ROUTES=nccl shared one_rank_of_a_gpu_runs_nccl
 check "nccl, deterministic" with SHUNT_ROUTES=nccl SHUNT_DETERMINISTIC=on apart sizes
-check "nccl, counts past 2^31" with SHUNT_ROUTES=nccl simulate -n 2 --nodes 2 -- "$suite" large
+slow check "nccl, counts past 2^31" with SHUNT_ROUTES=nccl simulate -n 2 --nodes 2 -- "$suite" large
 check "nccl, many communicators" warns_once SHUNT_NCCL_COMMUNICATORS \
     with SHUNT_ROUTES=nccl SHUNT_NCCL_COMMUNICATORS=2 apart communicators_are_shared_and_bounded
 check "nccl, in the program's group" with SHUNT_ROUTES=nccl apart inside_the_programs_nccl_group
 check "nccl, hidden communicators" warns_once "32 communicators share" shared hidden_communicators_are_bounded
-check "nccl, 75 ranks" with SHUNT_HEAP_SIZE=1M simulate -n 75 --nodes 3 --gpus 3 -- "$suite" more_than_72_ranks
+slow check "nccl, 75 ranks" with SHUNT_HEAP_SIZE=1M simulate -n 75 --nodes 3 --gpus 3 -- "$suite" more_than_72_ranks
 
 check "nccl, missing quietly" prints "ok nccl_is_not_available" with SHUNT_NCCL_LIBRARY=/nowhere apart nccl_is_not_available
 check "nccl, missing but asked for" warns_once "cannot load NCCL: /nowhere" \

@@ -25,12 +25,12 @@ forced_two_hosts() {
 
 for machine in one_switch two_hosts; do
     label="nvls, ${machine/_/ }"
-    whole_suite "$label" "forced_$machine"
+    TEST_RANKS=${TEST_RANKS:-$(by_tier 2 "2 3 4 8")} whole_suite "$label" "forced_$machine"
     check "$label, default rules" "$machine" 4 "$suite" default_rules
-    check "$label, 512 MiB pages" with SIM_MULTICAST_MIB=512 SHUNT_HEAP_SIZE=2M \
+    slow check "$label, 512 MiB pages" with SIM_MULTICAST_MIB=512 SHUNT_HEAP_SIZE=2M \
         "forced_$machine" 4 "$suite" sizes larger_than_the_heap symmetric
-    check "$label, many communicators on two slots" with SIM_SLOTS=2 "forced_$machine" 4 "$suite" cache
-    check "$label, many communicators on 128 slots" with SIM_SLOTS=128 "forced_$machine" 4 "$suite" many_communicators
+    slow check "$label, many communicators on two slots" with SIM_SLOTS=2 "forced_$machine" 4 "$suite" cache
+    slow check "$label, many communicators on 128 slots" with SIM_SLOTS=128 "forced_$machine" 4 "$suite" many_communicators
     check "$label, deterministic" with SHUNT_DETERMINISTIC=on "forced_$machine" 4 "$suite" \
         same_bits_on_all_ranks every_operation
     check "$label, time limit" with SHUNT_BARRIER_TIMEOUT=2s "forced_$machine" 3 "$suite" barrier_has_a_time_limit
@@ -52,10 +52,10 @@ check "nvls, a switch with its own rule for NaN" with SIM_SWITCH_FAULT=2 forced_
 check "nvls, slots run out quietly" prints "ok slots_run_out" with SIM_SLOTS=2 forced_one_switch 4 "$suite" slots_run_out
 check "nvls, allocations outnumber slots" prints "ok allocations_outnumber_slots" \
     with SIM_SLOTS=3 forced_one_switch 4 "$suite" allocations_outnumber_slots
-check "nvls, a late kernel" with SHUNT_BARRIER_TIMEOUT=1s forced_one_switch 2 "$suite" late_kernel_is_no_success
+slow check "nvls, a late kernel" with SHUNT_BARRIER_TIMEOUT=1s forced_one_switch 2 "$suite" late_kernel_is_no_success
 check "nvls, a context of its own" forced_one_switch 2 "$suite" in_a_context_of_its_own
 check "nvls alone" with SHUNT_ROUTES=nvls one_switch 2 "$suite" nvls_or_nothing
-check "nvls, 20 ranks" forced_one_switch 20 "$suite" uneven_pieces
+slow check "nvls, 20 ranks" forced_one_switch 20 "$suite" uneven_pieces
 check "nvls, fabric handles on one host" with SHUNT_ROUTES=nvls,peer simulate -n 3 --nvls --fabric -- "$suite" sizes symmetric
 check "nvls, fabric handles refused on one rank of one host" prints "ok sizes" with SHUNT_ROUTES=nvls,peer \
     SIM_FAIL=cuMemImportFromShareableHandle SIM_FAIL_RANK=2 SIM_FAIL_NTH=1 simulate -n 3 --nvls --fabric -- "$suite" sizes
@@ -64,7 +64,7 @@ check "nvls asked for without a switch" warns_once "does not support multicast" 
 check "nvls asked for on a shared GPU" warns_once "ranks share a GPU" \
     with SHUNT_ROUTES=nvls,peer simulate -n 4 --gpus 2 --nvls -- "$suite" steps_down_to_peer
 
-check "fabric without a switch" with SHUNT_ROUTES=peer SHUNT_HEAP_SIZE=2M simulate -n 5 --nodes 3 --fabric -- \
+slow check "fabric without a switch" with SHUNT_ROUTES=peer SHUNT_HEAP_SIZE=2M simulate -n 5 --nodes 3 --fabric -- \
     "$suite" sizes uneven_pieces memory same_offsets_need_no_copy soak
 check "fabric, votes are skipped" simulate -n 2 --nodes 2 --fabric -- "$suite" small_and_host_calls_skip_the_vote
 for call in cuMemCreate cuMemExportToShareableHandle cuMemImportFromShareableHandle cuMemMap cuMemSetAccess; do

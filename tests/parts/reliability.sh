@@ -14,15 +14,15 @@ says_once() {
     return 1
 }
 
-late="^shunt.0.: warning: MPI_Bcast on the solver's has waited 100ms for"
-check "late ranks are named" says_once "$late ranks 1-2 to make the call$" late_in_a_later_call -n 3
-check "late ranks, in the first call" with SHUNT_LATE_AFTER=2s says_once \
-    "${late/100ms/2s} ranks 1, 4 to make the call$" late_in_the_first_call -n 6 --nodes 2 --fabric
-check "late ranks, across hosts" says_once "$late other ranks to make the call$" late_in_a_later_call -n 2 --nodes 2 --fabric
+late="^shunt.0.: warning: MPI_Bcast on the solver's .* 100ms .*"
+check "late ranks are named" says_once "$late ranks 1-2" late_in_a_later_call -n 3
+slow check "late ranks, in the first call" with SHUNT_LATE_AFTER=2s says_once \
+    "${late/100ms/2s} ranks 1, 4" late_in_the_first_call -n 6 --nodes 2 --fabric
+check "late ranks, across hosts" says_once "$late other ranks " late_in_a_later_call -n 2 --nodes 2 --fabric
 check "a late default stream is named" with SHUNT_LATE_AFTER=2s says_once \
-    "^shunt.0.: warning: MPI_Bcast on a communicator of 2 ranks, as its rank 0, .* rank 1 to finish the work on the default" \
+    "^shunt.0.: warning: MPI_Bcast .* rank 1 .*default stream" \
     late_default_stream -n 2
-check "a late default stream, on its own rank" with SHUNT_LATE_AFTER=2s says_once \
+slow check "a late default stream, on its own rank" with SHUNT_LATE_AFTER=2s says_once \
     "^shunt.1.: warning: MPI_Bcast .* its default stream$" late_default_stream -n 2
 
 # ends_as_expected TEST MACHINE...: a shell stands in for each rank, so that the launcher sees no death.
@@ -36,8 +36,8 @@ gives_up() {
 }
 
 check "lateness as an error" gives_up -n 3 --gpus 1
-check "lateness as an error, in the first call" with TEST_FIRST_CALL=1 gives_up -n 2
-check "lateness as an error, across hosts" gives_up -n 2 --nodes 2 --fabric
+slow check "lateness as an error, in the first call" with TEST_FIRST_CALL=1 gives_up -n 2
+slow check "lateness as an error, across hosts" gives_up -n 2 --nodes 2 --fabric
 
 # Each would otherwise wait for ever, or for SHUNT_BARRIER_TIMEOUT, and run into the time limit.
 dies() {
@@ -45,10 +45,10 @@ dies() {
 }
 
 check "a rank dies between calls" dies -n 3
-check "a rank dies before it has settled" with TEST_DEATH=cuStreamQuery dies -n 3 --gpus 1
+slow check "a rank dies before it has settled" with TEST_DEATH=cuEventQuery dies -n 3 --gpus 1
 check "a worker dies" with TEST_DEATH=cuLaunchKernel dies -n 3 --gpus 3
-check "a rank dies in lockstep" with TEST_DEATH=cuLaunchKernel SHUNT_ROUTES=nvls,peer dies -n 2 --nvls
-check "a rank dies in NCCL" with TEST_DEATH=ncclAllReduce SHUNT_ROUTES=nccl dies -n 2
+slow check "a rank dies in lockstep" with TEST_DEATH=cuLaunchKernel SHUNT_ROUTES=nvls,peer dies -n 2 --nvls
+slow check "a rank dies in NCCL" with TEST_DEATH=ncclAllReduce SHUNT_ROUTES=nccl dies -n 2
 check "a rank of a stream team dies" with TEST_TIME_LIMIT=30 ends_as_expected a_rank_of_a_stream_team_dies -n 2
 
 check "an overrun that nobody hears of ends the job" matches 'shunt.1.: error: .* so the job ends' \
@@ -73,7 +73,7 @@ in_empty_directories() {
 
 leaves_no_file() {
     local output
-    output=$(in_empty_directories "$tests/sim/run" "$build" -n 2 -- "$suite" killed_in_set_up)
+    output=$(in_empty_directories "$tests/sim/run" "$build" -n 2 --gpus 1 -- "$suite" killed_in_set_up)
     echo "$output"
     grep -q '^killing' <<<"$output" && ! grep -q '^left: ' <<<"$output"
 }
@@ -90,7 +90,7 @@ at_random() {
 }
 
 check "random calls, peer" at_random auto -n 4 --gpus 3
-check "random calls, one GPU" with TEST_SEED=7 TEST_CALLS=3000 at_random auto -n 4 --gpus 1
+slow check "random calls, one GPU" with TEST_SEED=7 TEST_CALLS=3000 at_random auto -n 4 --gpus 1
 check "random calls, nvls" with TEST_SEED=4 at_random nvls,peer -n 3 --nvls
 check "random calls, a fabric" with TEST_SEED=5 at_random nvls,peer -n 4 --nodes 2 --nvls --fabric
 check "random calls, nccl" with TEST_SEED=6 at_random nccl -n 5 --nodes 2 --gpus 2

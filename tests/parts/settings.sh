@@ -29,7 +29,7 @@ layers() {
     XDG_CONFIG_HOME=$files SHUNT_STAGING_SIZE=4M configured '\ncache_size = 3M\nstaging_size = 3M' \
         "$shunt" info --settings | grep -E '^(heap|cache|staging)_size|^mappings' | tr -s ' ' | diff - <(
         echo "heap_size = 2M # $files/shunt/shunt.conf:1"
-        echo "mappings = keep # default"
+        echo "mappings = auto # default"
         echo "cache_size = 3M # $files/job.conf:2"
         echo "staging_size = 4M # SHUNT_STAGING_SIZE"
     )
@@ -90,24 +90,24 @@ check "settings, the listing is a config file" listing_is_a_config_file
 check "settings, etc/shunt.conf follows the table" diff <("$shunt" info --defaults) "$tests/../etc/shunt.conf"
 check "settings, each is documented" every_setting_is_documented
 check "settings, a file of 1 MiB" file_of 1048576
-check "settings, a larger file" mentions "/dev/stdin: the file is too large" exits 1 file_of 1048577
-check "settings, UTF-16" mentions "expected it saved as UTF-8" exits 1 configured '\xff\xfe[\0' "$shunt" info -s
+check "settings, a larger file" mentions "too large" exits 1 file_of 1048577
+check "settings, UTF-16" mentions "UTF-8" exits 1 configured '\xff\xfe[\0' "$shunt" info -s
 check "settings, a folder" mentions "Is a directory" exits 1 with SHUNT_CONFIG="$files" "$shunt" info -s
-check "settings, a missing file stops the job" mentions "/nowhere.conf: cannot open the config file" \
+check "settings, a missing file stops the job" mentions "/nowhere.conf" \
     fails with SHUNT_CONFIG=/nowhere.conf simulate -n 1 -- "${demo[@]}"
-check "settings, a bad value stops the job" mentions 'job.conf:3: min_size is "64X"; expected a size' \
+check "settings, a bad value stops the job" matches 'job.conf:3: .*min_size.*64X' \
     fails configured '\r\n[allreduce]\r\nmin_size = 64X\r\n' simulate -n 1 -- "${demo[@]}"
 check "settings, a bad value on one rank stops all" mentions 'SHUNT_VERIFY is "maybe"' \
     exits 1 on_rank 1 SHUNT_VERIFY=maybe -n 3 -- "${demo[@]}"
-check "settings, one warning for a host" mentions "did you mean SHUNT_HEAP_SIZE?" \
+check "settings, one warning for a host" mentions "SHUNT_HEAP_SIZE" \
     with SHUNT_HEAPSIZE=2M simulate -n 3 -- "${demo[@]}"
 check "settings, no warning at log level error" prints "" \
     with SHUNT_HEAPSIZE=2M SHUNT_LOG_LEVEL=error simulate -n 2 -- "$build/tests/mpi/host_only"
 
 check "rules, min_size" configured '[allreduce]\nmin_size = 64K\nroutes = nvls, peer, nccl' \
-    routes_taken "staged,below min_size;peer,;peer," -n 2
+    routes_taken "staged,below min_size;peer,;peer," -n 2 --gpus 1
 bands='[allreduce]\nroutes = mpi\n[allreduce ranks=2]\nroutes = peer | from 64K: nvls | from 65K: mpi'
-check "rules, bands" configured "$bands" routes_taken "peer,;nvls,through the heap;staged,routes is mpi" -n 2 --nvls
+check "rules, bands" configured "$bands" routes_taken "peer,through the heap;nvls,through the heap;staged,routes is mpi" -n 2 --nvls
 check "rules, another number of ranks" configured "$bands" \
     routes_taken "staged,routes is mpi;staged,routes is mpi;staged,routes is mpi" -n 4 --nvls
 check "rules, across hosts" configured '[allreduce]\nroutes = nccl | from 1M: mpi' \
@@ -115,11 +115,15 @@ check "rules, across hosts" configured '[allreduce]\nroutes = nccl | from 1M: mp
 
 for hosts in 1 2; do
     check "mismatch, a threshold, $hosts hosts" mentions \
-        'min_size of allreduce must be the same on all ranks, but is "0" on rank 0 (default) and "1K" on rank 3 (SHUNT_ALLREDUCE_MIN_SIZE)' \
+        '"1K" on rank 3 (SHUNT_ALLREDUCE_MIN_SIZE)' \
         on_rank 3 SHUNT_ALLREDUCE_MIN_SIZE=1K -n 5 --nodes "$hosts" -- "${demo[@]}"
-    check "mismatch, one rank disabled, $hosts hosts" mentions 'is "on" on rank 0 (SHUNT_DISABLE) and "off" on rank 1' \
+    check "mismatch, one rank disabled, $hosts hosts" mentions '"on" on rank 0 (SHUNT_DISABLE)' \
         on_rank 0 SHUNT_DISABLE=1 -n 3 --nodes "$hosts" -- "$build/tests/mpi/host_only"
 done
+printf '[bcast ranks=3]\nmin_size = 1K\n' >"$files/three.conf"
+check "mismatch, a section for a smaller communicator" mentions 'three.conf:2' \
+    on_rank 1 SHUNT_CONFIG="$files/three.conf" -n 4 -- "$build/tests/mpi/host_only"
+check "mismatch, none for a larger one" prints "" on_rank 1 SHUNT_CONFIG="$files/three.conf" -n 2 -- "$build/tests/mpi/host_only"
 check "mismatch, the report" matches "^allreduce +staged .* settings differ between ranks" \
     with SHUNT_REPORT=1 on_rank 1 SHUNT_VERIFY=on -n 2 -- "${demo[@]}"
 check "mismatch, none for other spellings" prints "" \

@@ -10,32 +10,28 @@ own_gpus() {
     SIM_COPY_DELAY_US=50 simulate -n "$1" -- "${@:2}"
 }
 
-one_gpu() {
-    simulate -n "$1" --gpus 1 -- "${@:2}"
-}
+common_runs "simulated, one GPU" one_gpu
+TEST_RANKS=$(by_tier 2 "2 3 4") whole_suite "simulated" own_gpus
+SHUNT_MAPPINGS=keep TEST_RANKS=4 slow whole_suite "simulated, mapped across GPUs" own_gpus
+check "simulated, mapping cache across GPUs" with SHUNT_MAPPINGS=keep own_gpus 3 "$suite" no_stray_contexts \
+    one_kernel_per_gpu freed_and_reallocated dead_buffers_are_withdrawn many_buffers
 
-common_runs "simulated" own_gpus
-TEST_RANKS=3 whole_suite "simulated, one GPU" one_gpu
-
-topology=(shapes exchanges memory contexts symmetric late_and_declining_ranks)
-for layout in "4 1" "4 2" "3 2"; do
-    read -r ranks gpus <<<"$layout"
-    check "simulated, $ranks ranks on $gpus GPUs" with SHUNT_HEAP_SIZE=2M \
-        simulate -n "$ranks" --gpus "$gpus" -- "$suite" "${topology[@]}" freed_and_reallocated
-done
-check "simulated, one GPU under MPS" with SIM_MPS=1 SHUNT_HEAP_SIZE=2M simulate -n 3 --gpus 1 -- "$suite" memory exchanges
+topology=(shapes exchanges memory contexts symmetric late_and_declining_ranks freed_and_reallocated)
+check "simulated, 4 ranks on 2 GPUs" with SHUNT_HEAP_SIZE=2M simulate -n 4 --gpus 2 -- "$suite" "${topology[@]}"
+slow check "simulated, 3 ranks on 2 GPUs" with SHUNT_HEAP_SIZE=2M simulate -n 3 --gpus 2 -- "$suite" "${topology[@]}"
+slow check "simulated, one GPU under MPS" with SIM_MPS=1 SHUNT_HEAP_SIZE=2M simulate -n 3 --gpus 1 -- "$suite" memory exchanges
 check "simulated, copies by way of the host" simulate -n 3 --gpus 1 -- "$suite" few_bytes_go_round_by_the_host
-check "simulated, no such copies under MPS" with SIM_MPS=1 simulate -n 3 --gpus 1 -- "$suite" few_bytes_go_round_by_the_host
+slow check "simulated, no such copies under MPS" with SIM_MPS=1 simulate -n 3 --gpus 1 -- "$suite" few_bytes_go_round_by_the_host
 check "simulated, the kernel for copies" with SIM_MPS=1 simulate -n 3 --gpus 1 -- "$suite" copies_take_the_copy_kernel
-check "simulated, 20 ranks on one GPU" simulate -n 20 --gpus 1 -- "$suite" uneven_pieces private_memory
+slow check "simulated, 20 ranks on one GPU" simulate -n 20 --gpus 1 -- "$suite" uneven_pieces private_memory
 # shellcheck disable=SC2016 # Each rank's shell expands it.
-check "simulated, one visible GPU each" simulate -n 4 -- \
+check "simulated, one visible GPU each" with SHUNT_MAPPINGS=keep simulate -n 4 -- \
     sh -c 'CUDA_VISIBLE_DEVICES=${PMI_RANK:-$OMPI_COMM_WORLD_RANK} exec "$@"' sh \
     "$suite" one_kernel_per_gpu sizes private_memory private_memory_on_the_first_rank
 check "simulated, no stray contexts on 4 GPUs" simulate -n 4 -- "$suite" no_stray_contexts
-check "simulated, counts past 2^31" simulate -n 2 -- "$suite" large
+slow check "simulated, counts past 2^31" with SHUNT_MAPPINGS=keep simulate -n 2 -- "$suite" large
 check "simulated, no peer access" with SIM_PEER_ACCESS=0 SHUNT_NCCL_LIBRARY=none simulate -n 2 -- "$suite" no_peer_access
-check "simulated, failing driver calls" with SHUNT_ROUTES=peer simulate -n 3 -- "$suite" failures
+check "simulated, failing driver calls" with SHUNT_ROUTES=peer SHUNT_MAPPINGS=keep simulate -n 3 -- "$suite" failures
 check "simulated, relinked" with SIM_PRELOAD= simulate -n 3 -- "${suite}_linked" sizes fallback
 check "simulated, CUDA-aware MPI" with SIM_PRELOAD="$build/.libs/libshunt.so $build/tests/mpi/.libs/libaware.so" \
     simulate -n 3 -- "$suite" declined_calls_are_untouched

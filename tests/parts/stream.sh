@@ -34,12 +34,12 @@ check "stream, the simulator's rules" limited "$tests/sim/run" "$build" -n 1 -- 
 
 check "stream, peer, 2 ranks" on peer "-n 2" made_before_the_driver_starts types sizes buffers gemms replays \
     sequences teams arguments overruns failures a_dead_rank_sends_nothing
-check "stream, peer, 3 ranks" on peer "-n 3" sizes buffers gemms sequences splits a_peer_never_comes \
+slow check "stream, peer, 3 ranks" on peer "-n 3" sizes buffers gemms sequences splits a_peer_never_comes \
     linked_messages_in_one_order
 check "stream, peer, 4 ranks" on peer "-n 4" full_tiny_and_empty_pieces replays alternating_streams splits
 check "stream, nvls" on nvls "-n 2 --nvls" around_the_packet_limit eager_calls_between_replays
 check "stream, nvls, failures" on nvls "-n 2 --nvls" failures
-check "stream, nvls first" with SHUNT_ROUTES=nvls,peer on nvls "-n 3 --nvls" \
+slow check "stream, nvls first" with SHUNT_ROUTES=nvls,peer on nvls "-n 3 --nvls" \
     every_reduction sizes buffers chunk_counts
 check "stream, fabric" on peer "-n 4 --nodes 2 --fabric" eager_calls_between_replays splits
 check "stream, fabric and nvls" on nvls "-n 4 --nodes 2 --fabric --nvls" alternating_streams
@@ -49,7 +49,7 @@ check "stream, nccl on request" with SHUNT_ROUTES=nccl on nccl "-n 4" replays sp
 check "stream, where MPI calls go to the MPI" with SHUNT_ROUTES=mpi on nccl "-n 2 --nodes 2" a_few_calls
 check "stream, nccl and determinism" with SHUNT_DETERMINISTIC=1 on nccl "-n 2 --nodes 2" nccl_is_not_deterministic
 check "stream, nccl on a shared GPU" on nccl "-n 4 --nodes 2 --gpus 1" nccl_cannot_share_a_gpu
-check "stream, without MPI" without_mpi peer "-n 4"
+slow check "stream, without MPI" without_mpi peer "-n 4"
 check "stream, without MPI, nvls" without_mpi nvls "-n 2 --nvls"
 check "stream, without MPI, fabric and nvls" without_mpi_on_a_fabric
 check "stream, without MPI, nccl" with SHUNT_ROUTES=nccl without_mpi nccl "-n 3"

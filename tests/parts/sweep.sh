@@ -8,9 +8,9 @@ victims() {
     sed -n 's/^sim.* site [0-9]* is //p'
 }
 
-# Only a rank that cannot stage its input may end the job, and nothing else may have gone wrong.
+# Only a rank that cannot stage its input or keep a communicator's state may end the job, and nothing else may have gone wrong.
 ended_rightly() {
-    local staging='^(cuMemcpy(2D)?Async|cuStream(Query|Synchronize)|cuCtxPushCurrent|cuDevice(Get|Primary.*)|.*alloc.*|mmap)$'
+    local staging='^(cuMemcpy(2D)?Async|cuStream(Query|Synchronize)|cuEvent(Record|Query)|cuCtxPushCurrent|cuDevice(Get|Primary.*)|.*alloc.*|mmap)$'
     local rank wrong='FAIL|Segmentation|Sanitizer|runtime error'
     [[ ${TEST_RELEASES-} ]] || wrong+='|^sim'
     rank=$(sed -n 's/^shunt.\([0-9]*\).*so the job ends$/\1/p' <<<"$1" | head -n 1)
@@ -38,17 +38,18 @@ sweep() {
 }
 
 check "sweep, peer and staged" with TEST_STAGING=1 sweep -n 2
+slow check "sweep, mapped across GPUs" with SHUNT_MAPPINGS=keep sweep -n 2
 check "sweep, a shared GPU" sweep -n 2 --gpus 1
-check "sweep, a shared GPU under MPS" with SIM_MPS=1 sweep -n 2 --gpus 1
-check "sweep, nvls" with SHUNT_ROUTES=nvls,peer sweep -n 2 --nvls
-check "sweep, a fabric" sweep -n 2 --nodes 2 --fabric
-check "sweep, nccl" with SHUNT_ROUTES=nccl sweep -n 2 --nodes 2
-check "sweep, nccl on a shared GPU" with SHUNT_ROUTES=nccl sweep -n 3 --nodes 2 --gpus 1
-check "sweep, the API" with TEST_API=1 sweep -n 2 --nvls
+slow check "sweep, a shared GPU under MPS" with SIM_MPS=1 sweep -n 2 --gpus 1
+slow check "sweep, nvls" with SHUNT_ROUTES=nvls,peer sweep -n 2 --nvls
+slow check "sweep, a fabric" sweep -n 2 --nodes 2 --fabric
+slow check "sweep, nccl" with SHUNT_ROUTES=nccl sweep -n 2 --nodes 2
+slow check "sweep, nccl on a shared GPU" with SHUNT_ROUTES=nccl sweep -n 3 --nodes 2 --gpus 1
+slow check "sweep, the API" with TEST_API=1 sweep -n 2 --nvls
 
 # What a failed release leaves behind cannot be helped, but it must do no other harm.
 check "sweep of releases, nvls" with TEST_RELEASES=1 TEST_STAGING=1 SHUNT_ROUTES=nvls,peer sweep -n 2 --nvls
-check "sweep of releases, nccl" with TEST_RELEASES=1 SHUNT_ROUTES=nccl sweep -n 3 --nodes 2 --gpus 1
+slow check "sweep of releases, nccl" with TEST_RELEASES=1 SHUNT_ROUTES=nccl sweep -n 3 --nodes 2 --gpus 1
 check "sweep of releases, peer" with TEST_RELEASES=1 sweep -n 2
 check "sweep of releases, the API" with TEST_RELEASES=1 TEST_API=1 sweep -n 2
 
@@ -65,4 +66,4 @@ none_was_missed() {
         grep -vE 'GetError|PointerGetAttribute|cuMemGetAccess|cuFuncSetAttribute|GetVersion'
 }
 
-check "sweep, every function" none_was_missed
+slow check "sweep, every function" none_was_missed

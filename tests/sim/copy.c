@@ -64,6 +64,8 @@ static CUresult transfer_row(const transfer_t *transfer, size_t row)
                                : to;
         if (!to || !from)
             return violation(CUDA_ERROR_ILLEGAL_ADDRESS, "memory was freed under a copy");
+        const CUdeviceptr target = transfer->to + row * transfer->to_pitch + done;
+        region_migrate(region_find(target), target, bytes);
         if (transfer->from)
             memmove(to, from, bytes);
         else

@@ -126,6 +126,8 @@ static int attribute_value(CUdevice_attribute attribute)
     case CU_DEVICE_ATTRIBUTE_MPS_ENABLED:
         return sim_option("SIM_MPS", 0);
 #endif
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+        return sim_option("SIM_RDMA", 1);
     case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
         return sim_option("SIM_NVLS", 0);
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED: /* Claimed even where it is refused. */

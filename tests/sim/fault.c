@@ -58,7 +58,7 @@ const char *fault_victim(void)
     return fault.failures ? fault.function : "";
 }
 
-static bool is_in_library(const void *code)
+bool is_in_library(const void *code)
 {
     Dl_info object;
     return dladdr(code, &object) && strstr(object.dli_fname, "libshunt");

@@ -16,4 +16,6 @@ bool fault_strikes(const char *function);
 /* The same for a call from anywhere. */
 bool should_fail(const char *function, const void *caller);
 
+bool is_in_library(const void *code);
+
 #endif

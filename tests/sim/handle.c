@@ -71,6 +71,11 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     ENTER_OR_RETURN(NEEDS_INIT);
     if (!are_valid(properties) || size == 0 || size % GRANULE != 0 || flags != 0)
         return violation(CUDA_ERROR_INVALID_VALUE, "cuMemCreate of %zu bytes is malformed", size);
+    if (properties->allocFlags.gpuDirectRDMACapable && !sim_option("SIM_RDMA", 1))
+        return violation(CUDA_ERROR_INVALID_DEVICE, "memory for RDMA on a GPU that has none");
+    if (!properties->allocFlags.gpuDirectRDMACapable && sim_option("SIM_RDMA", 1) &&
+        fault_count() == 0 && is_in_library(__builtin_return_address(0)))
+        violation(CUDA_SUCCESS, "the library's memory could not be registered with InfiniBand");
     if (!handle_type_is_permitted(properties->requestedHandleTypes))
         return CUDA_ERROR_NOT_PERMITTED;
     backing_t *backing = backing_create(device_gpu(properties->location.id), size);

@@ -1,23 +1,48 @@
-/* Preloaded into simulated jobs: gives each simulated host a name, and keeps idle ranks polite. */
+/*
+ * Preloaded into simulated jobs: gives each simulated host a name, tells where managed pages are,
+ * and keeps idle ranks polite.
+ */
 #include "machine.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sched.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+static bool is_shunts(const void *code)
+{
+    Dl_info object;
+    return dladdr(code, &object) && strstr(object.dli_fname, "libshunt");
+}
 
 /* Only Shunt is told: the MPI keeps its shared-memory transport. */
 int gethostname(char *name, size_t length)
 {
-    Dl_info caller;
-    if (dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libshunt")) {
+    if (is_shunts(__builtin_return_address(0))) {
         snprintf(name, length, "simulated-host-%d", sim_host());
         return 0;
     }
     int (*next)(char *, size_t);
     *(void **)&next = dlsym(RTLD_NEXT, "gethostname");
     return next(name, length);
+}
+
+/* A managed page is on the host while the host's view has it mapped. Shunt asks about one page. */
+int mincore(void *start, size_t length, unsigned char *states)
+{
+    if (!is_shunts(__builtin_return_address(0)))
+        return (int)syscall(SYS_mincore, start, length, states);
+    uint64_t entry = 0;
+    const off_t place = (off_t)((uintptr_t)start / (size_t)getpagesize() * sizeof entry);
+    int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    bool is_read = fd >= 0 && pread(fd, &entry, sizeof entry, place) == sizeof entry;
+    *states = entry >> 63;
+    return fd >= 0 && close(fd) == 0 && is_read ? 0 : -1;
 }
 
 /* MPICH spins when idle, so with more ranks than cores every message would cost a time slice. */

@@ -2,6 +2,7 @@
 #include "context.h"
 #include "device.h"
 #include "region.h"
+#include "stream.h"
 
 #include <assert.h>
 #include <string.h>
@@ -97,6 +98,7 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address)
     if (!region || region->kind != REGION_IPC || region->base != address ||
         region->context != context_current())
         return violation(CUDA_ERROR_INVALID_VALUE, "%#llx is not this context's mapping", address);
+    stream_drain_all(context_current()); /* As the real driver does. */
     if (--region->opens == 0)
         region_destroy(region);
     return CUDA_SUCCESS;

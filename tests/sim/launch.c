@@ -1,5 +1,6 @@
 /* Launches: a grid's blocks run one after another on the stream's thread. */
 #include "context.h"
+#include "device.h"
 #include "fibers.h"
 #include "module.h"
 #include "multicast.h"
@@ -21,7 +22,9 @@ typedef struct {
 
 static _Thread_local CUcontext running_context;
 static _Thread_local unsigned grids_run;
+static _Thread_local uint64_t running_grid;
 static _Thread_local int switch_fault;
+static _Thread_local bool peer_access_is_faulty;
 
 static _Noreturn void fault(uint64_t address, size_t bytes)
 {
@@ -49,7 +52,15 @@ int sim_switch_fault(void)
 
 void *sim_access(uint64_t address, size_t bytes)
 {
-    const region_t *region = checked_region(address, bytes, false);
+    static _Thread_local alignas(16) char elsewhere[16];
+    region_t *region = checked_region(address, bytes, false);
+    if (region->kind == REGION_MANAGED && region->last_grid != running_grid) {
+        region->last_grid = running_grid;
+        region_migrate(region, region->base, region->size);
+    }
+    if (peer_access_is_faulty && region->backing &&
+        region->backing->header->gpu != device_gpu(running_context->device))
+        return elsewhere;
     return region->data + (address - region->base);
 }
 
@@ -67,6 +78,9 @@ static CUresult run(CUcontext context, void *data)
     grid_t *grid = data;
     running_context = context;
     switch_fault = sim_option("SIM_SWITCH_FAULT", 0);
+    peer_access_is_faulty = sim_option("SIM_PEER_FAULT", 0);
+    static _Atomic uint64_t last_grid;
+    running_grid = ++last_grid;
     grids_run++;
     if (grid->is_late)
         sleep(4);

@@ -72,6 +72,18 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream)
     return result == CUDA_SUCCESS ? allocate_region(address, size, REGION_POOL) : result;
 }
 
+CUresult cuMemPrefetchAsync_v2(CUdeviceptr address, size_t size, CUmemLocation location,
+                               unsigned flags, CUstream stream)
+{
+    ENTER_OR_RETURN(NEEDS_CONTEXT);
+    const region_t *region = region_find(address);
+    if (!region || region->kind != REGION_MANAGED || flags != 0 ||
+        location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+        return violation(CUDA_ERROR_INVALID_VALUE, "only a prefetch to a GPU is simulated");
+    region_migrate(region, address, size);
+    return check_uncaptured(stream, __func__);
+}
+
 CUresult cuMemFree(CUdeviceptr address)
 {
     ENTER_OR_RETURN(NEEDS_NO_CAPTURE);
@@ -146,6 +158,7 @@ CUresult cuMemHostRegister(void *host, size_t size, unsigned flags)
 CUresult cuMemHostUnregister(void *host)
 {
     ENTER_OR_RETURN(NEEDS_NO_CAPTURE);
+    stream_drain_all(context_current());
     region_t *region = region_find_registered(host);
     if (!region || region->data != host)
         return violation(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "%p is not registered", host);

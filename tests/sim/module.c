@@ -2,6 +2,7 @@
 
 #include "context.h"
 #include "device.h"
+#include "stream.h"
 
 #include <string.h>
 #include <sys/queue.h>
@@ -34,6 +35,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     const uint32_t fatbin_magic = 0xba55ed50;
     if (memcmp(image, &fatbin_magic, sizeof fatbin_magic) != 0)
         return CUDA_ERROR_INVALID_IMAGE;
+    stream_drain_all(context_current()); /* As the real driver may. */
     *module = allocate(sizeof **module);
     (*module)->context = context_current();
     SLIST_INSERT_HEAD(&modules, *module, link);

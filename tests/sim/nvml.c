@@ -1,4 +1,4 @@
-/* A libnvidia-ml.so.1 that knows only which fabric a GPU is on. */
+/* A libnvidia-ml.so.1 that knows only how GPUs are connected. */
 #include "driver/nvml_abi.h"
 #include "machine.h"
 
@@ -65,4 +65,31 @@ int nvmlDeviceGetGpuFabricInfoV(void *device, nvml_fabric_info_t *info)
     info->clique = (unsigned)sim_clique(sim_host());
     info->state = (unsigned char)sim_option("SIM_FABRIC_STATE", NVML_FABRIC_COMPLETED);
     return NVML_SUCCESS;
+}
+
+static int check_pair(const void *first, const void *second, const int *answer)
+{
+    return users <= 0                                      ? UNINITIALIZED
+           : first == &users && second == &users && answer ? NVML_SUCCESS
+                                                           : INVALID_ARGUMENT;
+}
+
+/* As in a server with NVLink, whose GPUs hang on both its CPUs. */
+int nvmlDeviceGetTopologyCommonAncestor(void *first, void *second, int *level)
+{
+    int result = check_pair(first, second, level);
+    if (result == NVML_SUCCESS)
+        *level =
+            sim_option("SIM_PCIE_SWITCH", 0) ? NVML_TOPOLOGY_MULTIPLE : NVML_TOPOLOGY_HOSTBRIDGE;
+    return result;
+}
+
+int nvmlDeviceGetP2PStatus(void *first, void *second, int capability, int *status)
+{
+    int result = check_pair(first, second, status);
+    if (result == NVML_SUCCESS)
+        *status = capability != NVML_P2P_CAPS_INDEX_NVLINK || sim_option("SIM_NVLINK", 1)
+                      ? NVML_P2P_STATUS_OK
+                      : NVML_P2P_STATUS_NOT_SUPPORTED;
+    return result;
 }

@@ -2,6 +2,8 @@
  */
 #include "registration.hpp"
 
+#include <unistd.h>
+
 struct Dimension {
     unsigned x;
 };
@@ -12,6 +14,11 @@ struct Dimension {
 #define blockDim (Dimension{sim_place()->threads})
 #define blockIdx (Dimension{sim_place()->block})
 #define gridDim (Dimension{sim_place()->blocks})
+
+static void __nanosleep(unsigned ns) // NOLINT(bugprone-reserved-identifier,cert-dcl*)
+{
+    usleep(ns / 1000);
+}
 
 /* A grid's threads never run at once here. */
 static void atomicAdd(double *sum, double value)
@@ -33,5 +40,6 @@ SIM_REGISTER(tensor_fill);
 SIM_REGISTER(tensor_compare);
 SIM_REGISTER(test_fill);
 SIM_REGISTER(test_copy);
+SIM_REGISTER(test_wait);
 SIM_REGISTER(conformance_mark);
 SIM_REGISTER(conformance_wait);

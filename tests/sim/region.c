@@ -5,6 +5,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { MAX_GRANULES = 1 << 20 };
 
@@ -104,6 +105,24 @@ static void set_entries(const region_t *region, region_t *entry)
         table[(region->base - space) / GRANULE + i] = entry;
 }
 
+/* The host's view is at the address, and the GPU's is returned. */
+static char *map_twice(CUdeviceptr address, size_t size)
+{
+    void *host = mmap((void *)address, size, PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    void *gpu = host == MAP_FAILED ? host : mremap(host, 0, size, MREMAP_MAYMOVE);
+    require(gpu != MAP_FAILED, "mmap of managed memory");
+    return gpu;
+}
+
+void region_migrate(const region_t *region, CUdeviceptr address, size_t size)
+{
+    const size_t lead = address % (size_t)getpagesize();
+    if (region && region->kind == REGION_MANAGED)
+        require(madvise((void *)(address - lead), lead + size, MADV_DONTNEED) == 0,
+                "a migration of managed memory");
+}
+
 region_t *region_add(region_t description)
 {
     region_t *region = allocate(sizeof *region);
@@ -113,7 +132,9 @@ region_t *region_add(region_t description)
         region->base = address_reserve(region->size, 0);
     if (region->backing)
         region->data = region->backing->data;
-    if (is_host_visible(region))
+    if (region->kind == REGION_MANAGED)
+        region->data = map_twice(region->base, region->size);
+    else if (is_host_visible(region))
         region->data = map_anonymous(region->base, region->size, PROT_READ | PROT_WRITE);
     set_entries(region, region);
     LIST_INSERT_HEAD(&regions, region, link);
@@ -126,6 +147,8 @@ void region_destroy(region_t *region)
     set_entries(region, NULL);
     LIST_REMOVE(region, link);
     count_object(object_of(region->kind), -1);
+    if (region->kind == REGION_MANAGED)
+        require(munmap(region->data, region->size) == 0, "munmap of managed memory");
     if (is_host_visible(region))
         map_anonymous(region->base, region->size, PROT_NONE);
     if (region->kind != REGION_VMM)

@@ -32,9 +32,10 @@ typedef struct region {
     CUdevice device;
     uint32_t access; /* Pool and VMM memory: the devices that may use it, a bit for each. */
     uint64_t id;
-    int opens;                                   /* IPC: by this process. */
-    pid_t owner;                                 /* IPC: the exporter, */
-    CUdeviceptr owner_address;                   /* and where it has the memory. */
+    _Atomic uint64_t last_grid; /* Managed memory: the latest that has touched it. */
+    int opens;                  /* IPC: by this process. */
+    pid_t owner;                /* IPC: the exporter, */
+    CUdeviceptr owner_address;  /* and where it has the memory. */
     backing_t *_Atomic members[SIM_MAX_MEMBERS]; /* A multicast view: opened at first use. */
     LIST_ENTRY(region) link;
 } region_t;
@@ -61,6 +62,12 @@ bool address_is_device(CUdeviceptr address);
 /* Enters a copy of the region, at its base or, if that is 0, at a range of its own. */
 region_t *region_add(region_t region);
 void region_destroy(region_t *region);
+
+/*
+ * Moves managed pages to the GPU, by dropping them from the host's view until it next touches them.
+ * hosts.c has mincore() tell that. Does nothing for other memory, or for NULL.
+ */
+void region_migrate(const region_t *region, CUdeviceptr address, size_t size);
 void region_destroy_all(CUcontext context);
 
 /* NULL unless the address is within a region's exact size. Takes no lock. */

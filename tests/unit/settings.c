@@ -56,7 +56,7 @@ static void defaults(void)
     CU_ASSERT_FATAL(read_with("SHUNT_DISABLE", "", &values));
     CU_ASSERT(!values.disable && !values.report.wanted && values.wait_default_stream);
     CU_ASSERT(values.log_level == LOG_WARN && values.mpi_cuda_aware == CHOICE_AUTO);
-    CU_ASSERT(values.heap_size == 64 * MIB && values.mappings == MAPPINGS_KEEP);
+    CU_ASSERT(values.heap_size == 64 * MIB && values.mappings == MAPPINGS_AUTO);
 }
 
 static void variables_override_defaults(void)

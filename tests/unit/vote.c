@@ -12,6 +12,8 @@ enum { RANKS = 3, CALLS = 20000 };
 /* A ballot holds 62 bits of the call number, and a step's word fewer of the step's. */
 #define FIRST (((uint64_t)1 << 62) - 1000)
 
+static ballot_t ballots[RANKS];
+static step_word_t steps[RANKS];
 static seat_t seats[RANKS];
 static atomic_int notice, mistakes;
 
@@ -66,13 +68,14 @@ static void ranks_agree_across_the_wrap(void)
 {
     team_t teams[RANKS];
     pthread_t threads[RANKS];
+    wait_yield_always();
     for (int rank = 0; rank < RANKS; rank++) {
-        seats[rank].ballot = FIRST << 2;
-        seats[rank].step = FIRST << VERDICT_BITS;
+        ballots[rank].word = FIRST << 2;
+        steps[rank].word = FIRST << VERDICT_BITS;
         teams[rank] = (team_t){.rank = rank,
                                .size = RANKS,
-                               .progress = {do_nothing, .crowded = true},
-                               .board = {seats, .notice = &notice},
+                               .progress = {.drive = do_nothing},
+                               .board = {ballots, steps, seats, .notice = &notice},
                                .fate = &teams[rank].own_fate,
                                .step = FIRST};
     }
@@ -81,7 +84,7 @@ static void ranks_agree_across_the_wrap(void)
     for (int rank = 0; rank < RANKS; rank++)
         CU_ASSERT(pthread_join(threads[rank], NULL) == 0);
     CU_ASSERT(mistakes == 0);
-    CU_ASSERT(seats[0].ballot >> 2 == CALLS - 1000);
+    CU_ASSERT(ballots[0].word >> 2 == CALLS - 1000);
 }
 
 CU_TestInfo vote_tests[] = {

@@ -25,7 +25,7 @@ shunt_status_t link_check(const link_t *link, bool *is_enqueuing)
 
 shunt_status_t link_await_enqueued(link_t *link, const team_t *team, uint64_t timeout_ns)
 {
-    for (wait_t wait = wait_begin(&team->progress);; wait_turn(&wait)) {
+    for (wait_t wait = {&team->progress, .yields = true};; wait_turn(&wait)) {
         bool is_enqueuing;
         shunt_status_t status = link_check(link, &is_enqueuing);
         if (status != SHUNT_OK || !is_enqueuing)
@@ -51,7 +51,8 @@ static shunt_status_t poll_link(const link_t *link, bool *is_done)
 static shunt_status_t poll_for(const link_t *link, const team_t *team, uint64_t limit_ns,
                                bool *is_done)
 {
-    static const awaited_t awaited = {.words = "NCCL"};
+    /* NCCL's proxy thread has this rank's cores, which may be one. */
+    static const awaited_t awaited = {.words = "NCCL", .yields = true};
     *is_done = false;
     for (vigil_t vigil = vigil_begin(team, &awaited);;) {
         shunt_status_t status = poll_link(link, is_done);
@@ -205,28 +206,26 @@ static shunt_status_t connect(link_t *link, const team_t *team, const roster_t *
     return team_agree(team, status, link_consequence);
 }
 
-static shunt_status_t prepare(link_t **link, uint64_t key, const gpu_t *gpu, CUdeviceptr *word)
+static shunt_status_t prepare(link_t **link, uint64_t key, const gpu_t *gpu)
 {
     *link = malloc(sizeof **link);
     if (!*link)
         return log_no_memory("an NCCL communicator");
     **link = (link_t){.gpu = gpu, .key = key};
-    shunt_status_t status = gpu_create_stream(&(*link)->stream, CU_STREAM_NON_BLOCKING);
-    return status == SHUNT_OK ? CUDA_CALL(MemAlloc, word, sizeof(uint32_t)) : status;
+    return gpu_create_stream(&(*link)->stream, CU_STREAM_NON_BLOCKING);
 }
 
 shunt_status_t link_open(link_t **link, const team_t *team, const roster_t *roster,
                          const gpu_t *gpu)
 {
-    CUdeviceptr word = 0;
+
     *link = NULL;
     bool leads = roster->crew[0] == team->rank;
-    shunt_status_t status = leads ? prepare(link, roster->key, gpu, &word) : SHUNT_OK;
-    status = connect(*link, team, roster, status, word);
+    shunt_status_t status = leads ? prepare(link, roster->key, gpu) : SHUNT_OK;
+    status = connect(*link, team, roster, status, gpu_spare_word(gpu));
     if (status != SHUNT_OK && *link)
         link_abort(*link);
-    if (word)
-        CUDA_RELEASE(MemFree, word);
+
     return status;
 }
 

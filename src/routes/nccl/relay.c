@@ -25,8 +25,8 @@ static shunt_status_t split_team(relay_t *relay, const team_t *team, const roste
     status = team_agree(team, status, consequence);
     if (status != SHUNT_OK)
         return status;
-    status = team->bootstrap.methods->split(team->bootstrap.context, roster->gpu_of[team->rank],
-                                            team->rank, part);
+    status = team->bootstrap.methods->subset(team->bootstrap.context, roster->crew,
+                                             roster->crew_size, part);
     return team_agree(team, status, consequence);
 }
 
@@ -40,6 +40,7 @@ static shunt_status_t form_crew(relay_t *relay, const team_t *team, const roster
         bootstrap_release(&part);
         return status;
     }
+    part.block = team->bootstrap.block;
     team_begin(crew, &part);
     crew->progress = team->progress;
     status = team_convene(crew);

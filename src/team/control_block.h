@@ -1,0 +1,135 @@
+/*
+ * The control block: host memory that the ranks of one host share. Start-up makes one for all
+ * communicators, so that making, using and freeing one needs no message, and no call of the driver:
+ * undoing a registration would wait for every kernel of the context.
+ *
+ * It has no name in any file system, so no other job can open it and a killed job leaves nothing.
+ * Only the pages that get touched take memory.
+ */
+#ifndef SHUNT_TEAM_CONTROL_BLOCK_H
+#define SHUNT_TEAM_CONTROL_BLOCK_H
+
+#include "base/log.h"
+#include "base/process.h"
+#include "base/util.h"
+#include "driver/gpu.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+/*
+ * A slot is one rank's place in one team: a ballot, a step word and a seat, each in an array of its
+ * own. A team on host buffers touches only its ballots, and a GPU only the step words.
+ */
+typedef struct {
+    alignas(CACHE_LINE) _Atomic uint64_t word; /* See core/vote.h, */
+    _Atomic uint64_t refusals;                 /* for both. */
+    atomic_bool has_left;                      /* See fate.h. */
+    _Atomic uint64_t process_id;               /* 0 until `process` is written. */
+    process_t process;
+} ballot_t;
+
+typedef struct {
+    alignas(CACHE_LINE) _Atomic uint64_t word; /* See step.h. */
+} step_word_t;
+
+enum { OFFER_BYTES = 2688 };
+
+typedef struct {
+    alignas(CACHE_LINE) _Atomic uint64_t settled; /* See settle.h. */
+    char farewell[FAILURE_BYTES];                 /* See fate.h. */
+    alignas(CACHE_LINE) unsigned char offers[2][OFFER_BYTES];
+} seat_t;
+
+/* Which slots a team has. Entries are numbered from 1, and 0 ends a list. See board.c. */
+typedef struct {
+    alignas(CACHE_LINE / 2) _Atomic uint64_t key;
+    _Atomic uint32_t next;
+    uint32_t next_free;
+    uint32_t first_slot, slots;
+    atomic_int holders;
+    atomic_int notice;
+    atomic_bool has_offered;
+} board_entry_t;
+
+/* The bytes of one GPU that are mapped by default, and one allocation's part of them. */
+typedef struct {
+    _Atomic uint64_t gpu, bytes;
+} budget_t;
+
+typedef struct {
+    uint64_t bytes;
+    uint32_t budget;
+    atomic_int holders;
+} lease_t;
+
+enum { BOARD_BUCKETS = 4096, MAX_BUDGETS = 64, MAX_LEASES = 16384 };
+
+typedef struct {
+    alignas(CACHE_LINE) atomic_bool is_locked;
+    uint32_t last_entry, free_entries;
+    alignas(CACHE_LINE) _Atomic uint32_t buckets[BOARD_BUCKETS];
+    _Atomic uint32_t warnings;
+    budget_t budgets[MAX_BUDGETS]; /* See memory/budget.h, */
+    lease_t leases[MAX_LEASES];    /* for both. */
+} control_header_t;
+
+/* One process's view of a block. */
+typedef struct control_block {
+    uint64_t id; /* The same in all its processes. */
+    size_t slot_count, entry_count;
+    process_t self;
+    bool sees_processes; /* /proc shows this process all the others. */
+
+    step_word_t *steps;
+    ballot_t *ballots;
+    seat_t *seats;
+    board_entry_t *entries;
+    control_header_t *header;
+    bool *is_taken; /* By slot. */
+
+    /* Private to control_block.c. */
+    size_t bytes;
+    pthread_mutex_t lock;
+    const gpu_t *_Atomic gpu; /* In whose context the step words are registered. */
+    bool is_stuck;            /* A registration could not be undone. */
+    SLIST_ENTRY(control_block) link;
+} control_block_t;
+
+struct team;
+
+/*
+ * Collective; succeeds on all ranks or on none. The ranks share the block, unless the team spans
+ * hosts, and then each has its own.
+ */
+shunt_status_t control_block_open(control_block_t **block, const struct team *team,
+                                  size_t slot_count, const char *consequence);
+/* NULL is allowed. */
+void control_block_close(control_block_t *block);
+
+/* Lets the GPU, whose context is current, write the step words, which it finds at *steps. */
+shunt_status_t control_block_register(control_block_t *block, const gpu_t *gpu, CUdeviceptr *steps);
+
+/* Makes it the host's block, which stays open until control_blocks_close_all(). */
+void control_block_keep(control_block_t *block);
+/* The latest such block, or NULL. */
+control_block_t *control_block_of_host(void);
+/* Due before gpu_close_all(). */
+void control_blocks_unregister_all(void);
+void control_blocks_close_all(void);
+
+/* Faults of the program's that many ranks find at once. */
+typedef enum {
+    WARNING_SHORT_MESSAGE,
+    WARNING_REDUCTIONS_DIFFER,
+    WARNING_BYTE_ARITHMETIC,
+    WARNING_OPERATION,
+    WARNING_OVERLAP,
+    WARNING_OUT_OF_STEP,
+} warning_t;
+
+/* True for the first of the host's ranks that asks, and only once. */
+bool control_block_claim_warning(warning_t warning);
+
+#endif

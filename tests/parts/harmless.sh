@@ -1,0 +1,82 @@
+# shellcheck shell=bash disable=SC2154 # Sourced by tests/run, which sets the variables.
+# Programs that run under their MPI alone, and so must run under Shunt with default settings.
+
+# shellcheck source=/dev/null
+source "$tests/parts/common.sh"
+suite=$build/tests/mpi/suite
+library=$build/.libs/libshunt.so
+
+harmless_runs "simulated" one_gpu
+
+## Host calls
+
+check "host calls, first calls on GPUs of their own" simulate -n 4 -- "$suite" host_calls
+check "host calls, first calls across hosts" simulate -n 4 --nodes 2 --fabric -- "$suite" host_calls
+check "host calls, a root that runs ahead" simulate -n 2 -- "$suite" root_runs_ahead
+for hosts in 1 2; do
+    check "host calls send nothing, $hosts hosts" spied simulate -n 4 --nodes "$hosts" -- "$suite" host_calls_send_nothing
+done
+slow check "host calls send nothing, 75 ranks" with SHUNT_HEAP_SIZE=1M spied simulate -n 75 --gpus 3 -- "$suite" many_ranks_send_nothing
+check "disabled, it does nothing" with SHUNT_DISABLE=1 spied simulate -n 4 -- "$suite" disabled_does_nothing
+check "a spawned child that has Shunt" with TEST_CHILD_PRELOAD="$library" spawn one_gpu
+
+# says_within SECONDS PATTERN COMMAND...: the command, which never ends, prints a match in time.
+says_within() {
+    local log=$logs/waiting.log job
+    timeout "$1" "${@:3}" &>"$log" &
+    job=$!
+    until grep -qE "$2" "$log" || ! kill -0 $job 2>/dev/null; do sleep 0.1; done
+    kill $job 2>/dev/null
+    wait $job
+    cat "$log" && grep -qE "$2" "$log"
+}
+
+# lacks_shunt SECONDS: rank 1 does.
+lacks_shunt() {
+    local launcher program=$build/tests/mpi/host_only
+    read -ra launcher <<<"$MPIEXEC"
+    says_within "$1" 'shunt.0.: .* rank 1 .*must have Shunt loaded' \
+        "${launcher[@]}" -n 1 env LD_PRELOAD="$library" "$program" : -n 1 "$program"
+}
+
+check "a rank without Shunt is named" with SHUNT_LATE_AFTER=1s lacks_shunt 30
+slow check "a rank without Shunt is named within a minute" lacks_shunt 60
+
+## The program's work on its GPU, on the other routes
+
+work=(beside_a_kernel_that_waits gpu_work)
+check "GPU work, GPUs of their own" with SIM_COPY_DELAY_US=2000 simulate -n 2 -- "$suite" "${work[@]}"
+check "GPU work, nvls" with SHUNT_ROUTES=nvls,peer simulate -n 2 --nvls -- "$suite" "${work[@]}"
+check "GPU work, a fabric" with SHUNT_ROUTES=peer simulate -n 2 --nodes 2 --fabric -- "$suite" "${work[@]}"
+check "GPU work, nccl" with SHUNT_ROUTES=nccl simulate -n 3 --nodes 2 --gpus 1 -- "$suite" "${work[@]}"
+check "GPU work, a capture and a slow upload" with SIM_COPY_DELAY_US=20000 one_gpu 2 "$suite" during_another_threads_capture
+
+## Mappings
+
+check "own GPUs map nothing" simulate -n 4 -- "$suite" all_through_the_heap large_arrays_are_not_held
+check "nor does a team in which one rank has its own" simulate -n 3 --gpus 2 -- "$suite" all_through_the_heap
+
+## What MPIs tolerate
+
+check "roomy receives, across hosts" with SHUNT_ROUTES=nccl simulate -n 4 --nodes 2 -- "$suite" roomy_receives
+check "types that span neighbours" with SIM_ADJACENT=1 simulate -n 2 -- "$suite" types_that_span_allocations
+check "a refused call is repeated, across hosts" simulate -n 2 --nodes 2 -- "$suite" refused_call_is_repeated
+
+## Another version of the MPI
+
+# Of Open MPI 5, as conda-forge has it in the folder that TEST_OPENMPI_5 names.
+built_with_5_runs_under_4() {
+    local other=$logs/libshunt_for_5.so
+    "${CC:-cc}" -shared -fPIC -std=c11 -D_GNU_SOURCE -I"$tests/../src" -I"$tests/../include" -I"$TEST_OPENMPI_5/include" \
+        -I"$(sed -n 's/^CUDA_CPPFLAGS = -[a-zI]* *//p' "$build/Makefile")" "$tests"/../src/pmpi/*.c \
+        "$build/src/.libs/libcore.a" -L"$TEST_OPENMPI_5/lib" -lmpi -Wl,-z,now -o "$other" &&
+        SIM_PRELOAD=$other one_gpu 2 "$suite" sizes every_operation fallback
+}
+
+if ! "$MPIEXEC" --version 2>&1 | grep -E '(OpenRTE|Open MPI)\) 4\.' >/dev/null; then
+    skip "built with Open MPI 5, run under 4.1" "the MPI is not Open MPI 4"
+elif [[ ! -f ${TEST_OPENMPI_5-}/include/mpi.h ]]; then
+    skip "built with Open MPI 5, run under 4.1" "TEST_OPENMPI_5 names no installation"
+else
+    check "built with Open MPI 5, run under 4.1" built_with_5_runs_under_4
+fi
