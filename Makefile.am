@@ -7,7 +7,7 @@ AM_CFLAGS = -std=c11 -pthread $(warnings) -Wstrict-prototypes
 AM_CXXFLAGS = -std=c++17 -pthread $(warnings) -ffp-contract=off
 AM_LDFLAGS = -pthread $(INSTRUMENT)
 
-EXTRA_DIST = .clang-format .clang-tidy CONTRIBUTING.md LICENSE dev docs scripts src/libshunt.map
+EXTRA_DIST = .clang-format .clang-tidy CHANGELOG.md CONTRIBUTING.md LICENSE dev docs scripts src/libshunt.map
 CLEANFILES =
 check_PROGRAMS =
 check_LTLIBRARIES =

@@ -85,6 +85,14 @@ need_test_tools() {
     pip_install "$tools" nvidia-cuda-{cuobjdump,nvdisasm}"==13.*" || die "could not install cuobjdump"
 }
 
+# Debian has only Open MPI 4.1. Without micromamba, the test that needs this is skipped.
+need_open_mpi_5() {
+    export TEST_OPENMPI_5=${TEST_OPENMPI_5:-$root/build/openmpi-5}
+    [[ ! -f $TEST_OPENMPI_5/include/mpi.h ]] && command -v micromamba >/dev/null || return 0
+    say "installing Open MPI 5 in ${TEST_OPENMPI_5#"$root"/}"
+    micromamba create -y -q -p "$TEST_OPENMPI_5" -c conda-forge openmpi=5.0.11 >&2 || die "could not install Open MPI 5"
+}
+
 need_install_tools() {
     need_test_tools
     need git:git cmake:cmake pkg-config:pkgconf /usr/share/modules/init/bash:environment-modules

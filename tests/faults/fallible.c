@@ -50,7 +50,7 @@ static bool fails(const char *function, int error)
     X(int, madvise, -1, EAGAIN, 0, (void *p, size_t n, int advice), (p, n, advice)) \
     X(int, memfd_create, -1, EMFILE, 0, (const char *name, unsigned flags), (name, flags)) \
     X(int, fchmod, -1, EPERM, 0, (int fd, mode_t mode), (fd, mode)) \
-    X(int, fallocate, -1, ENOSPC, 0, (int fd, int mode, off_t at, off_t n), (fd, mode, at, n)) \
+    X(int, ftruncate, -1, EFBIG, 0, (int fd, off_t n), (fd, n)) \
     X(int, fcntl, -1, EBADF, 0, (int fd, int command, int flags), (fd, command, flags)) \
     X(int, open, -1, EMFILE, 0, (const char *path, int flags), (path, flags)) \
     X(ssize_t, read, -1, EIO, 0, (int fd, void *p, size_t n), (fd, p, n)) \

@@ -139,7 +139,10 @@ static void one_kernel_per_gpu(void)
     for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
         long before = sim->launches();
         trial_run((trial_t){collective, .count = 10000}, "");
-        EXPECT(sim->launches() - before == is_lowest);
+        long launches = sim->launches() - before;
+        /* A kernel's argument has room for the moves of an exchange among four ranks. */
+        EXPECT(exchanges(collective) && ranks > 4 ? (launches > 0) == is_lowest
+                                                  : launches == is_lowest);
     }
 }
 

@@ -109,13 +109,15 @@ static void during_a_nonblocking_duplication(void)
     }
 }
 
+static bool needs_no_heap;
+
 /* Whichever team finds the heap taken falls back, so only mapped buffers have a certain route. */
 static void *call_from_thread(void *team)
 {
     CUDA(cuCtxSetCurrent(context));
     for (int round = 0; round < 20; round++) {
         trial_t trial = {round % COLLECTIVES, .count = 500, .seed = round, .comm = team};
-        if (!is_in_lockstep(comm) && buffers_are_mapped(comm))
+        if (needs_no_heap)
             trial_run(trial, "");
         trial.output_kind = POOL;
         trial.input_kind = POOL;
@@ -130,6 +132,7 @@ static void threads_in_opposite_orders(void)
 {
     MPI_Comm teams[2];
     pthread_t threads[2];
+    needs_no_heap = all_share_a_gpu() && !is_in_lockstep(comm);
     for (int i = 0; i < 2; i++)
         MPI_Comm_dup(comm, &teams[i]);
     for (int i = 0; i < 2; i++) {

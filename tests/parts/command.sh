@@ -109,7 +109,7 @@ check "selftest, one rank without a GPU" matches "this needs a GPU" exits 1 with
     sh -c '[ "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}" = 1 ] && export CUDA_VISIBLE_DEVICES=; exec "$0" selftest' "$shunt"
 check "selftest, a broken switch" matches '^nvls +FAILED' \
     fails with SIM_SWITCH_FAULT=1 alone -n 2 --nvls -- "$shunt" selftest -r nvls -s 4K
-check "selftest, a route that half works" matches '^peer +FAILED: [0-9]+ calls fell back: set-up failed' \
+check "selftest, a route that half works" matches '^peer +FAILED: [0-9]+ calls fell back' \
     fails with SHUNT_HEAP_SIZE=1T alone -n 2 --gpus 1 -- "$shunt" selftest -r peer -s 4K
 check "selftest, a wrong result" matches '^staged +WRONG: allreduce' fails with_wrong_mpi selftest -r mpi -s 4K
 

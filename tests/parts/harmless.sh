@@ -61,22 +61,3 @@ check "nor does a team in which one rank has its own" simulate -n 3 --gpus 2 -- 
 check "roomy receives, across hosts" with SHUNT_ROUTES=nccl simulate -n 4 --nodes 2 -- "$suite" roomy_receives
 check "types that span neighbours" with SIM_ADJACENT=1 simulate -n 2 -- "$suite" types_that_span_allocations
 check "a refused call is repeated, across hosts" simulate -n 2 --nodes 2 -- "$suite" refused_call_is_repeated
-
-## Another version of the MPI
-
-# Of Open MPI 5, as conda-forge has it in the folder that TEST_OPENMPI_5 names.
-built_with_5_runs_under_4() {
-    local other=$logs/libshunt_for_5.so
-    "${CC:-cc}" -shared -fPIC -std=c11 -D_GNU_SOURCE -I"$tests/../src" -I"$tests/../include" -I"$TEST_OPENMPI_5/include" \
-        -I"$(sed -n 's/^CUDA_CPPFLAGS = -[a-zI]* *//p' "$build/Makefile")" "$tests"/../src/pmpi/*.c \
-        "$build/src/.libs/libcore.a" -L"$TEST_OPENMPI_5/lib" -lmpi -Wl,-z,now -o "$other" &&
-        SIM_PRELOAD=$other one_gpu 2 "$suite" sizes every_operation fallback
-}
-
-if ! "$MPIEXEC" --version 2>&1 | grep -E '(OpenRTE|Open MPI)\) 4\.' >/dev/null; then
-    skip "built with Open MPI 5, run under 4.1" "the MPI is not Open MPI 4"
-elif [[ ! -f ${TEST_OPENMPI_5-}/include/mpi.h ]]; then
-    skip "built with Open MPI 5, run under 4.1" "TEST_OPENMPI_5 names no installation"
-else
-    check "built with Open MPI 5, run under 4.1" built_with_5_runs_under_4
-fi

@@ -90,6 +90,7 @@ check "the simulator's device memory faults on the host" \
     fails with SHUNT_DISABLE=1 simulate -n 2 -- "$suite" both_in_one_allocation
 check "the benchmark of host calls, without a GPU" mentions "A context: skipped" \
     simulate -n 2 -- env CUDA_VISIBLE_DEVICES= "$build/bench/host_call"
+check "the benchmark of overheads" matches '^broadcast of 50,000' simulate -n 2 -- "$build/bench/overhead"
 check "the example" mentions "relative error" simulate -n 3 -- "$build/examples/cg" 24
 if [[ -x $build/examples/fft ]]; then
     check "the FFT example" mentions "relative error" simulate -n 4 --nodes 2 -- "$build/examples/fft" 22 2

@@ -50,7 +50,7 @@ slow check "sweep, the API" with TEST_API=1 sweep -n 2 --nvls
 # What a failed release leaves behind cannot be helped, but it must do no other harm.
 check "sweep of releases, nvls" with TEST_RELEASES=1 TEST_STAGING=1 SHUNT_ROUTES=nvls,peer sweep -n 2 --nvls
 slow check "sweep of releases, nccl" with TEST_RELEASES=1 SHUNT_ROUTES=nccl sweep -n 3 --nodes 2 --gpus 1
-check "sweep of releases, peer" with TEST_RELEASES=1 sweep -n 2
+check "sweep of releases, peer" with TEST_RELEASES=1 SHUNT_MAPPINGS=keep sweep -n 2
 check "sweep of releases, the API" with TEST_RELEASES=1 TEST_API=1 sweep -n 2
 
 functions_in_use() {
