@@ -1,6 +1,6 @@
 /*
- * Work that Shunt leaves to the MPI, and so must not slow down. It is an ordinary MPI program: run
- * it with and without the preload. Each line has a case and its microseconds.
+ * Work that Shunt leaves to the MPI, and so must not slow down. Run it with the preload. Samples
+ * through MPI_* and PMPI_* alternate, since two runs differ by more than Shunt adds.
  *
  * Usage: mpiexec -n RANKS overhead [communicators | managed]
  */
@@ -15,6 +15,9 @@ enum { SAMPLES = 31, SCATTERED = 50000, SPREAD = 3 };
 
 #define SECONDS_FOR_A_SAMPLE 0.004
 
+#define CALL(name, ...) (goes_past_shunt ? PMPI_##name : MPI_##name)(__VA_ARGS__)
+
+static bool goes_past_shunt;
 static double *managed_send, *managed_recv, *managed_array;
 static MPI_Datatype scattered;
 
@@ -29,22 +32,22 @@ static void require(bool holds)
 static void use_and_free(MPI_Comm comm, int size)
 {
     int one = 1, sum = 0;
-    MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm);
+    CALL(Allreduce, &one, &sum, 1, MPI_INT, MPI_SUM, comm);
     require(sum == size);
-    MPI_Comm_free(&comm);
+    CALL(Comm_free, &comm);
 }
 
 static void duplicate_world(void)
 {
     MPI_Comm comm;
-    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    CALL(Comm_dup, MPI_COMM_WORLD, &comm);
     use_and_free(comm, ranks);
 }
 
 static void split_world(void)
 {
     MPI_Comm comm;
-    MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &comm);
+    CALL(Comm_split, MPI_COMM_WORLD, 0, -rank, &comm);
     use_and_free(comm, ranks);
 }
 
@@ -53,7 +56,7 @@ static void create_group(void)
     MPI_Comm comm;
     MPI_Group group;
     MPI_Comm_group(MPI_COMM_WORLD, &group);
-    MPI_Comm_create_group(MPI_COMM_WORLD, group, 0, &comm);
+    CALL(Comm_create_group, MPI_COMM_WORLD, group, 0, &comm);
     MPI_Group_free(&group);
     use_and_free(comm, ranks);
 }
@@ -61,14 +64,14 @@ static void create_group(void)
 static void duplicate_self(void)
 {
     MPI_Comm comm;
-    MPI_Comm_dup(MPI_COMM_SELF, &comm);
+    CALL(Comm_dup, MPI_COMM_SELF, &comm);
     use_and_free(comm, 1);
 }
 
 static void sum_managed(void)
 {
     *managed_send += 1;
-    MPI_Allreduce(managed_send, managed_recv, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    CALL(Allreduce, managed_send, managed_recv, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     require(*managed_recv == *managed_send * ranks);
 }
 
@@ -78,7 +81,7 @@ static void broadcast_scattered(void)
     round++;
     if (rank == 0)
         managed_array[0] = round;
-    MPI_Bcast(managed_array, 1, scattered, 0, MPI_COMM_WORLD);
+    CALL(Bcast, managed_array, 1, scattered, 0, MPI_COMM_WORLD);
     require(managed_array[0] == round);
 }
 
@@ -96,13 +99,16 @@ static double seconds_per_call(void (*call)(void), int calls)
 
 static void measure(const char *name, void (*call)(void))
 {
-    double samples[SAMPLES];
+    double samples[2][SAMPLES];
     seconds_per_call(call, 3);
     int calls = 1 + (int)(SECONDS_FOR_A_SAMPLE / seconds_per_call(call, 3));
-    for (int i = 0; i < SAMPLES; i++)
-        samples[i] = seconds_per_call(call, calls);
+    for (int i = 0; i < 2 * SAMPLES; i++) {
+        goes_past_shunt = i % 2;
+        samples[i % 2][i / 2] = seconds_per_call(call, calls);
+    }
     if (rank == 0)
-        printf("%-36s %10.2f\n", name, median(samples, SAMPLES) * 1e6);
+        printf("%-36s %10.2f %10.2f\n", name, median(samples[1], SAMPLES) * 1e6,
+               median(samples[0], SAMPLES) * 1e6);
 }
 
 static double *allocate_managed(size_t count)
@@ -142,6 +148,8 @@ int main(int argc, char **argv)
         return 2;
     }
     bench_start(&argc, &argv);
+    if (rank == 0)
+        printf("%-36s %10s %10s\n", "microseconds", "MPI alone", "with Shunt");
     if (communicators) {
         measure("dup, Allreduce and free", duplicate_world);
         measure("the same by split", split_world);

@@ -73,11 +73,12 @@ typedef struct {
     pattern_t pattern;
     element_t element;
     op_t op;
-    int root;          /* 0 if the collective has none. */
-    bool in_place;     /* The input lies in the output buffer, and `input` says where. */
-    bool shares_ipc;   /* The MPI opens CUDA IPC handles too. */
-    size_t data_bytes; /* Of the whole vector; in an exchange, of this rank's input. */
-    size_t bytes;      /* The same, with the padding of its elements. */
+    int root;                  /* 0 if the collective has none. */
+    bool in_place;             /* The input lies in the output buffer, and `input` says where. */
+    bool shares_ipc;           /* The MPI opens CUDA IPC handles too. */
+    bool sends_empty_messages; /* The MPI would, in this call. */
+    size_t data_bytes;         /* Of the whole vector; in an exchange, of this rank's input. */
+    size_t bytes;              /* The same, with the padding of its elements. */
     buffer_t input, output;
     const portion_t *portions; /* By rank, in a gather, a scatter and an exchange. */
 } call_t;

@@ -46,7 +46,7 @@ void wait_turn(wait_t *wait)
         wait->start_ns = now;
     wait->waited_ns = now - wait->start_ns;
 
-    if (wait->waited_ns >= SPIN_NS)
+    if (progress && wait->waited_ns >= SPIN_NS)
         progress->drive(progress->context);
     if (yields || wait_is_long(wait))
         sched_yield();

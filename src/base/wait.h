@@ -14,11 +14,10 @@
 typedef struct {
     void (*drive)(void *context); /* Lets the program's pending messages advance. */
     void *context;
-
 } progress_t;
 
 typedef struct {
-    const progress_t *progress;
+    const progress_t *progress; /* NULL where the MPI must not be called. */
     uint64_t turns;
     uint64_t start_ns, waited_ns; /* 0 until the clock is first read. */
     bool yields;                  /* From its first turn. */

@@ -9,27 +9,16 @@ static offer_t *next_offer(dispatcher_t *dispatcher)
                                         : vote_next_offer(&dispatcher->vote, &dispatcher->team);
 }
 
-static reason_t leave_step(void)
-{
-    if (control_block_claim_warning(WARNING_OUT_OF_STEP))
-        log_at(LOG_WARN, "a collective had illegal arguments on only some of its ranks; the "
-                         "communicator's calls go to the MPI");
-    return REASON_OUT_OF_STEP;
-}
-
 /* Whether it is unanimous. A round that fails has ended the team. */
 static bool hold_network_vote(dispatcher_t *dispatcher, pattern_t pattern, job_t *job)
 {
     network_vote_t *vote = &dispatcher->network_vote;
     team_t *team = &dispatcher->team;
-    vote->offer.traits |= vote->offer.traits & TRAIT_OFFERS ? TRAIT_LEGAL : 0;
+
     shunt_status_t status =
         dispatcher->is_connected && routes_need_offers(&dispatcher->routes, team)
             ? network_vote_by_offers(vote, team, pattern, job->offers, &job->consensus)
             : network_vote_by_sums(vote, team, &job->consensus);
-    /* A rank whose call is refused may repeat it, and then no other would vote with it. */
-    if (status == SHUNT_OK && !(job->consensus.traits & (TRAIT_LEGAL | TRAIT_ILLEGAL)))
-        team->obstacle = leave_step();
     return status == SHUNT_OK && job->consensus.traits & TRAIT_OFFERS;
 }
 
@@ -38,7 +27,8 @@ static run_result_t decline(dispatcher_t *dispatcher, reason_t reason, outcome_t
     job_t unused;
     *outcome = (outcome_t){ROUTE_MPI, reason};
     if (dispatcher->team.spans_hosts) {
-        network_vote_decline(&dispatcher->network_vote, reason);
+        network_vote_decline(&dispatcher->network_vote,
+                             reason == REASON_HOST_BUFFER || reason == REASON_EMPTY);
         hold_network_vote(dispatcher, PATTERN_ALLREDUCE, &unused);
     } else if (dispatcher->team.size > 1) {
         vote_decline(&dispatcher->vote, &dispatcher->team);
@@ -203,10 +193,13 @@ static reason_t exemption_across_hosts(dispatcher_t *dispatcher, const call_t *c
 {
     network_vote_t *vote = &dispatcher->network_vote;
     bool has_reason = obstacle != REASON_NONE && network_vote_is_too_small(vote, call);
-    reason_t reason =
-        has_reason ? REASON_NONE : rules_exemption(dispatcher_rules(dispatcher), call);
-    return reason != REASON_NONE ? reason
-                                 : network_vote_exemption(vote, call, obstacle == REASON_NONE);
+    const rules_t *rules = has_reason ? NULL : dispatcher_rules(dispatcher);
+    reason_t reason = rules ? rules_exemption(rules, call) : REASON_NONE;
+    bool expects_device_calls = dispatcher->is_connected || dispatcher->has_ballots ||
+                                (rules && rules_name_routes(rules, call));
+    return reason != REASON_NONE
+               ? reason
+               : network_vote_exemption(vote, call, obstacle == REASON_NONE, expects_device_calls);
 }
 
 static bool wants_to_offer(reason_t obstacle)
@@ -226,7 +219,10 @@ static reason_t exemption(dispatcher_t *dispatcher, const call_t *call, reason_t
     if (dispatcher->has_ballots && wants_to_offer(obstacle) &&
         !vote_is_in_step(&dispatcher->vote, team)) {
         vote_decline(&dispatcher->vote, team);
-        return leave_step();
+        if (control_block_claim_warning(WARNING_OUT_OF_STEP))
+            log_at(LOG_WARN, "a collective had illegal arguments on only some of its ranks; the "
+                             "communicator's calls go to the MPI");
+        return REASON_AFTER_REFUSAL;
     }
     if (!team->spans_hosts)
         return REASON_NONE;

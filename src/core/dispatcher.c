@@ -39,7 +39,8 @@ shunt_status_t dispatcher_create(const bootstrap_t *bootstrap, uint64_t key, dis
 
 void dispatcher_destroy(dispatcher_t *dispatcher)
 {
-    routes_close(&dispatcher->routes);
+    if (dispatcher->is_connected)
+        routes_close(&dispatcher->routes);
     team_close(&dispatcher->team);
     free(dispatcher);
 }

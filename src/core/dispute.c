@@ -119,13 +119,14 @@ void dispute_warn_of_short_message(collective_t collective, int from, int to, si
                collective_name(collective), from, sent, to, expected);
 }
 
-/* MPIs send no message of 0 bytes, so its receiver would wait for ever. */
+/* Where the MPI sends no message of 0 bytes, its receiver would wait for ever. */
 static shunt_status_t judge_copies(const team_t *team, const call_t *call, const uint64_t sent[])
 {
     text_t text = {0};
     for (int from = 0; from < team->size && text.length == 0; from++) {
         size_t expected = bytes_expected(call, from);
-        if (sent[from] > expected || (sent[from] == 0 && expected > 0))
+        if (sent[from] > expected ||
+            (sent[from] == 0 && expected > 0 && !call->sends_empty_messages))
             text_add(&text, "rank %d sends %zu bytes to rank %d, but rank %d expects %zu", from,
                      (size_t)sent[from], team->rank, team->rank, expected);
     }

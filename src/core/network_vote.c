@@ -17,6 +17,7 @@ void network_vote_init(network_vote_t *vote, bool always)
     vote->may_skip = !always;
     vote->host_votes = vote->calls_to_skip = 0;
     vote->patience = FIRST_PATIENCE;
+    vote->counted = COLLECTIVE_COUNT;
 }
 
 bool network_vote_is_too_small(const network_vote_t *vote, const call_t *call)
@@ -24,30 +25,34 @@ bool network_vote_is_too_small(const network_vote_t *vote, const call_t *call)
     return call_has_common_size(call) && call->data_bytes < max_size(1, vote->min_bytes);
 }
 
-reason_t network_vote_exemption(network_vote_t *vote, const call_t *call, bool could_offer)
+reason_t network_vote_exemption(network_vote_t *vote, const call_t *call, bool could_offer,
+                                bool expects_device_calls)
 {
-    vote->has_skipped = false;
+    bool is_repeated = vote->was_refused && vote->counted == call->collective;
+    vote->was_refused = false;
+    vote->counted = COLLECTIVE_COUNT;
     if (network_vote_is_too_small(vote, call))
         return REASON_TOO_SMALL;
+    if (!call_has_common_size(call) && vote->min_bytes > 0 && !expects_device_calls)
+        return REASON_BEFORE_DEVICE_CALLS;
+    vote->counted = call->collective;
+    if (is_repeated)
+        return REASON_AFTER_REFUSAL;
     if (vote->calls_to_skip == 0)
         return REASON_NONE;
     vote->calls_to_skip--;
-    vote->has_skipped = true;
     vote->has_missed |= could_offer;
     return REASON_AFTER_HOST_CALLS;
 }
 
-void network_vote_decline(network_vote_t *vote, reason_t reason)
+void network_vote_decline(network_vote_t *vote, bool is_off_device)
 {
-    bool is_off_device = reason == REASON_HOST_BUFFER || reason == REASON_EMPTY;
-    vote->offer.traits = (is_off_device && !vote->has_missed ? TRAIT_OFF_DEVICE : 0) |
-                         (reason == REASON_ARGUMENTS ? TRAIT_ILLEGAL : TRAIT_LEGAL);
+    vote->offer.traits = is_off_device && !vote->has_missed ? TRAIT_OFF_DEVICE : 0;
 }
 
 void network_vote_note_refusal(network_vote_t *vote)
 {
-    vote->calls_to_skip += vote->has_skipped;
-    vote->has_skipped = false;
+    vote->was_refused = true;
 }
 
 static void count_host_votes(network_vote_t *vote, consensus_t consensus)

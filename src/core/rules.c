@@ -57,6 +57,11 @@ reason_t rules_exemption(const rules_t *rules, const call_t *call)
     return route_order_has(order_for(rules, call), ROUTE_MPI) ? REASON_MPI_WANTED : REASON_NONE;
 }
 
+bool rules_name_routes(const rules_t *rules, const call_t *call)
+{
+    return order_for(rules, call)->count > 0;
+}
+
 route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstances_t circumstances)
 {
     const route_order_t *named = order_for(rules, call);

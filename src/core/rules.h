@@ -22,6 +22,9 @@ void rules_init_with(rules_t *rules, route_order_t order);
 /* Why the rules leave a call to the MPI, if they do. Reads only its kind and `data_bytes`. */
 reason_t rules_exemption(const rules_t *rules, const call_t *call);
 
+/* Whether the user has named routes for the call. */
+bool rules_name_routes(const rules_t *rules, const call_t *call);
+
 typedef struct {
     bool spans_hosts;
     bool is_distant;   /* See topology_find_distance(). */

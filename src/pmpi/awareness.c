@@ -3,6 +3,7 @@
 #include "base/settings.h"
 
 #include <mpi.h>
+#include <string.h>
 
 /* Both MPICH and Open MPI offer it, but not in every version and build. */
 static int query_cuda_support(void) __attribute__((weakref("MPIX_Query_cuda_support")));
@@ -28,6 +29,20 @@ bool mpi_is_cuda_aware(void)
         if (choice == CHOICE_AUTO)
             choice = ask_mpi() ? CHOICE_YES : CHOICE_NO;
         answer = choice;
+    }
+    return answer == CHOICE_YES;
+}
+
+bool mpi_sends_empty_messages(void)
+{
+    static const char sender[] = "Open MPI v4.";
+    static _Atomic choice_t answer = CHOICE_AUTO;
+    if (answer == CHOICE_AUTO) {
+        char version[MPI_MAX_LIBRARY_VERSION_STRING];
+        int length;
+        bool sends = PMPI_Get_library_version(version, &length) == MPI_SUCCESS &&
+                     strncmp(version, sender, sizeof sender - 1) == 0;
+        answer = sends ? CHOICE_YES : CHOICE_NO;
     }
     return answer == CHOICE_YES;
 }

@@ -29,6 +29,7 @@ typedef struct dying {
 } dying_t;
 
 static _Thread_local dying_t *dying;
+static _Thread_local MPI_Comm duplicated = MPI_COMM_NULL;
 
 static struct bucket *bucket_of(MPI_Comm comm)
 {
@@ -118,12 +119,20 @@ static shunt_status_t duplicate(communicator_t *parent, communicator_t **result)
                                   parent->spans_hosts);
 }
 
-/* The MPI calls this in every form of MPI_Comm_dup, from any language and by any name. */
+MPI_Comm communicator_set_duplicated(MPI_Comm parent)
+{
+    MPI_Comm outer = duplicated;
+    duplicated = parent;
+    return outer;
+}
+
+/* Open MPI calls this in MPI_Comm_create_group too, whose result has other ranks. */
 static int on_copy(MPI_Comm comm, int key, void *unused, void *value, void *copy, int *is_copied)
 {
     (void)key, (void)unused;
     communicator_t *parent = value, *child = NULL;
-    *is_copied = parent->node && parent->obstacle == REASON_NONE && parent->size > 1;
+    *is_copied =
+        comm == duplicated && parent->node && parent->obstacle == REASON_NONE && parent->size > 1;
     if (*is_copied && duplicate(parent, &child) != SHUNT_OK)
         mpi_abort(comm, log_last_failure());
     *(void **)copy = child;

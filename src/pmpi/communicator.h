@@ -52,6 +52,13 @@ shunt_status_t communicator_form_team(communicator_t *communicator, node_t *node
 /* The key of what the next constructor makes from this parent. The same on all its ranks. */
 uint64_t communicator_next_key(communicator_t *parent);
 
+/*
+ * Names the parent of the duplication that this thread is in, and returns the one to restore after
+ * it. The duplicate gets its entry when the MPI copies the attribute, since MPI_Comm_idup's handle
+ * may not be used yet.
+ */
+MPI_Comm communicator_set_duplicated(MPI_Comm parent);
+
 /* Calls the `next` MPI_Comm_free or MPI_Comm_disconnect, and ends the team afterwards. */
 int communicator_free(MPI_Comm *comm, int (*next)(MPI_Comm *comm));
 

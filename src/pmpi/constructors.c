@@ -1,8 +1,6 @@
-/*
- * The constructors of intracommunicators, which give each its key. Duplicates get theirs from an
- * attribute, in communicator.c.
- */
+/* The constructors of intracommunicators, which give each its key. */
 #include "pmpi/identity.h"
+#include "pmpi/idup.h"
 #include "pmpi/next.h"
 #include "pmpi/sessions.h"
 
@@ -14,6 +12,40 @@ static int adopt(int code, const char *function, origin_kind_t origin, MPI_Comm 
 {
     return code == MPI_SUCCESS ? identity_adopt(function, origin, parent, *child) : code;
 }
+
+static int end_duplication(int code, MPI_Comm outer)
+{
+    communicator_set_duplicated(outer);
+    return code;
+}
+
+int MPI_Comm_dup(MPI_Comm comm, MPI_Comm *newcomm)
+{
+    MPI_Comm outer = communicator_set_duplicated(comm);
+    return end_duplication(NEXT(Comm_dup)(comm, newcomm), outer);
+}
+
+int MPI_Comm_dup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *newcomm)
+{
+    MPI_Comm outer = communicator_set_duplicated(comm);
+    return end_duplication(NEXT(Comm_dup_with_info)(comm, info, newcomm), outer);
+}
+
+int MPI_Comm_idup(MPI_Comm comm, MPI_Comm *newcomm, MPI_Request *request)
+{
+    MPI_Comm outer = communicator_set_duplicated(comm);
+    int code = end_duplication(NEXT(Comm_idup)(comm, newcomm, request), outer);
+    return code == MPI_SUCCESS ? idup_note(comm) : code;
+}
+
+#if HAS_SESSIONS /* It came with them, in MPI 4. */
+int MPI_Comm_idup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *newcomm, MPI_Request *request)
+{
+    MPI_Comm outer = communicator_set_duplicated(comm);
+    int code = end_duplication(NEXT(Comm_idup_with_info)(comm, info, newcomm, request), outer);
+    return code == MPI_SUCCESS ? idup_note(comm) : code;
+}
+#endif
 
 int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm *newcomm)
 {

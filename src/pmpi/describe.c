@@ -135,17 +135,20 @@ static reason_t describe_copy(const arguments_t *a, int rank, portion_t portions
                                : REASON_NONE;
 }
 
-static bool is_aliased_reduction(const description_t *d)
-{
-    const buffer_t *output = &d->output.span;
-    return pattern_reduces(d->call.pattern) && !d->call.in_place &&
-           buffer_overlaps(&d->input.span, output->address, output->bytes);
-}
-
 static bool has_host_buffer(const description_t *d)
 {
     return d->input.span.memory.kind == MEMORY_HOST || d->output.span.memory.kind == MEMORY_HOST ||
            region_has_migrated_to_host(&d->input) || region_has_migrated_to_host(&d->output);
+}
+
+static reason_t describe_host_call(const arguments_t *a, const description_t *d)
+{
+    op_t unused;
+    const datatype_t *type = d->input.type;
+    if (pattern_reduces(d->call.pattern) && type->family == FAMILY_BYTE &&
+        datatype_operation(type, a->op, &unused) == REASON_ARGUMENTS)
+        warn_of_operation(a, type);
+    return REASON_HOST_BUFFER;
 }
 
 /* The call counts whole elements, padding and all. The kernels leave the padding alone. */
@@ -157,7 +160,7 @@ static reason_t describe_reduction(const arguments_t *a, int ranks, portion_t po
     reason_t reason = datatype_operation(type, a->op, &call->op);
     if (reason != REASON_NONE)
         return reason == REASON_ARGUMENTS ? warn_of_operation(a, type) : reason;
-    if (is_aliased_reduction(d))
+    if (!call->in_place && buffer_overlaps(&call->input, call->output.address, call->output.bytes))
         return warn_of_overlap(a);
     call->element = type->element;
     call->bytes = (size_t)(d->input.block.count * type->extent);
@@ -192,7 +195,7 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
         (d->input.is_mixed && bounds_check(&d->input, "send") != SHUNT_OK))
         return REASON_OVERRUN;
     if (has_host_buffer(d))
-        return is_aliased_reduction(d) ? REASON_ARGUMENTS : REASON_HOST_BUFFER;
+        return describe_host_call(a, d);
     if (is_empty && call_has_common_size(call))
         return REASON_EMPTY;
     if (!communicator->dispatcher)
@@ -203,6 +206,7 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
     call->portions = portions;
     call->root = a->root;
     call->shares_ipc = mpi_is_cuda_aware();
+    call->sends_empty_messages = call->collective == ALLTOALLV && mpi_sends_empty_messages();
     call->input = d->input.span;
     call->output = d->output.span;
     if (is_empty && !suggest_gpu(a, call))

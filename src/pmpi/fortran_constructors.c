@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "pmpi/fortran.h"
 #include "pmpi/identity.h"
+#include "pmpi/idup.h"
 #include "pmpi/next.h"
 #include "pmpi/sessions.h"
 
@@ -34,31 +35,42 @@ static void adopt(const char *function, origin_kind_t origin, unsigned adoptions
 
 #define UNPACK(...) __VA_ARGS__
 
-/* The parameters name `child` and `error`, and the arguments have `&code` in place of `error`. */
-#define WRAPPER(wrapper, function, lower, upper, origin, parent, parameters, arguments)            \
-    static void wrapper parameters                                                                 \
+/* Calls the MPI's own procedure. The arguments have `&code` in place of `error`. */
+#define PASS_ON(wrapper, lower, upper, arguments)                                                  \
+    static const char *const names[] = {#lower "_", #lower "__",    #lower,                        \
+                                        #upper,     "p" #lower "_", NULL};                         \
+    static any_function_t *_Atomic found;                                                          \
+    if (!found)                                                                                    \
+        found = find_procedure(names, __builtin_return_address(0));                                \
+    MPI_Fint code = MPI_SUCCESS;                                                                   \
+    ((__typeof__(wrapper) *)found)(UNPACK arguments)
+
+/* The parameters name `child` and `error`. */
+#define ADOPTING(function, lower, upper, origin, parent, parameters, arguments)                    \
+    static void lower##_wrapper parameters                                                         \
     {                                                                                              \
-        static const char *const names[] = {#lower "_", #lower "__",    #lower,                    \
-                                            #upper,     "p" #lower "_", NULL};                     \
-        static any_function_t *_Atomic found;                                                      \
-        if (!found)                                                                                \
-            found = find_procedure(names, __builtin_return_address(0));                            \
         const unsigned adoptions = identity_adoptions();                                           \
-        MPI_Fint code = MPI_SUCCESS;                                                               \
-        ((__typeof__(wrapper) *)found)(UNPACK arguments);                                          \
+        PASS_ON(lower##_wrapper, lower, upper, arguments);                                         \
         adopt(function, origin, adoptions, code, parent, child, error);                            \
     }                                                                                              \
-    FORTRAN_NAMES(wrapper, lower, upper)
+    FORTRAN_NAMES(lower##_wrapper, lower, upper)
 
-#define F08_WRAPPER(name, lower, upper, ...)                                                       \
-    WRAPPER(lower##_f08_wrapper, "MPI_" #name, lower##_f08, upper##_F08, __VA_ARGS__)
+#define DUPLICATING(is_nonblocking, lower, upper, parameters, arguments)                           \
+    static void lower##_wrapper(MPI_Fint *parent, UNPACK parameters, MPI_Fint *error)              \
+    {                                                                                              \
+        MPI_Comm comm = PMPI_Comm_f2c(*parent), outer = communicator_set_duplicated(comm);         \
+        PASS_ON(lower##_wrapper, lower, upper, (parent, UNPACK arguments, &code));                 \
+        communicator_set_duplicated(outer);                                                        \
+        fortran_return(error, (is_nonblocking) && code == MPI_SUCCESS ? idup_note(comm) : code);   \
+    }                                                                                              \
+    FORTRAN_NAMES(lower##_wrapper, lower, upper)
 
 #ifdef OPEN_MPI
-#define WRAPPERS(name, lower, upper, ...)                                                          \
-    WRAPPER(lower##_wrapper, "MPI_" #name, lower, upper, __VA_ARGS__);                             \
-    F08_WRAPPER(name, lower, upper, __VA_ARGS__)
+#define WRAPPERS(kind, first, lower, upper, ...)                                                   \
+    kind(first, lower, upper, __VA_ARGS__);                                                        \
+    kind(first, lower##_f08, upper##_F08, __VA_ARGS__)
 #else
-#define WRAPPERS F08_WRAPPER
+#define WRAPPERS(kind, first, lower, upper, ...) kind(first, lower##_f08, upper##_F08, __VA_ARGS__)
 #endif
 
 /* Most have the parent first and the child last, with so many other arguments between them. */
@@ -73,10 +85,15 @@ static void adopt(const char *function, origin_kind_t origin, unsigned adoptions
         (a, b, c, d, e, f, g, h)
 
 #define WITH_OTHERS(name, lower, upper, origin, parameters, arguments)                             \
-    WRAPPERS(name, lower, upper, origin, parent,                                                   \
+    WRAPPERS(ADOPTING, "MPI_" #name, lower, upper, origin, parent,                                 \
              (MPI_Fint * parent, UNPACK parameters, MPI_Fint * child, MPI_Fint * error),           \
              (parent, UNPACK arguments, child, &code))
 #define CONSTRUCTOR(...) WITH_OTHERS(__VA_ARGS__)
+
+WRAPPERS(DUPLICATING, false, mpi_comm_dup, MPI_COMM_DUP, (void *a), (a));
+WRAPPERS(DUPLICATING, false, mpi_comm_dup_with_info, MPI_COMM_DUP_WITH_INFO, (void *a, void *b),
+         (a, b));
+WRAPPERS(DUPLICATING, true, mpi_comm_idup, MPI_COMM_IDUP, (void *a, void *b), (a, b));
 
 CONSTRUCTOR(Comm_split, mpi_comm_split, MPI_COMM_SPLIT, MADE_BY_PARENT, OTHERS_2);
 CONSTRUCTOR(Comm_split_type, mpi_comm_split_type, MPI_COMM_SPLIT_TYPE, MADE_BY_PARENT, OTHERS_3);
@@ -93,9 +110,12 @@ CONSTRUCTOR(Dist_graph_create_adjacent, mpi_dist_graph_create_adjacent,
             MPI_DIST_GRAPH_CREATE_ADJACENT, MADE_BY_PARENT, OTHERS_8);
 
 #if HAS_SESSIONS
+WRAPPERS(DUPLICATING, true, mpi_comm_idup_with_info, MPI_COMM_IDUP_WITH_INFO,
+         (void *a, void *b, void *c), (a, b, c));
+
 /* A string's length follows the other arguments. */
-WRAPPERS(Comm_create_from_group, mpi_comm_create_from_group, MPI_COMM_CREATE_FROM_GROUP,
-         MADE_BY_SESSION, NULL,
+WRAPPERS(ADOPTING, "MPI_Comm_create_from_group", mpi_comm_create_from_group,
+         MPI_COMM_CREATE_FROM_GROUP, MADE_BY_SESSION, NULL,
          (void *group, void *tag, void *info, void *handler, MPI_Fint *child, MPI_Fint *error,
           size_t length),
          (group, tag, info, handler, child, &code, length));

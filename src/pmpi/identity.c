@@ -199,7 +199,6 @@ int identity_adopt(const char *function, origin_kind_t origin, MPI_Comm parent_h
     if (code != MPI_SUCCESS || child_handle == MPI_COMM_NULL)
         return code;
 
-    /* An MPI may make it by a duplication of its own, and then it has its key already. */
     bool is_new;
     code = communicator_get(child_handle, function, &child, &is_new);
     if (is_new)

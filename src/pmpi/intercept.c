@@ -124,7 +124,8 @@ static size_t bytes_on_host(const arguments_t *a)
     if (!pointers_are_plainly_host(recv, has_one_buffer ? recv : (uintptr_t)a->send.buffer))
         return 0;
     const datatype_t *type = datatype_find(a->recv.type);
-    return type ? (size_t)(a->recv.count * type->size) : 0;
+    bool may_need_warning = type && type->family == FAMILY_BYTE && a->collective != BCAST;
+    return type && !may_need_warning ? (size_t)(a->recv.count * type->size) : 0;
 }
 
 /* The commonest calls of all, on a few numbers of the host's, need no description and no wait. */

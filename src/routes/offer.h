@@ -25,9 +25,7 @@ enum {
     TRAIT_DIRECT = 1 << 6,     /* NCCL can take its buffers as they are, */
     TRAIT_REGULAR = 1 << 7,    /* and its portions are equal and in order. */
     TRAIT_ERRORS_END_JOB = 1 << 8,
-    TRAIT_LEGAL = 1 << 9,    /* Its arguments are, */
-    TRAIT_ILLEGAL = 1 << 10, /* or are not, and then the MPI may refuse them. */
-    TRAIT_COUNT = 11
+    TRAIT_COUNT = 9
 };
 
 /* What every call needs comes first, and fits in one cache line. */

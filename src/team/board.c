@@ -1,6 +1,7 @@
 #include "team/board.h"
 
-#include <sched.h>
+#include "base/wait.h"
+
 #include <string.h>
 
 /* Acquire: pairs with unlock(), in any process. */
@@ -76,8 +77,8 @@ static board_entry_t *find_or_insert(const control_block_t *block, uint64_t key,
                                      int holders)
 {
     board_entry_t *entry;
-    while (!(entry = find(block, key)) && !try_lock(block->header))
-        sched_yield();
+    for (wait_t wait = wait_begin(NULL); !(entry = find(block, key)) && !try_lock(block->header);)
+        wait_turn(&wait);
     if (entry)
         return entry;
     entry = find(block, key);
@@ -131,8 +132,8 @@ static void remove_entry(const control_block_t *block, board_entry_t *entry)
 {
     control_header_t *header = block->header;
     const uint32_t number = (uint32_t)(entry - block->entries);
-    while (!try_lock(header))
-        sched_yield();
+    for (wait_t wait = wait_begin(NULL); !try_lock(header);)
+        wait_turn(&wait);
     _Atomic uint32_t *link = bucket_of(block, entry->key);
     while (*link != number)
         link = &block->entries[*link].next;

@@ -167,6 +167,25 @@ control_block_t *control_block_of_host(void)
     return block;
 }
 
+void control_blocks_list(uint64_t ids[], int most)
+{
+    pthread_mutex_lock(&kept_lock);
+    control_block_t *block = SLIST_FIRST(&kept);
+    for (int i = 0; i < most && block; i++, block = SLIST_NEXT(block, link))
+        ids[i] = block->id;
+    pthread_mutex_unlock(&kept_lock);
+}
+
+control_block_t *control_block_find(uint64_t id)
+{
+    pthread_mutex_lock(&kept_lock);
+    control_block_t *block = SLIST_FIRST(&kept);
+    while (block && block->id != id)
+        block = SLIST_NEXT(block, link);
+    pthread_mutex_unlock(&kept_lock);
+    return block;
+}
+
 void control_blocks_unregister_all(void)
 {
     control_block_t *block;

@@ -115,6 +115,10 @@ shunt_status_t control_block_register(control_block_t *block, const gpu_t *gpu, 
 void control_block_keep(control_block_t *block);
 /* The latest such block, or NULL. */
 control_block_t *control_block_of_host(void);
+/* Writes the ids of up to `most` such blocks, the latest first. */
+void control_blocks_list(uint64_t ids[], int most);
+/* NULL if there is none with that id. */
+control_block_t *control_block_find(uint64_t id);
 /* Due before gpu_close_all(). */
 void control_blocks_unregister_all(void);
 void control_blocks_close_all(void);

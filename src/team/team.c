@@ -7,12 +7,15 @@
 /* Twice the communicators that MPICH allows a rank. A GPU's first call pins 128 bytes of each. */
 enum { SLOTS_PER_RANK = 4096, MOST_SLOTS = 128 * 1024 };
 
+/* With sessions, ranks start up in any number of groups, and may have a block from each. */
+enum { BLOCKS_COMPARED = 32 };
+
 static const char no_board[] = "this communicator's calls go to the MPI";
 
 typedef struct {
     uint64_t host, id;
-    uint64_t key;   /* Rank 0's is the team's. */
-    uint64_t block; /* The id of the host's control block, or 0. */
+    uint64_t key;                     /* Rank 0's is the team's. */
+    uint64_t blocks[BLOCKS_COMPARED]; /* The ids of its latest control blocks, and then zeros. */
     process_t process;
     cpu_set_t cpus;
 } member_t;
@@ -20,13 +23,14 @@ typedef struct {
 /* What all ranks know after the introduction. */
 typedef struct {
     uint64_t key;
-    bool shares_block; /* They have the same control block already. */
+    uint64_t block; /* The id of the oldest control block that they all have, or 0. */
     bool sees_processes;
 } introduction_t;
 
-static shunt_status_t describe_self(member_t *mine, const control_block_t *block)
+static shunt_status_t describe_self(member_t *mine)
 {
-    *mine = (member_t){.block = block ? block->id : 0, .process = process_self()};
+    *mine = (member_t){.process = process_self()};
+    control_blocks_list(mine->blocks, BLOCKS_COMPARED);
     shunt_status_t status = system_host_id(&mine->host);
     if (status == SHUNT_OK)
         status = system_process_id(&mine->id);
@@ -36,10 +40,24 @@ static shunt_status_t describe_self(member_t *mine, const control_block_t *block
     return status;
 }
 
+static bool all_have_block(const member_t all[], int size, uint64_t id)
+{
+    int holders = 0;
+    for (int rank = 0; rank < size; rank++) {
+        for (int i = 0; i < BLOCKS_COMPARED; i++)
+            holders += all[rank].blocks[i] == id;
+    }
+    return holders == size;
+}
+
 static introduction_t read_members(team_t *team, const member_t all[])
 {
     const member_t *mine = &all[team->rank];
-    introduction_t introduction = {all[0].key, mine->block != 0, true};
+    introduction_t introduction = {all[0].key, 0, true};
+    for (int i = 0; i < BLOCKS_COMPARED && all[0].blocks[i]; i++) {
+        if (all_have_block(all, team->size, all[0].blocks[i]))
+            introduction.block = all[0].blocks[i];
+    }
     int competitors = 0;
     for (int rank = 0; rank < team->size; rank++) {
         const member_t *member = &all[rank];
@@ -49,7 +67,7 @@ static introduction_t read_members(team_t *team, const member_t all[])
         CPU_AND(&common, &member->cpus, &mine->cpus);
         competitors += is_local && CPU_COUNT(&common) > 0;
         team->spans_hosts |= !is_local;
-        introduction.shares_block &= member->block == mine->block;
+
         introduction.sees_processes &= is_visible;
         if (rank < MAX_RANKS) {
             team->processes[rank] = member->id;
@@ -61,11 +79,10 @@ static introduction_t read_members(team_t *team, const member_t all[])
     return introduction;
 }
 
-static shunt_status_t introduce(team_t *team, const control_block_t *block, const char *consequence,
-                                introduction_t *introduction)
+static shunt_status_t introduce(team_t *team, const char *consequence, introduction_t *introduction)
 {
     member_t mine, *all = calloc((size_t)team->size, sizeof *all);
-    shunt_status_t status = all ? describe_self(&mine, block) : log_no_memory("a team");
+    shunt_status_t status = all ? describe_self(&mine) : log_no_memory("a team");
     status = team_agree(team, status, consequence);
     if (status == SHUNT_OK && all)
         status = team_allgather(team, &mine, all, sizeof mine);
@@ -89,9 +106,9 @@ void team_begin(team_t *team, const bootstrap_t *bootstrap)
 shunt_status_t team_share_host(team_t *team, const char *consequence, control_block_t **block)
 {
     introduction_t introduction = {0};
-    *block = control_block_of_host();
-    shunt_status_t status = introduce(team, *block, consequence, &introduction);
-    if (status != SHUNT_OK || introduction.shares_block)
+    shunt_status_t status = introduce(team, consequence, &introduction);
+    *block = control_block_find(introduction.block);
+    if (status != SHUNT_OK || *block)
         return status;
     status = control_block_open(
         block, team, min_size((size_t)team->size * SLOTS_PER_RANK, MOST_SLOTS), consequence);
@@ -135,23 +152,31 @@ process_t team_neighbour(const team_t *team, int rank)
 }
 
 /* Across hosts each rank has a board to itself, in which it keeps copies of the others' offers. */
-static shunt_status_t open_board(team_t *team, uint64_t key)
+static shunt_status_t open_board(team_t *team, control_block_t *block, uint64_t key,
+                                 const char *consequence)
 {
-    control_block_t *block = team->bootstrap.block;
     shunt_status_t status =
-        block ? SHUNT_OK : control_block_open(&block, team, (size_t)team->size, no_board);
-    if (status != SHUNT_OK)
-        return status;
-    status = team->spans_hosts ? board_join(&team->board, block,
-                                            hash_add(key, (uint64_t)team->rank), team->size, 1)
-                               : board_join(&team->board, block, key, team->size, team->size);
-    team->board.owns_block = !team->bootstrap.block;
+        team->spans_hosts
+            ? board_join(&team->board, block, hash_add(key, (uint64_t)team->rank), team->size, 1)
+            : board_join(&team->board, block, key, team->size, team->size);
+    team->board.owns_block = block != team->bootstrap.block;
     if (status == SHUNT_OK)
         board_prepare_seats(&team->board);
-    status = team_agree(team, status, no_board);
+    status = team_agree(team, status, consequence);
     if (status != SHUNT_OK)
         board_close(&team->board);
     return status;
+}
+
+/* A block of the team's own is the second choice, since closing one may wait for kernels. */
+static shunt_status_t find_board(team_t *team, uint64_t key)
+{
+    control_block_t *block = team->bootstrap.block;
+    shunt_status_t status = block ? open_board(team, block, key, NULL) : SHUNT_ERROR_UNAVAILABLE;
+    if (status == SHUNT_OK || status == SHUNT_ERROR_BOOTSTRAP)
+        return status;
+    status = control_block_open(&block, team, (size_t)team->size, no_board);
+    return status == SHUNT_OK ? open_board(team, block, key, no_board) : status;
 }
 
 shunt_status_t team_convene(team_t *team)
@@ -161,9 +186,9 @@ shunt_status_t team_convene(team_t *team)
         return SHUNT_OK;
     }
     introduction_t introduction = {0};
-    shunt_status_t status = introduce(team, NULL, no_board, &introduction);
+    shunt_status_t status = introduce(team, no_board, &introduction);
     if (status == SHUNT_OK)
-        status = open_board(team, introduction.key);
+        status = find_board(team, introduction.key);
     if (status != SHUNT_OK)
         team->obstacle = REASON_FAILURE;
     return status == SHUNT_ERROR_BOOTSTRAP ? status : SHUNT_OK;

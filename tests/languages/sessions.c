@@ -1,6 +1,8 @@
 /* Scenarios with MPI-4's sessions. */
 #include "device.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #if MPI_VERSION >= 4 || defined MPI_SESSION_NULL
@@ -85,7 +87,44 @@ static void world_within_session(void)
     device_close();
 }
 
+static int count_control_blocks(void)
+{
+    int count = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    EXPECT(maps);
+    for (char line[4096]; fgets(line, sizeof line, maps);)
+        count += strstr(line, "shunt-control-block") && strstr(line, " 00000000 ");
+    EXPECT(fclose(maps) == 0);
+    return count;
+}
+
+/* Three ranks, in pairs. */
+static void groups_by_turns(void)
+{
+    MPI_Session session;
+    MPI_Group all, pair;
+    int rank;
+    MPI(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session));
+    MPI(MPI_Group_from_session_pset(session, "mpi://WORLD", &all));
+    MPI(MPI_Group_rank(all, &rank));
+    for (int turn = 0; turn < 12; turn++) {
+        const int absent = turn % 3;
+        MPI_Comm comm;
+        if (rank == absent)
+            continue;
+        char tag[] = {(char)('a' + turn), 0};
+        MPI(MPI_Group_excl(all, 1, &absent, &pair));
+        MPI(MPI_Comm_create_from_group(pair, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm));
+        MPI(MPI_Comm_free(&comm));
+        MPI(MPI_Group_free(&pair));
+    }
+    EXPECT(count_control_blocks() == 2);
+    MPI(MPI_Group_free(&all));
+    MPI(MPI_Session_finalize(&session));
+}
+
 const scenario_t session_scenarios[] = {
+    {"groups_by_turns", groups_by_turns},
     {"one_session", one_session},
     {"overlapping_sessions", overlapping_sessions},
     {"successive_sessions", successive_sessions},

@@ -70,9 +70,11 @@ static void ranks_disagree(void)
         {{ALLTOALLV, 4, .type = MPI_INT},
          {ALLTOALLV, 4, MPI_INT, .other = 1, .more = -1},
          "rank 1 sends 16 bytes to rank 2, but rank 2 expects 12"},
+#if !defined OPEN_MPI || OMPI_MAJOR_VERSION >= 5
         {{ALLTOALLV, 0, .type = MPI_INT},
          {ALLTOALLV, 0, MPI_INT, .other = 1, .more = 1},
          "rank 1 sends 0 bytes to rank 2, but rank 2 expects 4"},
+#endif
         {{ALLTOALL, 4, .type = MPI_INT},
          {ALLGATHER, 4, .type = MPI_INT},
          "rank 0 calls alltoall, but rank 2 calls allgather on 48 bytes"},

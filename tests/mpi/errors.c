@@ -83,6 +83,8 @@ static void illegal_arguments(void)
         if (found != expected || expected == MPI_SUCCESS)
             FAIL("mistake %zu gives error class %d, and %d without Shunt", i, found, expected);
         EXPECT_BYTES(recv.bytes, output, sizeof output);
+        if (spans_hosts(comm)) /* There the next call may be a repetition, and has no vote. */
+            EXPECT(trial_try((trial_t){ALLREDUCE, .count = 3}) == MPI_SUCCESS);
         trial_run((trial_t){ALLREDUCE, .count = 3}, "");
     }
     memory_free(send);

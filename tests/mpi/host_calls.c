@@ -24,11 +24,11 @@ static MPI_Comm by_idup(void)
 }
 
 /* The first duplicate is gone before it was ever used. */
-static MPI_Comm by_hidden_dups(void)
+static MPI_Comm by_two_dups(void)
 {
     MPI_Comm first, second;
-    PMPI_Comm_dup(comm, &first);
-    PMPI_Comm_dup_with_info(first, MPI_INFO_NULL, &second);
+    MPI_Comm_dup(comm, &first);
+    MPI_Comm_dup_with_info(first, MPI_INFO_NULL, &second);
     PMPI_Comm_free(&first);
     return second;
 }
@@ -117,8 +117,8 @@ static MPI_Comm by_merge(void)
 
 /* Each for four ranks. */
 static MPI_Comm (*const constructors[])(void) = {
-    by_dup,          by_idup,     by_hidden_dups, by_split,      by_split_type,     by_create,
-    by_create_group, by_cart_sub, by_graph,       by_dist_graph, by_adjacent_graph, by_merge};
+    by_dup,          by_idup,     by_two_dups, by_split,      by_split_type,     by_create,
+    by_create_group, by_cart_sub, by_graph,    by_dist_graph, by_adjacent_graph, by_merge};
 
 /* The root leaves its broadcast before rank 1 has entered it, as every MPI lets a small one do. */
 static void broadcast_then_send(MPI_Comm team)
@@ -147,15 +147,12 @@ static void first_calls_do_not_wait(void)
     }
 }
 
-/* Across hosts an Alltoallv has no size by which all ranks could know that it is small. */
 static void make_host_calls(MPI_Comm team, int count)
 {
-    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
-        if (collective != ALLTOALLV || !spans_hosts(team))
-            EXPECT(trial_try((trial_t){collective, .count = count, .comm = &team,
-                                       .input_kind = PAGEABLE, .output_kind = PAGEABLE}) ==
-                   MPI_SUCCESS);
-    }
+    for (collective_t collective = 0; collective < COLLECTIVES; collective++)
+        EXPECT(trial_try((trial_t){collective, .count = count, .comm = &team,
+                                   .input_kind = PAGEABLE, .output_kind = PAGEABLE}) ==
+               MPI_SUCCESS);
 }
 
 static void host_calls_send_nothing(void)
@@ -251,6 +248,42 @@ static void hidden_constructor(void)
     MPI_Comm_free(&team);
 }
 
+/* Open MPI copies attributes in this constructor, as if it were a duplication. */
+static void groups_are_no_duplicates(void)
+{
+    MPI_Group all, reversed, pair;
+    MPI_Comm_group(comm, &all);
+    MPI_Group_incl(all, 4, (int[]){3, 2, 1, 0}, &reversed);
+    MPI_Group_incl(all, 2, (int[]){2, 1}, &pair);
+    for (int round = 0; round < 4; round++) {
+        MPI_Comm team;
+        if (round < 2 || rank == 1 || rank == 2) {
+            (round % 2 ? PMPI_Comm_create_group
+                       : MPI_Comm_create_group)(comm, round < 2 ? reversed : pair, 3, &team);
+            trial_run((trial_t){ALLGATHER, .count = 20000, .comm = &team}, "");
+            MPI_Comm_free(&team);
+        }
+        team = by_dup();
+        trial_run((trial_t){BCAST, .count = 20000, .comm = &team}, "");
+        MPI_Comm_free(&team);
+    }
+    MPI_Group_free(&all);
+    MPI_Group_free(&reversed);
+    MPI_Group_free(&pair);
+}
+
+/* Across hosts it has no size by which all ranks could know that it is worth a vote. */
+static void alltoallv_waits_for_a_device_call(void)
+{
+    MPI_Comm team = by_dup();
+    trial_run((trial_t){ALLTOALLV, .count = 20000, .comm = &team},
+              "no vote before an offloaded call");
+    EXPECT(trial_try((trial_t){ALLREDUCE, .count = 20000, .comm = &team}) == MPI_SUCCESS);
+    EXPECT(trial_try((trial_t){ALLTOALLV, .count = 20000, .comm = &team}) == MPI_SUCCESS);
+    EXPECT_ROUTE("nccl", "");
+    MPI_Comm_free(&team);
+}
+
 /* Ranks share their GPUs across hosts, so Shunt makes a communicator of its own. */
 static void handlers_are_left_alone(void)
 {
@@ -296,6 +329,8 @@ static void spawned_child(void)
 const test_t host_call_tests[] = {
     {"first_calls_do_not_wait", first_calls_do_not_wait, .ranks = 4},
     {"hidden_constructor", hidden_constructor, .ranks = 2},
+    {"groups_are_no_duplicates", groups_are_no_duplicates, .ranks = 4},
+    {"alltoallv_waits_for_a_device_call", alltoallv_waits_for_a_device_call, 2, .by_name = true},
     {"root_runs_ahead", root_runs_ahead, .ranks = 2, .by_name = true},
     {"host_calls_send_nothing", host_calls_send_nothing, .ranks = 4, .by_name = true},
     {"many_ranks_send_nothing", many_ranks_send_nothing, .by_name = true},

@@ -50,6 +50,9 @@ static void roomy_receives(void)
         expect_the_mpis_result(exchange_of(4, 8, 8), DISAGREE);
         expect_the_mpis_result(exchange_of(4, 4, 8), DISAGREE);
         expect_the_mpis_result(exchange_of(4, 4, rank == 1 ? 5 : 4), DISAGREE);
+#if defined OPEN_MPI && OMPI_MAJOR_VERSION < 5 /* The others send nothing for a count of 0. */
+        expect_the_mpis_result(exchange_of(0, 0, 4), DISAGREE);
+#endif
         trial_run((trial_t){ALLTOALLV, .count = 4}, "");
     }
 }
@@ -101,6 +104,15 @@ static void sum_of_bytes(void)
     trial_run((trial_t){ALLREDUCE, .count = 4}, "");
 }
 
+static void sum_of_bytes_on_the_host(void)
+{
+    char bytes[64] = {0};
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Allreduce(MPI_IN_PLACE, bytes, sizeof bytes, MPI_BYTE, MPI_BOR, comm);
+    MPI_Allreduce(MPI_IN_PLACE, bytes, sizeof bytes, MPI_BYTE, MPI_SUM, comm);
+    EXPECT_ROUTE("mpi", "host buffer");
+}
+
 static void broadcast_two_arrays(const memory_t arrays[2], MPI_Datatype type, int count)
 {
     const size_t bytes = arrays[0].size;
@@ -141,7 +153,7 @@ static void types_that_span_allocations(void)
 }
 
 /* The root alone is refused, and repeats its call. The other has either finished or is waiting. */
-static void repeat_a_refused_reduce(kind_t kind, int count)
+static void repeat_a_refused_reduce(kind_t kind, int count, MPI_Op op)
 {
     MPI_Comm team;
     const size_t bytes = (size_t)count * sizeof(int);
@@ -150,7 +162,8 @@ static void repeat_a_refused_reduce(kind_t kind, int count)
     MPI_Comm_dup(comm, &team);
     MPI_Comm_set_errhandler(team, MPI_ERRORS_RETURN);
     if (rank == 0)
-        EXPECT(MPI_Reduce(send.bytes, send.bytes, count, MPI_INT, MPI_SUM, 0, team) != MPI_SUCCESS);
+        EXPECT(MPI_Reduce(send.bytes, op == MPI_SUM ? send.bytes : recv.bytes, count, MPI_INT, op,
+                          0, team) != MPI_SUCCESS);
     EXPECT(MPI_Reduce(send.bytes, recv.bytes, count, MPI_INT, MPI_SUM, 0, team) == MPI_SUCCESS);
     if (rank == 0)
         EXPECT_BYTES(recv.bytes, &ranks, sizeof ranks);
@@ -163,9 +176,12 @@ static void repeat_a_refused_reduce(kind_t kind, int count)
 
 static void refused_call_is_repeated(void)
 {
-    repeat_a_refused_reduce(DEVICE, 1);
-    repeat_a_refused_reduce(DEVICE, 1 << 20);
-    repeat_a_refused_reduce(PAGEABLE, 1 << 20);
+    const MPI_Op ops[] = {MPI_SUM /* With one buffer for both. */, MPI_MAXLOC};
+    for (size_t i = 0; i < COUNT_OF(ops); i++) {
+        repeat_a_refused_reduce(DEVICE, 1, ops[i]);
+        repeat_a_refused_reduce(DEVICE, 1 << 20, ops[i]);
+        repeat_a_refused_reduce(PAGEABLE, 1 << 20, ops[i]);
+    }
 }
 
 /* Each warns, so the runs name them one by one. */
@@ -174,6 +190,7 @@ const test_t tolerance_tests[] = {
     {"roomy_receives_beside_a_host_rank", roomy_receives_beside_a_host_rank, 2, .by_name = true},
     {"reductions_that_differ", reductions_that_differ, 2, .by_name = true},
     {"sum_of_bytes", sum_of_bytes, .by_name = true},
+    {"sum_of_bytes_on_the_host", sum_of_bytes_on_the_host, .by_name = true},
     {"types_that_span_allocations", types_that_span_allocations, 2, .by_name = true},
     {"refused_call_is_repeated", refused_call_is_repeated, 2, .by_name = true},
     {0},

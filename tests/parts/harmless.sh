@@ -12,6 +12,7 @@ harmless_runs "simulated" one_gpu
 
 check "host calls, first calls on GPUs of their own" simulate -n 4 -- "$suite" host_calls
 check "host calls, first calls across hosts" simulate -n 4 --nodes 2 --fabric -- "$suite" host_calls
+check "host calls, Alltoallv across hosts" simulate -n 2 --nodes 2 -- "$suite" alltoallv_waits_for_a_device_call
 check "host calls, a root that runs ahead" simulate -n 2 -- "$suite" root_runs_ahead
 for hosts in 1 2; do
     check "host calls send nothing, $hosts hosts" spied simulate -n 4 --nodes "$hosts" -- "$suite" host_calls_send_nothing

@@ -9,13 +9,11 @@ imports() {
     nm -D --undefined-only "$library" | grep -w "$1" >/dev/null
 }
 
-# The large-count forms and sessions are there if the MPI has them. Only Open MPI needs idup.
+# The large-count forms and sessions are there if the MPI has them. 
 c_names() {
     local absent='^$'
     imports PMPI_Allreduce_c || absent+='|_c$'
-    imports PMPI_Session_init || absent+='|_Session_|_from_group'
-    imports ompi_mpi_comm_world || absent+='|_idup'
-    imports PMPI_Comm_idup_with_info || absent+='|_with_info'
+    imports PMPI_Session_init || absent+='|_Session_|_from_group|_idup_with_info'
     grep -vE "$absent" "$tests/exports.txt"
 }
 
