@@ -42,7 +42,7 @@ test-programs: libshunt.la shunt$(EXEEXT) $(check_LTLIBRARIES) $(check_PROGRAMS)
 
 with_launcher = MPIEXEC="$${MPIEXEC:-$(subst mpicc,mpiexec,$(MPICC))}"
 
-# TEST_PARTS picks some of tests/parts.
+# The quick tier, unless TEST_PARTS is `all` or picks some of tests/parts.
 check-local: test-programs
 	$(with_launcher) $(srcdir)/tests/run $(abs_builddir) $(TEST_PARTS)
 

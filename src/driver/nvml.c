@@ -17,21 +17,24 @@ typedef struct {
 } nvml_t;
 
 /* The library stays loaded: it starts threads of its own. */
-static shunt_status_t load(nvml_t *nvml)
+static bool load(nvml_t *nvml)
 {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-    if (!library)
-        return log_failure(SHUNT_ERROR_DRIVER, "dlopen: %s", dlerror());
+    if (!library) {
+        log_failure(SHUNT_ERROR_DRIVER, "dlopen: %s", dlerror());
+        return false;
+    }
     *(void **)&nvml->init = dlsym(library, "nvmlInit_v2");
     *(void **)&nvml->shutdown = dlsym(library, "nvmlShutdown");
     *(void **)&nvml->find_device = dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2");
     *(void **)&nvml->fabric_info = dlsym(library, "nvmlDeviceGetGpuFabricInfoV");
     *(void **)&nvml->common_ancestor = dlsym(library, "nvmlDeviceGetTopologyCommonAncestor");
     *(void **)&nvml->p2p_status = dlsym(library, "nvmlDeviceGetP2PStatus");
-    return nvml->init && nvml->shutdown && nvml->find_device && nvml->common_ancestor &&
-                   nvml->p2p_status
-               ? SHUNT_OK
-               : log_failure(SHUNT_ERROR_DRIVER, "NVML is a stub, or too old");
+    if (nvml->init && nvml->shutdown && nvml->find_device && nvml->common_ancestor &&
+        nvml->p2p_status)
+        return true;
+    log_failure(SHUNT_ERROR_DRIVER, "NVML is a stub, or too old");
+    return false;
 }
 
 static shunt_status_t check(int result, const char *name)
@@ -44,8 +47,7 @@ static shunt_status_t check(int result, const char *name)
 /* end() is due after success. */
 static shunt_status_t begin(nvml_t *nvml)
 {
-    shunt_status_t status = load(nvml);
-    return status == SHUNT_OK ? check(nvml->init(), "nvmlInit") : status;
+    return load(nvml) ? check(nvml->init(), "nvmlInit") : SHUNT_ERROR_DRIVER;
 }
 
 static void end(const nvml_t *nvml)

@@ -1,7 +1,6 @@
 #include "pmpi/fallback.h"
 
 #include "base/settings.h"
-#include "base/util.h"
 #include "pmpi/awareness.h"
 #include "pmpi/error.h"
 #include "pmpi/progress.h"
@@ -63,11 +62,10 @@ static bool needs_staging(const region_t *region)
 
 static int stage_where_needed(const arguments_t *a, description_t *d)
 {
-    region_t *regions[] = {&d->input, &d->output};
-    for (size_t i = 0; i < COUNT_OF(regions); i++) {
-        if (region_is_managed(regions[i]))
-            regions[i]->span.memory = (memory_t){.kind = MEMORY_HOST};
-    }
+    if (region_is_managed(&d->input))
+        d->input.span.memory = (memory_t){.kind = MEMORY_HOST};
+    if (region_is_managed(&d->output))
+        d->output.span.memory = (memory_t){.kind = MEMORY_HOST};
     gpu_t *gpu;
     context_scope_t scope;
     shunt_status_t status = region_enter(description_device_region(d), &gpu, &scope);

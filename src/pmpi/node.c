@@ -108,7 +108,7 @@ shunt_status_t node_open(channel_t *channel, node_t **result, uint64_t *key)
         *result = node;
     else
         node_drop(node);
-    return status;
+    return status; // NOLINT(clang-analyzer-unix.Malloc): it cannot count the holders.
 }
 
 static shunt_status_t locate_group(const node_t *node, MPI_Group group, int size, int *first)

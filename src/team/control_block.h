@@ -69,8 +69,8 @@ enum { BOARD_BUCKETS = 4096, MAX_BUDGETS = 64, MAX_LEASES = 16384 };
 typedef struct {
     alignas(CACHE_LINE) atomic_bool is_locked;
     uint32_t last_entry, free_entries;
-    alignas(CACHE_LINE) _Atomic uint32_t buckets[BOARD_BUCKETS];
     _Atomic uint32_t warnings;
+    alignas(CACHE_LINE) _Atomic uint32_t buckets[BOARD_BUCKETS];
     budget_t budgets[MAX_BUDGETS]; /* See memory/budget.h, */
     lease_t leases[MAX_LEASES];    /* for both. */
 } control_header_t;

@@ -184,6 +184,18 @@ static void hidden_communicators_are_bounded(void)
     expect_sum(comm, "nccl", HEAP);
 }
 
+/* Four ranks, each alone on its host, whose control block has room for 1,024 of their boards. */
+static void more_boards_than_a_host_has(void)
+{
+    MPI_Comm teams[1030];
+    for (size_t i = 0; i < COUNT_OF(teams); i++) {
+        MPI_Comm_dup(comm, &teams[i]);
+        trial_run((trial_t){ALLREDUCE, .count = 1, .comm = &teams[i]}, "");
+    }
+    for (size_t i = 0; i < COUNT_OF(teams); i++)
+        MPI_Comm_free(&teams[i]);
+}
+
 /* More ranks than one move can name, with default settings, and so an exchange in two batches. */
 static void more_than_72_ranks(void)
 {
@@ -209,6 +221,7 @@ const test_t nccl_tests[] = {
     {"a_failed_call_is_an_error_everywhere", a_failed_call_is_an_error_everywhere, .by_name = true},
     {"inside_the_programs_nccl_group", inside_the_programs_nccl_group, .by_name = true},
     {"hidden_communicators_are_bounded", hidden_communicators_are_bounded, 4, .by_name = true},
+    {"more_boards_than_a_host_has", more_boards_than_a_host_has, 4, .by_name = true},
     {"more_than_72_ranks", more_than_72_ranks, .by_name = true},
     {0},
 };

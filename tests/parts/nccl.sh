@@ -39,6 +39,7 @@ check "nccl, many communicators" warns_once SHUNT_NCCL_COMMUNICATORS \
     with SHUNT_ROUTES=nccl SHUNT_NCCL_COMMUNICATORS=2 apart communicators_are_shared_and_bounded
 check "nccl, in the program's group" with SHUNT_ROUTES=nccl apart inside_the_programs_nccl_group
 check "nccl, hidden communicators" warns_once "32 communicators share" shared hidden_communicators_are_bounded
+slow check "nccl, a full control block" with SHUNT_ROUTES=nccl simulate -n 4 --nodes 4 -- "$suite" more_boards_than_a_host_has
 slow check "nccl, 75 ranks" with SHUNT_HEAP_SIZE=1M simulate -n 75 --nodes 3 --gpus 3 -- "$suite" more_than_72_ranks
 
 check "nccl, missing quietly" prints "ok nccl_is_not_available" with SHUNT_NCCL_LIBRARY=/nowhere apart nccl_is_not_available
