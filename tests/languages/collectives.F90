@@ -96,14 +96,19 @@ contains
 
     subroutine in_the_world()
         integer :: provided = -1
-        HANDLE(MPI_Comm) :: spare
+        HANDLE(MPI_Comm) :: first, spare
+        HANDLE(MPI_Request) :: request
         call MPI_Init_thread(MPI_THREAD_FUNNELED, provided, error)
         call expect(error == MPI_SUCCESS .and. provided >= MPI_THREAD_FUNNELED, 'Init_thread')
-        call MPI_Comm_dup(MPI_COMM_WORLD, comm, error)
+        call MPI_Comm_dup(MPI_COMM_WORLD, first, error)
+        call MPI_Comm_dup_with_info(first, MPI_INFO_NULL, spare, error)
+        call MPI_Comm_idup(spare, comm, request, error)
+        call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+        call MPI_Comm_free(first, error)
         call set_up()
+        call broadcasts() ! As a first call, one is offloaded only if all three were intercepted.
         call every_collective()
         call tear_down()
-        call MPI_Comm_dup(MPI_COMM_WORLD, spare, error)
         call MPI_Comm_disconnect(spare, error)
         call expect(error == MPI_SUCCESS .and. spare == MPI_COMM_NULL, 'Comm_disconnect')
         call MPI_Finalize(error)

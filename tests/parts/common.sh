@@ -47,9 +47,9 @@ harmless_runs() {
     check "$label, a refused call is repeated" "$launch" 2 "$suite" refused_call_is_repeated
 }
 
-# spawn LAUNCH: Open MPI joins two jobs by TCP, and the host may have no other interface.
+# spawn LAUNCH
 spawn() {
-    OMPI_MCA_btl_tcp_if_include=lo TEST_CHILD=$build/tests/mpi/child "$1" 2 "$build/tests/mpi/suite" spawned_child
+    TEST_CHILD=$build/tests/mpi/child "$1" 2 "$build/tests/mpi/suite" spawned_child
 }
 
 # one_gpu RANKS PROGRAM...: on the simulated driver.
