@@ -191,4 +191,3 @@ if command -v "mpicc.$other" >/dev/null; then
 else
     skip "the wrong MPI" "$other is not installed"
 fi
-

@@ -9,7 +9,7 @@ imports() {
     nm -D --undefined-only "$library" | grep -w "$1" >/dev/null
 }
 
-# The large-count forms and sessions are there if the MPI has them. 
+# The large-count forms and sessions are there if the MPI has them.
 c_names() {
     local absent='^$'
     imports PMPI_Allreduce_c || absent+='|_c$'
