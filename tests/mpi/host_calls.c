@@ -88,11 +88,16 @@ static MPI_Comm by_graph(void)
     return made;
 }
 
+/*
+ * The parent is new, since Open MPI 4.1 can hang here on one that has had about 24 nonblocking
+ * collectives, its own constructors' included.
+ */
 static MPI_Comm by_dist_graph(void)
 {
-    MPI_Comm made;
-    MPI_Dist_graph_create(comm, 1, &rank, (int[]){1}, (int[]){rank ^ 1}, (int[]){1}, MPI_INFO_NULL,
-                          0, &made);
+    MPI_Comm parent = by_dup(), made;
+    MPI_Dist_graph_create(parent, 1, &rank, (int[]){1}, (int[]){rank ^ 1}, (int[]){1},
+                          MPI_INFO_NULL, 0, &made);
+    MPI_Comm_free(&parent);
     return made;
 }
 
