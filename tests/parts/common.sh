@@ -3,11 +3,12 @@
 
 # whole_suite LABEL LAUNCH, where `LAUNCH RANKS PROGRAM...` starts a program under Shunt. The heap
 # is small, so that messages are larger than it. A test of a fixed number of ranks is made in the
-# first run that has enough.
+# first run that has enough. The soak's buffers on more than four ranks exceed the default cache_size.
 whole_suite() {
-    local ranks previous=0
+    local ranks previous=0 cache
     for ranks in ${TEST_RANKS:-$(by_tier 3 "2 3 4 8")}; do
-        check "$1, $ranks ranks" with SHUNT_HEAP_SIZE=2M TEST_RANKS_DONE="$previous" \
+        if ((ranks > 4)); then cache=8G; else cache=auto; fi
+        check "$1, $ranks ranks" with SHUNT_HEAP_SIZE=2M SHUNT_CACHE_SIZE="$cache" TEST_RANKS_DONE="$previous" \
             "$2" "$ranks" "$build/tests/mpi/suite" late_context \
             shapes exchanges types memory contexts ordering gpu_work fallback layouts errors disputes symmetric switch soak device_reset
         previous=$ranks
