@@ -7,10 +7,12 @@ suite=$build/tests/mpi/suite
 
 # Of Open MPI 5, as conda-forge has it in the folder that TEST_OPENMPI_5 names.
 built_with_5_runs_under_4() {
-    local other=$logs/libshunt_for_5.so
+    local other=$logs/libshunt_for_5.so cuda inih
+    read -ra cuda < <(sed -n 's/^CUDA_CPPFLAGS = //p' "$build/Makefile")
+    read -ra inih < <(sed -n 's/^INIH_LIBS = //p' "$build/Makefile")
     "${CC:-cc}" -shared -fPIC -std=c11 -D_GNU_SOURCE -I"$tests/../src" -I"$tests/../include" -I"$TEST_OPENMPI_5/include" \
-        -I"$(sed -n 's/^CUDA_CPPFLAGS = -[a-zI]* *//p' "$build/Makefile")" "$tests"/../src/pmpi/*.c \
-        "$build/src/.libs/libcore.a" -L"$TEST_OPENMPI_5/lib" -lmpi -Wl,-z,now -o "$other" &&
+        "${cuda[@]}" "$tests"/../src/pmpi/*.c "$build/src/.libs/libcore.a" "${inih[@]}" \
+        -L"$TEST_OPENMPI_5/lib" -lmpi -Wl,-z,now -o "$other" &&
         SIM_PRELOAD=$other one_gpu 2 "$suite" sizes every_operation fallback
 }
 
