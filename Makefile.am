@@ -22,10 +22,6 @@ program_ldflags = $(AM_LDFLAGS) -no-install -Wl,--no-as-needed,tests/sim/.libs/l
 program_libs = $(MPI_LIBS) -lm
 
 include src/build.am
-include src/base/build.am
-include src/pmpi/build.am
-include src/kernels/build.am
-include src/cli/build.am
 include packaging/build.am
 include examples/build.am
 include bench/build.am

@@ -4,7 +4,7 @@
  */
 #include "movers.h"
 
-#include "base/clock.h"
+#include "base/util.h"
 #include "movers_rig.h"
 
 #include <stdio.h>
@@ -91,7 +91,7 @@ static void set_broken(bool is_broken)
     rig.host_words[1] = 0;
 }
 
-static void enqueue(const trial_t *trial, way_t way, uint64_t area, launch_ending_t ending)
+static void enqueue(const trial_t *trial, way_t way, uint64_t area, launch_completion_t ending)
 {
     launch_t launch;
     barrier_t barrier = lone_barrier();
@@ -109,7 +109,7 @@ static void enqueue(const trial_t *trial, way_t way, uint64_t area, launch_endin
 /* Through a graph if asked, which runs once beforehand so that this is a replay. */
 static void run(const trial_t *trial, way_t way, bool replayed, unsigned char *result)
 {
-    const launch_ending_t ending = {.syncs = SYNC_MEETING};
+    const launch_completion_t ending = {.syncs = SYNC_PAIRWISE};
     CUgraphExec graph = NULL;
     if (replayed) {
         capture_begin();
@@ -195,7 +195,7 @@ static void check_flag(trial_t empty)
     memcpy(actual, initial, trial.used);
     rig.host_words[0] = 0;
     enqueue(&trial, trial.way, (uintptr_t)actual,
-            (launch_ending_t){.flag = (uintptr_t)rig.host_words, .flag_value = 1});
+            (launch_completion_t){.flag = (uintptr_t)rig.host_words, .flag_value = 1});
     rig_await(rig.host_words);
     require(memcmp(actual + last, expected + last, GUARD_BYTES) == 0, "the flag came too early");
     compare(&trial, expected);

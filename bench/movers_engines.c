@@ -1,7 +1,7 @@
 /* A copy that ends while a kernel holds every thread of every SM has run on a copy engine. */
 #include "movers.h"
 
-#include "base/clock.h"
+#include "base/util.h"
 #include "movers_rig.h"
 
 #include <stdio.h>

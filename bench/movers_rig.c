@@ -1,6 +1,6 @@
 #include "movers_rig.h"
 
-#include "base/clock.h"
+#include "base/util.h"
 #include "kernels/embed.h"
 
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 /* Times one move with each mover and each budget of SMs. */
 #include "movers.h"
 
-#include "base/clock.h"
+#include "base/util.h"
 #include "movers_rig.h"
 
 #include <stdio.h>
@@ -58,7 +58,7 @@ static void enqueue(way_t way, job_t job, size_t offset)
     size_t bytes = job.is_cached ? min_size(job.bytes, CACHED_BYTES) : job.bytes;
     for (size_t done = 0; done < job.bytes; done += bytes)
         launch_add(&launch, bytes, addresses, job.sources, job.destinations);
-    require(launch_end(&launch, &(launch_ending_t){0}) == SHUNT_OK, "a launch failed");
+    require(launch_end(&launch, &(launch_completion_t){0}) == SHUNT_OK, "a launch failed");
 }
 
 static int ascending(const void *left, const void *right)

@@ -24,12 +24,12 @@ typedef enum {
 
 /* How data flows. The routes know a collective only by this. */
 typedef enum {
-    PATTERN_ALLREDUCE, /* The vector, from all to all. */
-    PATTERN_REDUCE,    /* From all to the root. */
-    PATTERN_BROADCAST, /* From the root to all. It is in place on every rank. */
-    PATTERN_GATHER,    /* Piece k, from rank k to all. */
-    PATTERN_SCATTER,   /* Piece k, from all to rank k. */
-    PATTERN_EXCHANGE,  /* A piece from each rank to each. */
+    PATTERN_ALLREDUCE,      /* The vector, from all to all. */
+    PATTERN_REDUCE,         /* From all to the root. */
+    PATTERN_BROADCAST,      /* From the root to all. It is in place on every rank. */
+    PATTERN_ALLGATHER,      /* Piece k, from rank k to all. */
+    PATTERN_REDUCE_SCATTER, /* Piece k, from all to rank k. */
+    PATTERN_ALLTOALL,       /* A piece from each rank to each. */
 } pattern_t;
 
 typedef enum {
@@ -103,12 +103,13 @@ static inline bool call_depends_on_order(const call_t *call)
 
 static inline bool pattern_has_portions(pattern_t pattern)
 {
-    return pattern >= PATTERN_GATHER;
+    return pattern >= PATTERN_ALLGATHER;
 }
 
 static inline bool pattern_reduces(pattern_t pattern)
 {
-    return pattern == PATTERN_ALLREDUCE || pattern == PATTERN_REDUCE || pattern == PATTERN_SCATTER;
+    return pattern == PATTERN_ALLREDUCE || pattern == PATTERN_REDUCE ||
+           pattern == PATTERN_REDUCE_SCATTER;
 }
 
 static inline bool memory_on_device(const memory_t *memory)
@@ -127,6 +128,26 @@ static inline bool buffer_overlaps(const buffer_t *buffer, uintptr_t address, si
     return bytes > 0 && buffer->bytes > 0 && address < buffer->address + buffer->bytes &&
            buffer->address < address + bytes;
 }
+
+/* What a collective's input or output buffer holds on a rank. */
+typedef enum {
+    HOLDS_VECTOR,            /* The whole vector. */
+    HOLDS_VECTOR_AT_ROOT,    /* The whole vector on the root, and nothing on the others. */
+    HOLDS_VECTOR_ELSEWHERE,  /* The whole vector on all ranks but the root. */
+    HOLDS_OWN_BLOCK,         /* This rank's block of the vector. */
+    HOLDS_BLOCK_OF_EACH_RANK /* A block for each rank. */
+} holds_t;
+
+/* All that Shunt knows of a collective. */
+typedef struct {
+    const char *name;
+    holds_t input, output;
+    bool reduces;
+    bool has_common_size; /* MPI makes the call's size equal on all ranks. */
+    bool synchronizes;    /* With a count above 0, no rank finishes before all have begun. */
+} collective_info_t;
+
+extern const collective_info_t collectives[COLLECTIVE_COUNT];
 
 const char *collective_name(collective_t collective);
 pattern_t collective_pattern(collective_t collective);

@@ -2,7 +2,7 @@
 #ifndef SHUNT_BASE_LAYOUT_H
 #define SHUNT_BASE_LAYOUT_H
 
-#include "base/status.h"
+#include "base/util.h"
 
 #include <stddef.h>
 #include <stdint.h>

@@ -2,7 +2,7 @@
 #ifndef SHUNT_BASE_LOG_H
 #define SHUNT_BASE_LOG_H
 
-#include "base/status.h"
+#include "base/util.h"
 
 #include <stdbool.h>
 

@@ -1,10 +1,10 @@
 #include "base/parse.h"
 
-#include "base/clock.h"
-
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
+
+#include "base/util.h"
 
 bool parse_word(const char *text, const char *const words[], int *value)
 {

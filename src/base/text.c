@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include "base/clock.h"
 #include "base/util.h"
 
 #include <ctype.h>

@@ -1,9 +1,13 @@
-/* Arithmetic that every layer needs. */
+/* Arithmetic, the clock and shunt_status_t, which every layer needs. */
 #ifndef SHUNT_BASE_UTIL_H
 #define SHUNT_BASE_UTIL_H
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "shunt.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
@@ -50,6 +54,31 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
     for (; *text; text++)
         hash = hash_add(hash, (unsigned char)*text);
     return hash;
+}
+
+/* The monotonic clock. */
+
+#define MICROSECOND ((uint64_t)1000)
+#define MILLISECOND (1000 * MICROSECOND)
+#define SECOND (1000 * MILLISECOND)
+
+static inline uint64_t clock_read(clockid_t clock)
+{
+    struct timespec now;
+    if (clock_gettime(clock, &now) != 0)
+        abort(); /* Linux always has these clocks. */
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t clock_ns(void)
+{
+    return clock_read(CLOCK_MONOTONIC);
+}
+
+/* Cheaper, and right to within some milliseconds. */
+static inline uint64_t clock_coarse_ns(void)
+{
+    return clock_read(CLOCK_MONOTONIC_COARSE);
 }
 
 #endif

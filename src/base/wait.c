@@ -1,9 +1,9 @@
 #include "base/wait.h"
 
-#include "base/clock.h"
-
 #include <sched.h>
 #include <stdatomic.h>
+
+#include "base/log.h"
 
 /* A small collective is over within the spin, and a large one before the first yield. */
 #define SPIN_NS (30 * MICROSECOND)
@@ -50,4 +50,65 @@ void wait_turn(wait_t *wait)
         progress->drive(progress->context);
     if (yields || wait_is_long(wait))
         sched_yield();
+}
+
+_Thread_local activity_t *current_activity;
+
+static _Atomic uint64_t late_after_ns = UINT64_MAX;
+
+void watchdog_set_limit(uint64_t ns)
+{
+    late_after_ns = ns;
+}
+
+static uint64_t patience_ns(void)
+{
+    uint64_t own = current_activity ? current_activity->patience_ns : 0;
+    return own && own < late_after_ns ? own : late_after_ns;
+}
+
+bool watchdog_is_due(wait_t *wait)
+{
+    if (wait->is_late || wait->waited_ns < patience_ns())
+        return false;
+    wait->is_late = true;
+    return true;
+}
+
+void watchdog_begin_text(text_t *text)
+{
+    const activity_t *activity = current_activity;
+    if (activity) {
+        text_add(text, "%s on ", activity->function);
+        activity->name_place(activity->place, text);
+    } else {
+        text_add(text, "a function of shunt.h");
+    }
+    text_add(text, " has waited ");
+    text_add_time(text, patience_ns());
+    text_add(text, " for ");
+}
+
+void watchdog_end_text(text_t *text)
+{
+    if (current_activity && current_activity->advice)
+        text_add(text, "; %s", current_activity->advice);
+}
+
+void watchdog_warn(const text_t *text)
+{
+    if (!current_activity || !current_activity->has_warned)
+        log_at(LOG_WARN, "%s", text->chars);
+    if (current_activity)
+        current_activity->has_warned = true;
+}
+
+void watchdog_check(wait_t *wait, const char *awaited)
+{
+    if (!watchdog_is_due(wait))
+        return;
+    text_t text = {0};
+    watchdog_begin_text(&text);
+    text_add(&text, "%s", awaited);
+    watchdog_warn(&text);
 }

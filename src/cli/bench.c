@@ -1,5 +1,4 @@
 /* shunt bench: times blocking collectives on device buffers, and checks their results. */
-#include "base/settings.h"
 #include "base/util.h"
 #include "cli/commands.h"
 #include "cli/fail.h"
@@ -7,6 +6,7 @@
 #include "cli/plot.h"
 #include "cli/preload.h"
 #include "cli/sweep.h"
+#include "config/settings.h"
 #include "pmpi/awareness.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef SHUNT_CLI_CROSSOVER_H
 #define SHUNT_CLI_CROSSOVER_H
 
-#include "base/policy.h"
+#include "config/settings.h"
 
 /* The routes that offload, by route_id_t, and then the MPI. */
 enum { CONTENDER_MPI = ROUTE_STAGED, CONTENDERS };

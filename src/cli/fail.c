@@ -1,6 +1,6 @@
 #include "cli/fail.h"
 
-#include "base/launcher.h"
+#include "base/system.h"
 
 #include <mpi.h>
 #include <stdarg.h>

@@ -1,6 +1,5 @@
 /* shunt info: what this host offers, or what the settings are. */
-#include "base/launcher.h"
-#include "base/settings.h"
+#include "base/system.h"
 #include "cli/commands.h"
 #include "cli/diagnosis.h"
 #include "cli/fail.h"
@@ -8,6 +7,7 @@
 #include "cli/listing.h"
 #include "cli/machine.h"
 #include "cli/options.h"
+#include "config/settings.h"
 #include "pmpi/awareness.h"
 
 #include <mpi.h>

@@ -1,10 +1,10 @@
 #include "cli/job.h"
 
-#include "base/launcher.h"
-#include "base/settings.h"
+#include "base/system.h"
 #include "cli/fail.h"
 #include "cli/listing.h"
 #include "cli/machine.h"
+#include "config/settings.h"
 #include "pmpi/awareness.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "cli/listing.h"
 
-#include "base/config_file.h"
-#include "base/policy.h"
-#include "base/scope.h"
+#include "config/config_file.h"
+#include "config/scope.h"
+#include "config/settings.h"
 
 #include <stdio.h>
 #include <string.h>

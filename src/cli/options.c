@@ -1,10 +1,10 @@
 #include "cli/options.h"
 
 #include "base/parse.h"
-#include "base/spelling.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/fail.h"
+#include "config/spelling.h"
 
 #include <math.h>
 #include <stdio.h>

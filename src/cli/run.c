@@ -1,6 +1,6 @@
 /* shunt run: becomes the program, with Shunt preloaded. */
-#include "base/launcher.h"
 #include "base/parse.h"
+#include "base/system.h"
 #include "cli/binding.h"
 #include "cli/commands.h"
 #include "cli/fail.h"

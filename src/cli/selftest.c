@@ -1,5 +1,4 @@
 /* shunt selftest: every available route against known answers, in a form for a bug report. */
-#include "base/settings.h"
 #include "base/util.h"
 #include "cli/commands.h"
 #include "cli/diagnosis.h"
@@ -10,6 +9,7 @@
 #include "cli/options.h"
 #include "cli/preload.h"
 #include "cli/trial.h"
+#include "config/settings.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -56,7 +56,7 @@ static request_t read_options(int argc, char **argv)
 static bool is_beyond(way_t way, collective_t collective)
 {
     pattern_t pattern = collective_pattern(collective);
-    return (way == WAY_NVLS && pattern == PATTERN_EXCHANGE) ||
+    return (way == WAY_NVLS && pattern == PATTERN_ALLTOALL) ||
            (way != WAY_PEER && settings()->deterministic && pattern_reduces(pattern));
 }
 

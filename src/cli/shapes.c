@@ -1,11 +1,11 @@
 #include "cli/shapes.h"
 
-#include "base/settings.h"
 #include "base/util.h"
 #include "cli/fail.h"
 #include "cli/job.h"
 #include "cli/preload.h"
 #include "cli/trial.h"
+#include "config/settings.h"
 
 /* Another value must be this much faster to replace the one in force, so that noise picks none. */
 #define CLEAR_GAIN 0.97

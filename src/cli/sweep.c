@@ -1,7 +1,7 @@
 #include "cli/sweep.h"
 
-#include "base/clock.h"
 #include "base/parse.h"
+#include "base/util.h"
 #include "cli/fail.h"
 #include "cli/trial.h"
 

@@ -1,7 +1,4 @@
 /* shunt tune: finds where one route overtakes another, and writes that as a config file. */
-#include "base/config_file.h"
-#include "base/scope.h"
-#include "base/settings.h"
 #include "base/util.h"
 #include "cli/commands.h"
 #include "cli/crossover.h"
@@ -14,6 +11,9 @@
 #include "cli/shapes.h"
 #include "cli/sweep.h"
 #include "cli/trial.h"
+#include "config/config_file.h"
+#include "config/scope.h"
+#include "config/settings.h"
 
 #include <assert.h>
 #include <math.h>

@@ -100,7 +100,7 @@ reason_t routes_offer(routes_t *routes, const team_t *team, job_t *job, offer_t 
     routes->holds_heap = traits & ~without_heap && heap_try_lock();
     traits &= routes->holds_heap ? ~0U : without_heap;
     if (!traits)
-        return heap_is_spoiled() ? REASON_FAILURE : REASON_HEAP_BUSY;
+        return heap_is_poisoned() ? REASON_FAILURE : REASON_HEAP_BUSY;
 
     if (traits & ~TRAIT_PEER || team->spans_hosts)
         traits |= bootstrap_errors_end_job(&team->bootstrap) ? TRAIT_ERRORS_END_JOB : 0;
@@ -141,7 +141,7 @@ static run_result_t run_lockstep(routes_t *routes, team_t *team, const job_t *jo
     run_result_t own = lockstep_run(&routes->lockstep, team, job, multicast, views, reason);
     run_result_t result = conclude(team, job, own);
     if (result != own)
-        heap_spoil(); /* The rank that failed has broken this one's barrier too. */
+        heap_poison(); /* The rank that failed has broken this one's barrier too. */
     return result;
 }
 
@@ -208,7 +208,7 @@ void routes_release(routes_t *routes, const team_t *team)
     if (!routes->holds_heap)
         return;
     if (fate_is_sealed(team)) {
-        heap_spoil();
+        heap_poison();
         fate_leave(&routes->nccl.relay.crew);
     }
     heap_unlock();

@@ -1,6 +1,6 @@
 /* The way of a call through its votes. */
 #include "core/dispatcher.h"
-#include "core/dispute.h"
+#include "core/mismatch.h"
 #include "team/settle.h"
 
 static offer_t *next_offer(dispatcher_t *dispatcher)
@@ -120,7 +120,7 @@ static run_result_t vote_on_board(dispatcher_t *dispatcher, job_t *job, outcome_
     for (int rank = 0; rank < team->size; rank++) {
         job->offers[rank] = vote_last_offer(&dispatcher->vote, team, rank);
         __builtin_prefetch(&team->board.seats[rank].settled);
-        if (job->call->pattern == PATTERN_GATHER || job->call->pattern == PATTERN_EXCHANGE)
+        if (job->call->pattern == PATTERN_ALLGATHER || job->call->pattern == PATTERN_ALLTOALL)
             prefetch_portions(job->offers[rank], team->size);
     }
     job->consensus = offer_consensus(job->offers, team->size, job->call->pattern);

@@ -1,6 +1,7 @@
 /* The life of a dispatcher. */
 #include "core/dispatcher.h"
 
+#include "config/setting_types.h"
 #include "team/inquiry.h"
 
 #include <stdlib.h>
@@ -74,7 +75,7 @@ void dispatch_shut_down(void)
 {
     links_close_all();
     heaps_close_all();
-    exports_withdraw_all();
+    exports_invalidate_all();
     control_blocks_unregister_all();
     gpu_close_all();
 }

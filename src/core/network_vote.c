@@ -1,6 +1,6 @@
 #include "core/network_vote.h"
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "team/inquiry.h"
 
 #include <string.h>

@@ -5,7 +5,7 @@
 #ifndef SHUNT_CORE_RULES_H
 #define SHUNT_CORE_RULES_H
 
-#include "base/policy.h"
+#include "config/settings.h"
 
 typedef struct {
     policy_t policies[COLLECTIVE_COUNT];

@@ -1,6 +1,6 @@
 #include "core/vote.h"
 
-#include "base/clock.h"
+#include "base/wait.h"
 #include "team/vigil.h"
 
 #include <stdatomic.h>

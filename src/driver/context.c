@@ -1,7 +1,7 @@
 #include "driver/context.h"
 
-#include "base/lateness.h"
 #include "base/log.h"
+#include "base/wait.h"
 #include "driver/pointer.h"
 
 #include <pthread.h>
@@ -142,6 +142,6 @@ shunt_status_t context_wait(CUstream stream, const progress_t *progress)
         CUresult result = context_poll(stream);
         if (result != CUDA_ERROR_NOT_READY)
             return cuda_check(result, "cuStreamQuery");
-        lateness_watch(&wait, "its GPU");
+        watchdog_check(&wait, "its GPU");
     }
 }

@@ -1,8 +1,8 @@
 #include "driver/cublaslt.h"
 
 #include "base/log.h"
-#include "base/settings.h"
 #include "base/util.h"
+#include "config/settings.h"
 #include "driver/cuda.h"
 
 #include <dlfcn.h>

@@ -2,7 +2,7 @@
 #ifndef SHUNT_DRIVER_CUBLASLT_H
 #define SHUNT_DRIVER_CUBLASLT_H
 
-#include "base/status.h"
+#include "base/util.h"
 #include "driver/cublaslt_abi.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef SHUNT_DRIVER_CUDA_H
 #define SHUNT_DRIVER_CUDA_H
 
-#include "base/status.h"
+#include "base/util.h"
 
 #include <cuda.h>
 #include <cudaTypedefs.h>

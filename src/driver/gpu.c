@@ -1,8 +1,8 @@
 #include "driver/gpu.h"
 
-#include "base/lateness.h"
 #include "base/log.h"
-#include "base/settings.h"
+#include "base/wait.h"
+#include "config/settings.h"
 #include "driver/pointer.h"
 
 #include <stdlib.h>
@@ -215,7 +215,7 @@ shunt_status_t gpu_await_default_stream(const gpu_t *gpu, const progress_t *prog
         CUresult result = gpu_poll_default_stream(gpu);
         if (result != CUDA_ERROR_NOT_READY)
             return cuda_check(result, "the default stream");
-        lateness_watch(&wait, "its default stream");
+        watchdog_check(&wait, "its default stream");
     }
     return status;
 }

@@ -1,7 +1,7 @@
 #include "driver/nccl.h"
 
 #include "base/log.h"
-#include "base/settings.h"
+#include "config/settings.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

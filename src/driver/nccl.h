@@ -2,7 +2,7 @@
 #ifndef SHUNT_DRIVER_NCCL_H
 #define SHUNT_DRIVER_NCCL_H
 
-#include "base/status.h"
+#include "base/util.h"
 #include "driver/nccl_abi.h"
 
 typedef struct {

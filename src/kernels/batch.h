@@ -54,7 +54,7 @@ typedef struct {
     uint32_t
         heard[MAX_RANKS]; /* Each rank's count of its meetings with this one, which it stores. */
     uint32_t counts[MAX_RANKS]; /* This rank's. */
-} meeting_state_t;
+} pairwise_state_t;
 
 typedef struct {
     uint64_t words[2];
@@ -62,8 +62,8 @@ typedef struct {
 
 typedef enum {
     SYNC_NONE,
-    SYNC_BLOCKS,  /* Each block waits for that of the same index on all ranks. */
-    SYNC_MEETING, /* The last block to finish waits for those of its partners. */
+    SYNC_BLOCKS,   /* Each block waits for that of the same index on all ranks. */
+    SYNC_PAIRWISE, /* The last block to finish waits for those of its partners. */
 } sync_t;
 
 typedef struct {

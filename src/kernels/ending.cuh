@@ -49,7 +49,7 @@ DEVICE void end_batch(const small_batch_t &batch)
 
 DEVICE void end_batch(const batch_t &batch)
 {
-    if (batch.barrier.syncs == SYNC_MEETING)
+    if (batch.barrier.syncs == SYNC_PAIRWISE)
         end_in_meeting(batch);
     else if (batch.barrier.syncs == SYNC_BLOCKS)
         barrier_sync(batch.barrier);

@@ -8,7 +8,7 @@
 typedef struct {
     const gpu_t *gpu;
     CUstream stream; /* One of the GPU's. Only a launch with no flag may have it replaced. */
-    const twins_t *kernel;
+    const kernel_variants_t *kernel;
     mover_t mover; /* MOVER_BEST, unless a benchmark names one that suits its moves and budget. */
     shunt_status_t status;
     unsigned address_count;
@@ -18,7 +18,8 @@ typedef struct {
     batch_t batch;
 } launch_t;
 
-void launch_begin(launch_t *launch, const gpu_t *gpu, const twins_t *kernel, bool crosses_gpus);
+void launch_begin(launch_t *launch, const gpu_t *gpu, const kernel_variants_t *kernel,
+                  bool crosses_gpus);
 
 /* Makes it one of the launches that all ranks make with the same barrier and number of blocks. */
 void launch_in_lockstep(launch_t *launch, const barrier_t *barrier, unsigned blocks);
@@ -44,8 +45,13 @@ typedef struct {
     sync_t syncs;
     CUdeviceptr flag; /* It stores `flag_value` in this word of mapped host memory, unless 0. */
     uint64_t flag_value;
-} launch_ending_t;
+} launch_completion_t;
 
-shunt_status_t launch_end(launch_t *launch, const launch_ending_t *ending);
+shunt_status_t launch_end(launch_t *launch, const launch_completion_t *ending);
+
+/* Which mover runs a batch. */
+
+/* The fastest for the launch's present batch and budget, of those that its GPU has. */
+mover_t mover_choose(const launch_t *launch);
 
 #endif

@@ -16,12 +16,12 @@ DEVICE bool is_partner(const barrier_t &barrier, unsigned rank)
 
 DEVICE uint64_t count_of_meetings(const barrier_t &barrier, unsigned partner)
 {
-    return barrier.own + offsetof(meeting_state_t, counts) + partner * sizeof(uint32_t);
+    return barrier.own + offsetof(pairwise_state_t, counts) + partner * sizeof(uint32_t);
 }
 
 DEVICE uint64_t heard_from(unsigned rank)
 {
-    return offsetof(meeting_state_t, heard) + rank * sizeof(uint32_t);
+    return offsetof(pairwise_state_t, heard) + rank * sizeof(uint32_t);
 }
 
 DEVICE void greet(const barrier_t &barrier, unsigned partner)

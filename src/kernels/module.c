@@ -1,14 +1,15 @@
 #include "kernels/module.h"
 
-#include "base/util.h"
-#include "kernels/bulk.h"
-
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "base/util.h"
+#include "kernels/bulk.h"
+#include "kernels/embed.h"
+
 extern const char kernel_image[];
 
-static shunt_status_t find_twins(CUmodule handle, const char *name, twins_t *twins)
+static shunt_status_t find_twins(CUmodule handle, const char *name, kernel_variants_t *twins)
 {
     char small_name[64];
     snprintf(small_name, sizeof small_name, "%s_small", name);
@@ -85,8 +86,38 @@ shunt_status_t module_get_gpu(CUcontext context, int ordinal, gpu_t **gpu)
     return status;
 }
 
-CUfunction module_mover(const gpu_t *gpu, const twins_t *kernel, mover_t mover)
+CUfunction module_mover(const gpu_t *gpu, const kernel_variants_t *kernel, mover_t mover)
 {
     const module_t *module = gpu_find_part(gpu, &module_part);
     return mover == MOVER_BULK_REDUCTION ? kernel->bulk : module->movers[mover];
+}
+
+EMBED_FILE(packet_image, "src/kernels/packet.fatbin");
+extern const char packet_image[];
+
+static shunt_status_t load_packets(const gpu_t *gpu, void *part)
+{
+    (void)gpu;
+    packet_module_t *module = part;
+    CUmodule handle;
+    shunt_status_t status = CUDA_CALL(ModuleLoadData, &handle, packet_image);
+    if (status != SHUNT_OK)
+        return status;
+    module->handle = handle;
+    status = CUDA_CALL(ModuleGetFunction, &module->packets, handle, "shunt_packets");
+    return status == SHUNT_OK ? CUDA_CALL(ModuleGetFunction, &module->delay, handle, "shunt_delay")
+                              : status;
+}
+
+static void unload_packets(void *part, bool alive)
+{
+    packet_module_t *module = part;
+    if (alive && module->handle)
+        CUDA_RELEASE(ModuleUnload, module->handle);
+}
+
+const packet_module_t *packet_module_get(gpu_t *gpu)
+{
+    static const gpu_part_t kind = {sizeof(packet_module_t), load_packets, unload_packets};
+    return gpu_part(gpu, &kind);
 }

@@ -32,7 +32,7 @@ static DEVICE bool block_has_partner(const packet_batch_t &batch, unsigned rank)
 {
     const unsigned start = block_index() * PACKET_BLOCK_BYTES;
     return is_partner(batch.barrier, rank) &&
-           (start == 0 || start < batch.legs[rank].sent || start < batch.legs[rank].expected);
+           (start == 0 || start < batch.peers[rank].sent || start < batch.peers[rank].expected);
 }
 
 static DEVICE bool has_packet(const packet_batch_t &batch, unsigned rank, unsigned bytes)
@@ -90,7 +90,7 @@ static DEVICE void send_all(const packet_batch_t &batch)
     const barrier_t &barrier = batch.barrier;
     ROLLED
     for (unsigned rank = 0; rank < barrier.ranks; rank++) {
-        const leg_t &leg = batch.legs[rank];
+        const packet_peer_t &leg = batch.peers[rank];
         if (!has_packet(batch, rank, leg.sent))
             continue;
         const uint32_t epoch = load<uint32_t>(epoch_address(batch, rank));
@@ -127,7 +127,7 @@ static DEVICE Halves await_packet(const barrier_t &barrier, uint64_t slot, uint6
 
 static DEVICE uint64_t receive(const packet_batch_t &batch, unsigned rank, uint64_t own_word)
 {
-    if (!has_packet(batch, rank, batch.legs[rank].expected))
+    if (!has_packet(batch, rank, batch.peers[rank].expected))
         return own_word;
     const uint32_t epoch = load<uint32_t>(epoch_address(batch, rank));
     const uint64_t slot = batch.barrier.own + slot_of(batch, epoch, rank);
@@ -140,7 +140,7 @@ static DEVICE void copy_all(const packet_batch_t &batch, uint64_t own_word)
 {
     ROLLED
     for (unsigned rank = 0; rank < batch.barrier.ranks; rank++)
-        write_word(batch.legs[rank].output, batch.legs[rank].expected,
+        write_word(batch.peers[rank].output, batch.peers[rank].expected,
                    receive(batch, rank, own_word));
 }
 
@@ -170,7 +170,7 @@ static DEVICE uint64_t reduce_all(const packet_batch_t &batch, uint64_t own_word
 
 static DEVICE void receive_all(const packet_batch_t &batch, uint64_t own_word)
 {
-    const leg_t &own = batch.legs[batch.barrier.rank];
+    const packet_peer_t &own = batch.peers[batch.barrier.rank];
     uint64_t result = 0;
     switch (batch.kernel) {
 #define REDUCE(op, element)                                                                        \
@@ -188,7 +188,7 @@ static DEVICE void receive_all(const packet_batch_t &batch, uint64_t own_word)
 
 KERNEL(shunt_packets, PACKET_THREADS, 1, packet_batch_t, batch)
 {
-    const leg_t &own = batch.legs[batch.barrier.rank];
+    const packet_peer_t &own = batch.peers[batch.barrier.rank];
     const uint64_t own_word = read_word(own.input, own.sent);
     const bool is_dead = was_broken(batch.barrier);
     if (!is_dead) /* Its input may be what a failed call left, and a partner would trust it. */

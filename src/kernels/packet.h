@@ -21,15 +21,15 @@ typedef struct {
 typedef struct {
     uint64_t input, output;
     uint32_t sent, expected;
-} leg_t;
+} packet_peer_t;
 
 typedef struct {
     barrier_t barrier;
     /* From the barrier's state. The inbox has `capacity` bytes of data for each parity and rank. */
     uint32_t state_offset, inbox_offset, capacity;
     uint32_t
-        kernel; /* A kernel_t. A reduction combines what all legs bring, into the rank's own. */
-    leg_t legs[MAX_RANKS];
+        kernel; /* A kernel_t. A reduction combines what all peers bring, into the rank's own. */
+    packet_peer_t peers[MAX_RANKS];
 } packet_batch_t;
 
 #endif

@@ -1,7 +1,7 @@
 #include "kernels/shape.h"
 
-#include "base/settings.h"
 #include "base/util.h"
+#include "config/settings.h"
 
 /* What a warp moves with one vector for each thread. */
 #define WARP_BYTES ((size_t)WARP_THREADS * VECTOR_BYTES)

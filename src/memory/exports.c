@@ -1,12 +1,12 @@
 #include "memory/exports.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/system.h"
-#include "driver/pointer.h"
-
 #include <pthread.h>
 #include <string.h>
+
+#include "base/log.h"
+#include "base/system.h"
+#include "base/util.h"
+#include "driver/pointer.h"
 
 enum { MAX_EXPORTS = 256 };
 
@@ -24,7 +24,7 @@ static uint64_t ids[MAX_EXPORTS]; /* Apart from the entries, for a quick search.
 static entry_t entries[MAX_EXPORTS];
 static int entry_count;
 static uint64_t uses, last_sweep_ns;
-static withdrawals_t withdrawn;
+static invalidations_t withdrawn;
 
 /* Until the next sweep these are not tried again, since a try begins with a sweep. */
 static uint64_t latest_refused[64], refusals;
@@ -32,7 +32,7 @@ static uint64_t latest_refused[64], refusals;
 static void withdraw(int index)
 {
     budget_release(entries[index].block, entries[index].export.lease);
-    withdrawn.recent[withdrawn.count++ % RECENT_WITHDRAWALS] = ids[index];
+    withdrawn.recent[withdrawn.count++ % RECENT_INVALIDATIONS] = ids[index];
     entry_count--;
     ids[index] = ids[entry_count];
     entries[index] = entries[entry_count];
@@ -119,7 +119,7 @@ static bool add(const memory_t *memory, const export_budget_t *budget, export_t 
 }
 
 shunt_status_t exports_publish(const memory_t *memories[], export_t exports[], int count,
-                               const export_budget_t *budget, withdrawals_t *withdrawals)
+                               const export_budget_t *budget, invalidations_t *invalidations)
 {
     pthread_mutex_lock(&lock);
     if (clock_coarse_ns() - last_sweep_ns >= SWEEP_INTERVAL_NS) {
@@ -132,16 +132,79 @@ shunt_status_t exports_publish(const memory_t *memories[], export_t exports[], i
             memories[i] = NULL;
     }
     shunt_status_t status = system_process_id(&withdrawn.process);
-    withdrawals_t current = withdrawn;
+    invalidations_t current = withdrawn;
     pthread_mutex_unlock(&lock);
-    *withdrawals = current; /* After the unlock, which would wait for these shared cache lines. */
+    *invalidations = current; /* After the unlock, which would wait for these shared cache lines. */
     return status;
 }
 
-void exports_withdraw_all(void)
+void exports_invalidate_all(void)
 {
     pthread_mutex_lock(&lock);
     while (entry_count > 0)
         withdraw(entry_count - 1);
     pthread_mutex_unlock(&lock);
+}
+
+enum { SHARE_OF_GPU = 64 };
+
+/* NULL on a host with more GPUs than there are budgets. */
+static budget_t *budget_of(control_header_t *header, const gpu_t *gpu)
+{
+    uint64_t words[2];
+    memcpy(words, &gpu->uuid, sizeof words);
+    const uint64_t name = hash_add(hash_add(1, words[0]), words[1]) | 1;
+    for (int i = 0; i < MAX_BUDGETS; i++) {
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&header->budgets[i].gpu, &found, name) || found == name)
+            return &header->budgets[i];
+    }
+    return NULL;
+}
+
+static bool charge(budget_t *budget, size_t bytes, size_t limit)
+{
+    uint64_t used = budget->bytes;
+    while (used + bytes <= limit) {
+        if (atomic_compare_exchange_weak(&budget->bytes, &used, used + bytes))
+            return true;
+    }
+    return false;
+}
+
+bool budget_take(control_block_t *block, const gpu_t *gpu, size_t bytes, uint32_t *number)
+{
+    control_header_t *header = block->header;
+    budget_t *budget = budget_of(header, gpu);
+    if (!budget || !charge(budget, bytes, gpu->memory_bytes / SHARE_OF_GPU))
+        return false;
+    for (uint32_t i = 1; i < MAX_LEASES; i++) {
+        lease_t *lease = &header->leases[i];
+        int none = 0;
+        if (lease->holders == 0 && atomic_compare_exchange_strong(&lease->holders, &none, 1)) {
+            lease->bytes = bytes;
+            lease->budget = (uint32_t)(budget - header->budgets);
+            *number = i;
+            return true;
+        }
+    }
+    budget->bytes -= bytes;
+    return false;
+}
+
+void budget_share(control_block_t *block, uint32_t lease)
+{
+    block->header->leases[lease].holders++;
+}
+
+void budget_release(control_block_t *block, uint32_t number)
+{
+    if (!number)
+        return;
+    /* Read first: once it has no holder, another process may take the lease. */
+    lease_t *lease = &block->header->leases[number];
+    budget_t *budget = &block->header->budgets[lease->budget];
+    const uint64_t bytes = lease->bytes;
+    if (--lease->holders == 0)
+        budget->bytes -= bytes;
 }

@@ -1,8 +1,7 @@
 #include "memory/heap.h"
 
 #include "base/log.h"
-#include "base/policy.h"
-#include "base/settings.h"
+#include "config/settings.h"
 #include "kernels/batch.h"
 #include "memory/known_answer.h"
 
@@ -144,12 +143,12 @@ void heap_unlock(void)
     atomic_flag_clear_explicit(&taken, memory_order_release);
 }
 
-void heap_spoil(void)
+void heap_poison(void)
 {
     spoiled = true;
 }
 
-bool heap_is_spoiled(void)
+bool heap_is_poisoned(void)
 {
     return spoiled;
 }

@@ -41,7 +41,7 @@ bool heap_try_lock(void);
 void heap_unlock(void);
 
 /* After a barrier has failed, a late peer may write to the heap at any time. */
-void heap_spoil(void);
-bool heap_is_spoiled(void);
+void heap_poison(void);
+bool heap_is_poisoned(void);
 
 #endif

@@ -1,10 +1,10 @@
 #include "memory/known_answer.h"
 
-#include "base/clock.h"
 #include "base/log.h"
-#include "base/settings.h"
+#include "base/util.h"
+#include "config/settings.h"
 #include "kernels/launch.h"
-#include "memory/barrier.h"
+#include "memory/segment.h"
 
 #include <stdalign.h>
 #include <string.h>
@@ -76,7 +76,7 @@ static shunt_status_t copy_patterns(const segment_t *segment, const team_t *team
                          other + offsetof(access_sheet_t, stored) +
                              (size_t)team->rank * sizeof(pattern_bytes_t));
     }
-    shunt_status_t status = launch_end(&launch, &(launch_ending_t){0});
+    shunt_status_t status = launch_end(&launch, &(launch_completion_t){0});
     shunt_status_t waited = context_wait(launch.stream, &team->progress);
     return status != SHUNT_OK ? status : waited;
 }
@@ -240,7 +240,7 @@ static shunt_status_t call_the_roll(const exam_t *exam)
 {
     launch_t launch;
     begin(&launch, exam, kernels[0], false);
-    return launch_end(&launch, &(launch_ending_t){.syncs = SYNC_BLOCKS});
+    return launch_end(&launch, &(launch_completion_t){.syncs = SYNC_BLOCKS});
 }
 
 static shunt_status_t answer(const exam_t *exam)
@@ -250,7 +250,7 @@ static shunt_status_t answer(const exam_t *exam)
         launch_t launch;
         begin(&launch, exam, kernels[question], exam->multicast);
         add_question(&launch, exam, question);
-        status = launch_end(&launch, &(launch_ending_t){.syncs = SYNC_BLOCKS});
+        status = launch_end(&launch, &(launch_completion_t){.syncs = SYNC_BLOCKS});
     }
     if (status != SHUNT_OK)
         barrier_break(exam->segment, exam->scratch, exam->stream);

@@ -1,8 +1,8 @@
 #include "memory/mappings.h"
 
-#include "base/clock.h"
 #include "base/log.h"
-#include "base/settings.h"
+#include "base/util.h"
+#include "config/settings.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -151,26 +151,27 @@ static mapping_t *find_mapping(owner_t *owner, uint64_t id)
     return mapping;
 }
 
-static void hear(owner_t *owner, const withdrawals_t *withdrawals)
+static void hear(owner_t *owner, const invalidations_t *invalidations)
 {
-    if (withdrawals->count - owner->withdrawals_heard > RECENT_WITHDRAWALS) {
+    if (invalidations->count - owner->withdrawals_heard > RECENT_INVALIDATIONS) {
         doom_all(owner); /* Some have gone by unheard, and they could be any. */
     } else {
-        for (uint64_t n = owner->withdrawals_heard; n < withdrawals->count; n++) {
-            mapping_t *mapping = find_mapping(owner, withdrawals->recent[n % RECENT_WITHDRAWALS]);
+        for (uint64_t n = owner->withdrawals_heard; n < invalidations->count; n++) {
+            mapping_t *mapping =
+                find_mapping(owner, invalidations->recent[n % RECENT_INVALIDATIONS]);
             if (mapping)
                 doom(owner, mapping);
         }
     }
-    owner->withdrawals_heard = withdrawals->count;
+    owner->withdrawals_heard = invalidations->count;
 }
 
-owner_t *mappings_hear(cache_t *cache, const withdrawals_t *withdrawals)
+owner_t *mappings_update(cache_t *cache, const invalidations_t *invalidations)
 {
-    owner_t *owner = find_owner(cache, withdrawals->process);
+    owner_t *owner = find_owner(cache, invalidations->process);
     /* Another thread's team may have brought later news already. */
-    if (owner && withdrawals->count > owner->withdrawals_heard)
-        hear(owner, withdrawals);
+    if (owner && invalidations->count > owner->withdrawals_heard)
+        hear(owner, invalidations);
     if (owner)
         return owner;
     owner = malloc(sizeof *owner);
@@ -178,7 +179,8 @@ owner_t *mappings_hear(cache_t *cache, const withdrawals_t *withdrawals)
         log_no_memory("the mapping cache");
         return NULL;
     }
-    *owner = (owner_t){.process = withdrawals->process, .withdrawals_heard = withdrawals->count};
+    *owner =
+        (owner_t){.process = invalidations->process, .withdrawals_heard = invalidations->count};
     TAILQ_INIT(&owner->mappings);
     SLIST_INSERT_HEAD(cache, owner, link);
     return owner;

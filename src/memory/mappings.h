@@ -28,7 +28,7 @@ cache_t *mappings_cache(gpu_t *gpu);
 cache_t *mappings_find_cache(const gpu_t *gpu);
 
 /* One process's part of the cache, less what it has withdrawn. NULL after a logged failure. */
-owner_t *mappings_hear(cache_t *cache, const withdrawals_t *withdrawals);
+owner_t *mappings_update(cache_t *cache, const invalidations_t *invalidations);
 
 /*
  * Maps an allocation at *base, or finds it mapped. NULL after a logged failure. It lets go of the

@@ -2,7 +2,6 @@
 #ifndef SHUNT_MEMORY_MULTICAST_H
 #define SHUNT_MEMORY_MULTICAST_H
 
-#include "memory/range.h"
 #include "memory/slab.h"
 #include "team/team.h"
 

@@ -2,9 +2,11 @@
 #ifndef SHUNT_MEMORY_SLAB_H
 #define SHUNT_MEMORY_SLAB_H
 
-#include "driver/gpu.h"
-
 #include <sys/queue.h>
+
+#include "base/limits.h"
+#include "driver/cuda.h"
+#include "driver/gpu.h"
 
 typedef struct {
     const gpu_t *gpu;
@@ -27,5 +29,28 @@ shunt_status_t slab_hold(const slab_request_t *request, slab_t **slab);
 
 /* The memory itself lasts until its last mapping goes, in any process. */
 void slab_drop(slab_t *slab);
+
+/* A range of device addresses with equal slots, into which allocations are mapped. */
+
+/* Zeroed, it is closed. */
+typedef struct {
+    CUdeviceptr base;
+    size_t stride;
+    int slots;
+    size_t mapped[MAX_RANKS]; /* Each slot's bytes. */
+} range_t;
+
+shunt_status_t range_reserve(range_t *range, int slots, size_t stride, size_t alignment);
+
+/* Maps all of an allocation, for one device to read and write. */
+shunt_status_t range_map(range_t *range, int slot, CUmemGenericAllocationHandle handle, size_t size,
+                         CUdevice device);
+
+void range_close(range_t *range);
+
+static inline CUdeviceptr range_address(const range_t *range, int slot)
+{
+    return range->base + (size_t)slot * range->stride;
+}
 
 #endif

@@ -21,4 +21,9 @@ const segment_t *symmetric_holding(const buffer_t *buffer);
 /* The allocation with this id, or NULL. */
 const segment_t *symmetric_named(uint64_t id);
 
+/* Where a device allocation ends. The range that the driver names does not always tell. */
+
+/* How many of the `bytes` from `address`, which is in device `memory`, lie in one allocation. */
+size_t allocation_bytes_left(const memory_t *memory, uintptr_t address, size_t bytes);
+
 #endif

@@ -1,6 +1,6 @@
 #include "pmpi/awareness.h"
 
-#include "base/settings.h"
+#include "config/settings.h"
 
 #include <mpi.h>
 #include <string.h>

@@ -1,10 +1,9 @@
 #include "pmpi/bounds.h"
 
-#include "base/host_memory.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "driver/pointer.h"
-#include "memory/room.h"
+#include "memory/symmetric.h"
 #include "pmpi/contents.h"
 
 static bool stride_leaves(MPI_Count bytes, size_t room)
@@ -75,7 +74,7 @@ static bool is_on_host(check_t *check, uintptr_t address)
 
 static size_t room_at(check_t *check, uintptr_t address, size_t bytes)
 {
-    return is_on_device(check, address) ? room_in(&check->memory, address, bytes) : 0;
+    return is_on_device(check, address) ? allocation_bytes_left(&check->memory, address, bytes) : 0;
 }
 
 static void require_room(check_t *check, size_t bytes, size_t room)

@@ -2,7 +2,7 @@
 #ifndef SHUNT_PMPI_CONTENTS_H
 #define SHUNT_PMPI_CONTENTS_H
 
-#include "base/status.h"
+#include "base/util.h"
 
 #include <mpi.h>
 #include <stdbool.h>

@@ -4,7 +4,7 @@
 
 #include "base/element.h"
 #include "base/outcome.h"
-#include "base/status.h"
+#include "base/util.h"
 
 #include <mpi.h>
 #include <stdbool.h>

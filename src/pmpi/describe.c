@@ -1,7 +1,7 @@
 #include "pmpi/describe.h"
 
 #include "base/util.h"
-#include "core/dispute.h"
+#include "core/mismatch.h"
 #include "driver/pointer.h"
 #include "pmpi/awareness.h"
 #include "pmpi/bounds.h"
@@ -38,11 +38,11 @@ static void locate(description_t *d)
 {
     pattern_t pattern = d->call.pattern;
     region_locate(&d->output);
-    if (d->call.in_place && (pattern == PATTERN_ALLREDUCE || pattern == PATTERN_EXCHANGE))
+    if (d->call.in_place && (pattern == PATTERN_ALLREDUCE || pattern == PATTERN_ALLTOALL))
         d->input = d->output;
     else
         region_locate(&d->input);
-    d->call.data_bytes = pattern == PATTERN_EXCHANGE
+    d->call.data_bytes = pattern == PATTERN_ALLTOALL
                              ? d->input.data_bytes
                              : max_size(d->input.data_bytes, d->output.data_bytes);
 }
@@ -120,14 +120,14 @@ static reason_t describe_copy(const arguments_t *a, int rank, portion_t portions
         call->input = call->output = rank == call->root ? d->input.span : d->output.span;
         return REASON_NONE;
     }
-    bool exchanges = call->pattern == PATTERN_EXCHANGE;
+    bool exchanges = call->pattern == PATTERN_ALLTOALL;
     for (int other = 0; other < d->output.block_count; other++)
         portions[other] = (portion_t){exchanges ? extent_of(&d->input, other) : (extent_t){0},
                                       extent_of(&d->output, other)};
     size_t own_bytes = exchanges ? portions[rank].input.bytes : call->input.bytes;
     size_t room = portions[rank].output.bytes;
     if (own_bytes < room) {
-        dispute_warn_of_short_message(call->collective, rank, rank, own_bytes, room);
+        mismatch_warn_of_short_message(call->collective, rank, rank, own_bytes, room);
         return REASON_MISMATCH;
     }
     return own_bytes > room    ? REASON_ARGUMENTS
@@ -165,7 +165,7 @@ static reason_t describe_reduction(const arguments_t *a, int ranks, portion_t po
     call->element = type->element;
     call->bytes = (size_t)(d->input.block.count * type->extent);
     size_t offset = 0;
-    for (int rank = 0; rank < ranks && call->pattern == PATTERN_SCATTER; rank++) {
+    for (int rank = 0; rank < ranks && call->pattern == PATTERN_REDUCE_SCATTER; rank++) {
         size_t bytes = (size_t)(operands_share(a, rank) * type->extent);
         portions[rank] = (portion_t){.input = {bytes ? offset : 0, bytes}};
         offset += bytes;

@@ -1,7 +1,7 @@
 #include "pmpi/error.h"
 
-#include "base/launcher.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "pmpi/world.h"
 
 #include <stdlib.h>

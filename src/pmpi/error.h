@@ -2,8 +2,8 @@
 #ifndef SHUNT_PMPI_ERROR_H
 #define SHUNT_PMPI_ERROR_H
 
-#include "base/status.h"
 #include "base/text.h"
+#include "base/util.h"
 
 #include <mpi.h>
 

@@ -1,6 +1,6 @@
 #include "pmpi/fallback.h"
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "pmpi/awareness.h"
 #include "pmpi/error.h"
 #include "pmpi/progress.h"
@@ -16,7 +16,7 @@ static shunt_status_t load(const stand_in_t *stand_in)
 {
     const call_t *call = &stand_in->description->call;
     bool loads_output =
-        !pattern_reduces(call->pattern) && !(call->in_place && call->pattern == PATTERN_EXCHANGE);
+        !pattern_reduces(call->pattern) && !(call->in_place && call->pattern == PATTERN_ALLTOALL);
     shunt_status_t status = loads_output ? stand_in_copy_output(stand_in, TO_MIRROR) : SHUNT_OK;
     return status == SHUNT_OK ? stand_in_load_input(stand_in) : status;
 }

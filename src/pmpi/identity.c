@@ -1,10 +1,9 @@
 #include "pmpi/identity.h"
 
-#include "base/clock.h"
-#include "base/lateness.h"
-#include "base/settings.h"
 #include "base/system.h"
 #include "base/util.h"
+#include "base/wait.h"
+#include "config/settings.h"
 #include "pmpi/error.h"
 #include "pmpi/world.h"
 

@@ -1,9 +1,8 @@
 #include "pmpi/intercept.h"
 
-#include "base/clock.h"
-#include "base/lateness.h"
-#include "base/settings.h"
-#include "core/tally.h"
+#include "base/wait.h"
+#include "config/settings.h"
+#include "core/report.h"
 #include "core/trace.h"
 #include "driver/pointer.h"
 #include "pmpi/error.h"

@@ -1,6 +1,6 @@
 /* Start-up, which touches no GPU, the end of a communicator, and shutdown. */
-#include "base/launcher.h"
-#include "base/settings.h"
+#include "base/system.h"
+#include "config/settings.h"
 #include "pmpi/identity.h"
 #include "pmpi/mismatch.h"
 #include "pmpi/next.h"

@@ -1,8 +1,8 @@
 #include "pmpi/node.h"
 
-#include "base/settings.h"
 #include "base/system.h"
-#include "core/agreement.h"
+#include "config/settings.h"
+#include "core/mismatch.h"
 #include "pmpi/error.h"
 
 #include <stdlib.h>

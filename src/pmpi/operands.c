@@ -23,7 +23,7 @@ static bool side_exists(const side_t *side, int peers)
 
 bool operands_exist(const arguments_t *a, const communicator_t *communicator)
 {
-    bool scatters = collective_pattern(a->collective) == PATTERN_SCATTER;
+    bool scatters = collective_pattern(a->collective) == PATTERN_REDUCE_SCATTER;
     int peers = scatters ? communicator->size : communicator->remote_size;
     if (is_rooted(a) && !is_root(a, communicator))
         return a->root >= 0 && a->root < peers && side_exists(&a->send, peers);
@@ -69,12 +69,12 @@ void operands_lay_out(const arguments_t *a, const communicator_t *communicator, 
     pattern_t pattern = collective_pattern(a->collective);
     bool in_place = a->send.buffer == MPI_IN_PLACE;
     int peers = communicator->remote_size;
-    lay_out_side(input, in_place ? &a->recv : &a->send, pattern == PATTERN_EXCHANGE ? peers : 1);
+    lay_out_side(input, in_place ? &a->recv : &a->send, pattern == PATTERN_ALLTOALL ? peers : 1);
     lay_out_side(output, &a->recv,
-                 pattern == PATTERN_EXCHANGE || pattern == PATTERN_GATHER ? peers : 1);
-    if (pattern == PATTERN_SCATTER) {
+                 pattern == PATTERN_ALLTOALL || pattern == PATTERN_ALLGATHER ? peers : 1);
+    if (pattern == PATTERN_REDUCE_SCATTER) {
         lay_out_scatter(a, communicator, input, output);
-    } else if (pattern == PATTERN_GATHER && in_place) {
+    } else if (pattern == PATTERN_ALLGATHER && in_place) {
         input->counts = NULL;
         input->block = region_block(output, communicator->rank);
     } else if (is_rooted(a)) {

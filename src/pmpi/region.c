@@ -1,10 +1,9 @@
 #include "pmpi/region.h"
 
-#include "base/host_memory.h"
 #include "base/util.h"
 #include "driver/cuda.h"
 #include "driver/pointer.h"
-#include "memory/room.h"
+#include "memory/symmetric.h"
 #include "pmpi/flatten.h"
 
 enum { SMALLEST_PAGE = 4096 };
@@ -56,7 +55,8 @@ void region_locate(region_t *region)
 
     uintptr_t last_byte = span->address + span->bytes - 1;
     if (region_on_device(region)) {
-        region->is_mixed = room_in(&span->memory, span->address, span->bytes) < span->bytes;
+        region->is_mixed =
+            allocation_bytes_left(&span->memory, span->address, span->bytes) < span->bytes;
     } else if (span->bytes > region->data_bytes && cuda_is_loaded()) {
         /* Across a gap it may reach other memory, and with absolute addresses it is meant to. */
         look_for_device(region, last_byte, 1);

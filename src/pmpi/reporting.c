@@ -1,7 +1,7 @@
 #include "pmpi/reporting.h"
 
 #include "base/log.h"
-#include "base/settings.h"
+#include "config/settings.h"
 #include "core/report.h"
 #include "pmpi/error.h"
 

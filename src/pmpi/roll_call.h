@@ -8,7 +8,7 @@
 #ifndef SHUNT_PMPI_ROLL_CALL_H
 #define SHUNT_PMPI_ROLL_CALL_H
 
-#include "base/status.h"
+#include "base/util.h"
 
 #include <mpi.h>
 #include <stdbool.h>

@@ -64,7 +64,7 @@ static bool share_mirror(const description_t *d)
 {
     const buffer_t *output = &d->output.span;
     if (d->call.in_place)
-        return d->call.pattern != PATTERN_SCATTER && d->call.pattern != PATTERN_REDUCE;
+        return d->call.pattern != PATTERN_REDUCE_SCATTER && d->call.pattern != PATTERN_REDUCE;
     return buffer_overlaps(&d->input.span, output->address, output->bytes);
 }
 
@@ -78,7 +78,7 @@ static bool seems_aliased(const stand_in_t *stand_in)
     const description_t *d = stand_in->description;
     uintptr_t send = (uintptr_t)d->input.base + stand_in->input_shift;
     uintptr_t recv = (uintptr_t)d->output.base + stand_in->output_shift;
-    bool has_own_block = d->call.pattern == PATTERN_GATHER && d->rank < d->output.block_count;
+    bool has_own_block = d->call.pattern == PATTERN_ALLGATHER && d->rank < d->output.block_count;
     MPI_Count own = has_own_block ? region_block(&d->output, d->rank).displacement : 0;
     return send == recv || send == recv + (uintptr_t)(own * d->output.type->size);
 }

@@ -2,7 +2,6 @@
 #ifndef SHUNT_PMPI_STAND_IN_H
 #define SHUNT_PMPI_STAND_IN_H
 
-#include "memory/mirror.h"
 #include "memory/staging.h"
 #include "pmpi/describe.h"
 

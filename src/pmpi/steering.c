@@ -1,7 +1,7 @@
 #include "pmpi/steering.h"
 
 #include "base/log.h"
-#include "base/settings.h"
+#include "config/settings.h"
 #include "pmpi/error.h"
 #include "pmpi/identity.h"
 

@@ -54,11 +54,11 @@ typedef struct {
     bool goes_up;
     CUdeviceptr host; /* The next move's place. */
     shunt_status_t status;
-} leg_t;
+} packet_peer_t;
 
 static void copy(void *context, const move_t *move)
 {
-    leg_t *leg = context;
+    packet_peer_t *leg = context;
     CUstream stream = leg->worker->job->gpu->stream;
     CUdeviceptr device = worker_address(leg->worker, &move->places[leg->goes_up]);
     if (leg->status == SHUNT_OK)
@@ -69,7 +69,7 @@ static void copy(void *context, const move_t *move)
 
 static bool enqueue(const worker_t *worker, size_t phase, void *host, bool goes_up)
 {
-    leg_t leg = {worker, goes_up, (uintptr_t)host, SHUNT_OK};
+    packet_peer_t leg = {worker, goes_up, (uintptr_t)host, SHUNT_OK};
     plan_visit(worker->plan, phase, worker->team->rank, copy, &leg);
     return leg.status == SHUNT_OK;
 }

@@ -1,9 +1,9 @@
 #include "routes/lockstep.h"
 
 #include "base/log.h"
-#include "base/settings.h"
-#include "memory/barrier.h"
+#include "config/settings.h"
 #include "memory/known_answer.h"
+#include "memory/segment.h"
 #include "routes/nvls.h"
 #include "routes/viewed.h"
 #include "team/settle.h"
@@ -83,7 +83,7 @@ static void make_plan(viewed_t *viewed, const team_t *team, const job_t *job)
 /* Equal on all ranks, as the barrier needs, and few enough to be resident together. */
 static unsigned block_count(const heaps_t *heaps, const plan_t *plan)
 {
-    size_t bytes = plan->call->pattern == PATTERN_EXCHANGE ? plan->longest_portion * plan->ranks
+    size_t bytes = plan->call->pattern == PATTERN_ALLTOALL ? plan->longest_portion * plan->ranks
                                                            : plan->call->bytes;
     size_t resident = (size_t)heaps->topology.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
     return (unsigned)min_size(divide_up(bytes, BYTES_PER_BLOCK),
@@ -99,7 +99,8 @@ static shunt_status_t launch_phases(const heaps_t *heaps, const team_t *team, co
 {
     const call_t *call = job->call;
     const plan_t *plan = &viewed->plan;
-    const twins_t *kernel = &module_get(job->gpu)->kernels[kernel_for(call->op, call->element)];
+    const kernel_variants_t *kernel =
+        &module_get(job->gpu)->kernels[kernel_for(call->op, call->element)];
     barrier_t barrier =
         barrier_in(&heaps->segment, HEAP_BARRIER, viewed->multicast, settings()->barrier_timeout);
     barrier.failure_bits = STEP_FAILED;
@@ -111,7 +112,7 @@ static shunt_status_t launch_phases(const heaps_t *heaps, const team_t *team, co
         launch_in_lockstep(&launch, &barrier, block_count(heaps, plan));
         viewed_add_phase(viewed, number, &launch);
         status =
-            launch_end(&launch, &(launch_ending_t){
+            launch_end(&launch, &(launch_completion_t){
                                     .syncs = is_last && plan->copies_out ? SYNC_NONE : SYNC_BLOCKS,
                                     .flag = is_last ? step_flag(team) : 0,
                                     .flag_value = step_flag_value(team),
@@ -168,7 +169,7 @@ run_result_t lockstep_run(lockstep_t *lockstep, team_t *team, const job_t *job, 
     *reason = viewed.plan.lead || viewed.plan.copies_out ? REASON_HEAP : REASON_NONE;
     if (run_phases(lockstep->heaps, team, job, &viewed))
         return RUN_DONE;
-    heap_spoil();
+    heap_poison();
     return RUN_FAILED;
 }
 

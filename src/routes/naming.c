@@ -1,6 +1,6 @@
 #include "routes/naming.h"
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "memory/mappings.h"
 #include "memory/symmetric.h"
 #include "routes/placement.h"
@@ -62,7 +62,7 @@ shunt_status_t name_buffers(const team_t *team, const job_t *job, bool may_map, 
     const export_budget_t budget = {team->board.block, job->gpu};
     bool has_budget = settings()->mappings == MAPPINGS_AUTO && settings()->cache_size == SIZE_AUTO;
     shunt_status_t status = exports_publish(exported, offer->exports, 2,
-                                            has_budget ? &budget : NULL, &offer->withdrawals);
+                                            has_budget ? &budget : NULL, &offer->invalidations);
 
     bool hidden[2];
     offer->symmetric_spaces = (names[0].id != 0) | (names[1].id != 0) << 1;

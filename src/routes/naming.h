@@ -6,7 +6,7 @@
 #include "team/team.h"
 
 /*
- * Fills in the offer's buffers, exports, withdrawals and part. Without `may_map`, all data goes
+ * Fills in the offer's buffers, exports, invalidations and part. Without `may_map`, all data goes
  * through the heap.
  */
 shunt_status_t name_buffers(const team_t *team, const job_t *job, bool may_map, offer_t *offer);

@@ -1,10 +1,10 @@
 #include "routes/nvls.h"
 
-#include "base/settings.h"
+#include "config/settings.h"
 
 bool nvls_has_operation(const call_t *call)
 {
-    return call->pattern != PATTERN_EXCHANGE &&
+    return call->pattern != PATTERN_ALLTOALL &&
            kernel_is_on_switch(kernel_for(call->op, call->element)) &&
            !(settings()->deterministic && call_depends_on_order(call));
 }

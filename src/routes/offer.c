@@ -27,7 +27,7 @@ static void describe_exchange(offer_t *offer, const call_t *call, int rank, int 
 static uint64_t signature_of(const call_t *call, int ranks)
 {
     uint64_t signature = hash_add(call->collective + 1, kernel_for(call->op, call->element) << 8);
-    if (call->pattern == PATTERN_EXCHANGE)
+    if (call->pattern == PATTERN_ALLTOALL)
         return signature;
     for (int index = 0; index < piece_count(call, ranks); index++)
         signature = hash_add(signature, piece_at(call, index, 0).bytes);
@@ -47,11 +47,11 @@ static uint64_t layout_of(const call_t *call, int ranks)
 void offer_describe(offer_t *offer, const call_t *call, int rank, int ranks)
 {
     /* A scatter's portions are the same on all ranks. */
-    bool has_own_portions = call->pattern == PATTERN_GATHER || call->pattern == PATTERN_EXCHANGE;
+    bool has_own_portions = call->pattern == PATTERN_ALLGATHER || call->pattern == PATTERN_ALLTOALL;
     offer->signature = signature_of(call, ranks);
     offer->layout = has_own_portions ? layout_of(call, ranks) : 0;
     offer->balance = 0;
-    if (call->pattern == PATTERN_EXCHANGE)
+    if (call->pattern == PATTERN_ALLTOALL)
         describe_exchange(offer, call, rank, ranks);
     if (has_own_portions && ranks <= MAX_RANKS)
         memcpy(offer->portions, call->portions, (size_t)ranks * sizeof(portion_t));
@@ -64,7 +64,7 @@ consensus_t offer_consensus(const offer_t *const offers[], int ranks, pattern_t 
     for (int rank = 0; rank < ranks; rank++) {
         consensus.traits &= offers[rank]->traits;
         consensus.agrees &= offers[rank]->signature == offers[0]->signature;
-        balance += pattern == PATTERN_EXCHANGE ? offers[rank]->balance : 0;
+        balance += pattern == PATTERN_ALLTOALL ? offers[rank]->balance : 0;
     }
     consensus.agrees &= balance == 0;
     return consensus;
@@ -73,7 +73,7 @@ consensus_t offer_consensus(const offer_t *const offers[], int ranks, pattern_t 
 size_t offer_longest_portion(const offer_t *const offers[], int ranks, pattern_t pattern)
 {
     size_t longest = 0;
-    for (int rank = 0; rank < ranks && pattern == PATTERN_EXCHANGE; rank++)
+    for (int rank = 0; rank < ranks && pattern == PATTERN_ALLTOALL; rank++)
         longest = max_size(longest, offers[rank]->longest_portion);
     return longest;
 }

@@ -37,7 +37,7 @@ typedef struct {
     bool wants_closing : 1;       /* Its buffers are to be unmapped before the call returns. */
     uint16_t traits;
     buffer_name_t buffers[2]; /* By space_t. */
-    withdrawals_t withdrawals;
+    invalidations_t invalidations;
     uint64_t layout;  /* A hash of where the portions lie in the output. */
     uint64_t balance; /* In an exchange, the ranks' add up to 0 if what is sent is expected. */
     size_t longest_portion;
@@ -54,7 +54,7 @@ static inline bool offer_is_symmetric(const offer_t *offer, space_t space)
     return offer->symmetric_spaces >> space & 1;
 }
 
-static_assert(offsetof(offer_t, withdrawals.recent) <= 64, "the common part must fit one line");
+static_assert(offsetof(offer_t, invalidations.recent) <= 64, "the common part must fit one line");
 static_assert(sizeof(offer_t) <= OFFER_BYTES, "an offer must fit its place on the board");
 
 /* What the offers of a vote come to. */

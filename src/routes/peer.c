@@ -28,8 +28,9 @@ static void make_plan(plan_t *plan, const peer_t *peer, const team_t *team, cons
     plan->longest_portion = offer_longest_portion(job->offers, team->size, job->call->pattern);
     for (int rank = 0; rank < team->size; rank++) {
         plan->parts[rank] = job->offers[rank]->part;
-        plan->portions[rank] = job->call->pattern == PATTERN_SCATTER ? job->call->portions
-                                                                     : job->offers[rank]->portions;
+        plan->portions[rank] = job->call->pattern == PATTERN_REDUCE_SCATTER
+                                   ? job->call->portions
+                                   : job->offers[rank]->portions;
     }
     plan_make(plan);
 }

@@ -23,9 +23,9 @@ static inline int piece_count(const call_t *call, int ranks)
 static inline piece_t piece_at(const call_t *call, int index, size_t start)
 {
     switch (call->pattern) {
-    case PATTERN_GATHER:
+    case PATTERN_ALLGATHER:
         return (piece_t){index, EVERY_RANK, start, call->portions[index].output.bytes};
-    case PATTERN_SCATTER:
+    case PATTERN_REDUCE_SCATTER:
         return (piece_t){EVERY_RANK, index, start, call->portions[index].input.bytes};
     case PATTERN_REDUCE:
         return (piece_t){EVERY_RANK, call->root, 0, call->bytes};
@@ -54,16 +54,16 @@ static inline size_t piece_offset(piece_t piece, pattern_t pattern, const portio
     if (!pattern_has_portions(pattern))
         return piece.start;
     if (space == SPACE_INPUT)
-        return pattern == PATTERN_GATHER ? 0 : portions[piece.to].input.offset;
-    return pattern == PATTERN_SCATTER ? 0 : portions[piece.from].output.offset;
+        return pattern == PATTERN_ALLGATHER ? 0 : portions[piece.to].input.offset;
+    return pattern == PATTERN_REDUCE_SCATTER ? 0 : portions[piece.from].output.offset;
 }
 
 /* Whether moves on other GPUs touch a rank's input or output. A piece is pushed by its sender. */
 static inline bool space_is_shared(const call_t *call, space_t space)
 {
     if (space == SPACE_OUTPUT)
-        return call->pattern != PATTERN_SCATTER;
-    return call->pattern != PATTERN_GATHER && call->pattern != PATTERN_EXCHANGE;
+        return call->pattern != PATTERN_REDUCE_SCATTER;
+    return call->pattern != PATTERN_ALLGATHER && call->pattern != PATTERN_ALLTOALL;
 }
 
 #endif

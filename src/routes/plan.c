@@ -14,9 +14,9 @@ enum { HEAP_AREAS = 4 };
  */
 static bool output_covers_input(const call_t *call, int rank)
 {
-    if (call->pattern == PATTERN_EXCHANGE)
+    if (call->pattern == PATTERN_ALLTOALL)
         return true;
-    return call->pattern == PATTERN_SCATTER && call->portions[rank].input.bytes > 0 &&
+    return call->pattern == PATTERN_REDUCE_SCATTER && call->portions[rank].input.bytes > 0 &&
            call->portions[rank].input.offset > 0;
 }
 
@@ -73,7 +73,7 @@ static void cut_vector(plan_t *plan)
 static size_t make_pieces(plan_t *plan)
 {
     plan->piece_count = 0;
-    if (plan->call->pattern == PATTERN_EXCHANGE) {
+    if (plan->call->pattern == PATTERN_ALLTOALL) {
         plan->piece_count = plan->ranks;
         return plan->longest_portion;
     }
@@ -132,7 +132,7 @@ typedef struct {
  */
 static window_t whole_piece(const plan_t *plan, int rank, space_t space, int index)
 {
-    if (plan->call->pattern != PATTERN_EXCHANGE)
+    if (plan->call->pattern != PATTERN_ALLTOALL)
         return (window_t){plan->pieces[index], .slots = {index, index}};
     const portion_t *portion = &plan->portions[rank][index];
     piece_t piece = space == SPACE_INPUT ? (piece_t){rank, index, 0, portion->input.bytes}
@@ -213,7 +213,7 @@ static void combine(walk_t *walk, int rank, int index)
 static void combine_all(walk_t *walk, int worker)
 {
     const plan_t *plan = walk->plan;
-    bool exchanges = plan->call->pattern == PATTERN_EXCHANGE;
+    bool exchanges = plan->call->pattern == PATTERN_ALLTOALL;
     for (int index = 0; index < plan->piece_count; index++) {
         if (!exchanges && plan->piece_launchers[index] == worker)
             combine(walk, worker, index);

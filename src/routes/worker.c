@@ -39,7 +39,7 @@ static bool map_buffer(worker_t *worker, owner_t *owner, int rank, space_t space
 
 static bool map_rank(worker_t *worker, cache_t *cache, int rank)
 {
-    owner_t *owner = mappings_hear(cache, &worker->job->offers[rank]->withdrawals);
+    owner_t *owner = mappings_update(cache, &worker->job->offers[rank]->invalidations);
     return owner && map_buffer(worker, owner, rank, SPACE_INPUT) &&
            map_buffer(worker, owner, rank, SPACE_OUTPUT);
 }
@@ -63,7 +63,7 @@ void worker_stand_by(const team_t *team, const job_t *job)
         return;
     mappings_lock();
     for (int rank = 0; rank < team->size; rank++)
-        mappings_hear(cache, &job->offers[rank]->withdrawals);
+        mappings_update(cache, &job->offers[rank]->invalidations);
     mappings_unlock();
 }
 
@@ -115,7 +115,8 @@ static void add_move(void *context, const move_t *move)
 
 void worker_launch_step(const team_t *team, launch_t *launch)
 {
-    const launch_ending_t ending = {.flag = step_flag(team), .flag_value = step_flag_value(team)};
+    const launch_completion_t ending = {.flag = step_flag(team),
+                                        .flag_value = step_flag_value(team)};
     if (launch_is_empty(launch)) {
         step_post(team, STEP_OK);
     } else if (launch_end(launch, &ending) == SHUNT_OK) {

@@ -17,7 +17,7 @@ typedef struct {
     team_t *team;
     const job_t *job;
     const plan_t *plan;
-    const twins_t *kernel;
+    const kernel_variants_t *kernel;
     CUdeviceptr bases[MAX_RANKS][SPACE_COUNT];
     int held_count;
     held_t held[2 * MAX_RANKS];

@@ -1,8 +1,6 @@
 #include "stream/arguments.h"
 
-#include "base/host_memory.h"
 #include "driver/pointer.h"
-#include "memory/room.h"
 #include "memory/symmetric.h"
 
 #include <string.h>
@@ -44,7 +42,7 @@ size_t check_count(check_t *check, const char *name, size_t count)
 
 static bool lies_in_memory(const buffer_t *buffer)
 {
-    return room_in(&buffer->memory, buffer->address, buffer->bytes) == buffer->bytes;
+    return allocation_bytes_left(&buffer->memory, buffer->address, buffer->bytes) == buffer->bytes;
 }
 
 buffer_t check_buffer(check_t *check, const char *name, const void *pointer, size_t bytes)

@@ -7,7 +7,7 @@
 
 double cost_link_bytes(const call_t *call, int rank, int ranks)
 {
-    if (call->pattern != PATTERN_EXCHANGE)
+    if (call->pattern != PATTERN_ALLTOALL)
         return (call->pattern == PATTERN_ALLREDUCE ? 2 : 1) * (double)call->bytes * (ranks - 1) /
                ranks;
     size_t sent = 0, received = 0;

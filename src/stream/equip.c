@@ -1,6 +1,6 @@
 /* Finds the route of a team's stream calls, once. With no vote, no call can choose another. */
 #include "base/log.h"
-#include "base/settings.h"
+#include "config/settings.h"
 #include "stream/team.h"
 
 #include <stdio.h>

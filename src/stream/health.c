@@ -1,6 +1,6 @@
 /* Whether a team is alive: its time limit, its death, and the wait that watches for both. */
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/wait.h"
 #include "stream/team.h"
 #include "team/vigil.h"
 

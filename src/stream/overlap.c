@@ -1,7 +1,7 @@
 #include "stream/overlap.h"
 
-#include "base/clock.h"
-#include "kernels/packet_module.h"
+#include "base/util.h"
+#include "kernels/module.h"
 #include "stream/cost.h"
 
 /* About what fills an NVLink. */

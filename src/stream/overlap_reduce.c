@@ -128,7 +128,8 @@ static double ratio_of(const overlap_t *overlap, const reduction_t *reduction)
     const request_t *request = overlap->request;
     if (!(request->options.flags & SHUNT_EQUAL_K) || reduction->gemm->k * reduction->gemm->m == 0)
         return 0;
-    const call_t column = {.pattern = reduction->columns ? PATTERN_SCATTER : PATTERN_ALLREDUCE,
+    const call_t column = {.pattern =
+                               reduction->columns ? PATTERN_REDUCE_SCATTER : PATTERN_ALLREDUCE,
                            .bytes = column_bytes(reduction)};
     double link_bytes = cost_link_bytes(&column, request->rank, request->ranks);
     return cost_of_communication(request->team, link_bytes, request->options.sms) /

@@ -52,7 +52,7 @@ static rank_set_t partners_in(const phases_t *phases, size_t phase)
     const call_t *call = phases->call;
     rank_set_t partners = {{0}};
     for (int rank = 0; rank < plan->ranks; rank++) {
-        bool meets = call->pattern == PATTERN_EXCHANGE
+        bool meets = call->pattern == PATTERN_ALLTOALL
                          ? phase * plan->window < exchanged_with(call, rank)
                          : phase + 1 < plan->phases || !plan->copies_out;
         if (meets && rank != phases->request->rank)
@@ -79,7 +79,7 @@ static shunt_status_t end(const phases_t *phases, launch_t *launch)
     if (!meets && launch_is_empty(launch))
         return SHUNT_OK;
     shunt_status_t status =
-        launch_end(launch, &(launch_ending_t){.syncs = meets ? SYNC_MEETING : SYNC_NONE});
+        launch_end(launch, &(launch_completion_t){.syncs = meets ? SYNC_PAIRWISE : SYNC_NONE});
     phases->request->has_begun |= launch->kernels > 0;
     return status;
 }
@@ -120,7 +120,7 @@ static void make_plan(phases_t *phases)
     size_t longest = 0;
     for (int rank = 0; rank < request->ranks; rank++) {
         in_place[rank] = call->in_place && rank == request->rank;
-        if (call->pattern == PATTERN_EXCHANGE)
+        if (call->pattern == PATTERN_ALLTOALL)
             longest = max_size(longest, exchanged_with(call, rank));
     }
     phases->viewed.views = phases->views;
@@ -133,7 +133,7 @@ shunt_status_t transport_in_phases(request_t *request, const call_t *call, CUstr
 {
     call_t planned = *call;
     portion_t portions[MAX_RANKS], own = {0};
-    if (call->pattern == PATTERN_EXCHANGE) {
+    if (call->pattern == PATTERN_ALLTOALL) {
         for (int rank = 0; rank < request->ranks; rank++)
             portions[rank] = call->portions[rank];
         own = portions[request->rank];

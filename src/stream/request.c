@@ -126,7 +126,7 @@ shunt_status_t request_close(request_t *request, shunt_status_t status)
  */
 static bool is_regular_everywhere(const request_t *request, const call_t *call)
 {
-    return call->pattern == PATTERN_SCATTER &&
+    return call->pattern == PATTERN_REDUCE_SCATTER &&
            direct_traits(call, &request->team->team) & TRAIT_REGULAR;
 }
 
@@ -160,7 +160,7 @@ shunt_status_t request_enqueue(request_t *request, const call_t *call, CUstream 
 {
     shunt_team_t *team = request->team;
     team->link_bytes += cost_link_bytes(call, request->rank, request->ranks);
-    if (call->pattern != PATTERN_EXCHANGE && call->bytes == 0) {
+    if (call->pattern != PATTERN_ALLTOALL && call->bytes == 0) {
         team->route = route_name(team->link ? ROUTE_NCCL : ROUTE_PEER);
         return SHUNT_OK;
     }

@@ -1,10 +1,9 @@
 #include "stream/scratch.h"
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "kernels/module.h"
-#include "kernels/packet_module.h"
-#include "memory/barrier.h"
 #include "memory/known_answer.h"
+#include "memory/segment.h"
 #include "team/step.h"
 
 #include <assert.h>
@@ -12,7 +11,7 @@
 enum { MEETINGS = 256, PACKET_STATE = 4096, INBOX = 16384 };
 
 static_assert((int)SIGNATURE_BYTES <= MEETINGS &&
-                  MEETINGS + sizeof(meeting_state_t) <= PACKET_STATE &&
+                  MEETINGS + sizeof(pairwise_state_t) <= PACKET_STATE &&
                   PACKET_STATE + sizeof(packet_state_t) <= INBOX,
               "the parts of the scratch must not overlap");
 
@@ -26,7 +25,7 @@ static const char consequence[] = "the team's stream calls go without peer acces
 
 static shunt_status_t start_counts(CUdeviceptr own, const team_t *team, const gpu_t *gpu)
 {
-    meeting_state_t meetings = {0};
+    pairwise_state_t meetings = {0};
     packet_state_t packets;
     for (int rank = 0; rank < MAX_RANKS; rank++) {
         meetings.heard[rank] = meetings.counts[rank] = FIRST_COUNT;

@@ -2,7 +2,7 @@
 #include "stream/team.h"
 
 #include "base/log.h"
-#include "base/settings.h"
+#include "config/settings.h"
 #include "memory/symmetric.h"
 
 #include <stdlib.h>

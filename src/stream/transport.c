@@ -33,7 +33,7 @@ static shunt_status_t exchange(request_t *request, const call_t *call, CUstream 
 shunt_status_t transport_enqueue(request_t *request, const call_t *call, CUstream stream)
 {
     request->team->route = route_name(ROUTE_PEER);
-    if (call->pattern == PATTERN_EXCHANGE)
+    if (call->pattern == PATTERN_ALLTOALL)
         return exchange(request, call, stream);
     if (longest_piece(call, request->ranks) > request->team->scratch.packet_limit)
         return transport_in_phases(request, call, stream);

@@ -2,7 +2,7 @@
 #ifndef SHUNT_TEAM_BOOTSTRAP_H
 #define SHUNT_TEAM_BOOTSTRAP_H
 
-#include "base/status.h"
+#include "base/util.h"
 
 #include <stdbool.h>
 #include <stddef.h>

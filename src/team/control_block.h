@@ -10,7 +10,7 @@
 #define SHUNT_TEAM_CONTROL_BLOCK_H
 
 #include "base/log.h"
-#include "base/process.h"
+#include "base/system.h"
 #include "base/util.h"
 #include "driver/gpu.h"
 

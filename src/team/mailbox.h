@@ -9,7 +9,7 @@
 #ifndef SHUNT_TEAM_MAILBOX_H
 #define SHUNT_TEAM_MAILBOX_H
 
-#include "base/status.h"
+#include "base/util.h"
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 #include "team/settle.h"
 
 #include "base/log.h"
-#include "base/settings.h"
+#include "config/settings.h"
 #include "team/vigil.h"
 
 #include <stdatomic.h>

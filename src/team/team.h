@@ -4,7 +4,7 @@
 
 #include "base/limits.h"
 #include "base/outcome.h"
-#include "base/process.h"
+#include "base/system.h"
 #include "base/wait.h"
 #include "team/board.h"
 #include "team/bootstrap.h"

@@ -1,8 +1,7 @@
 #include "team/vigil.h"
 
-#include "base/clock.h"
-#include "base/lateness.h"
-#include "base/settings.h"
+#include "base/wait.h"
+#include "config/settings.h"
 
 #define LOOK_EVERY_NS SECOND
 
@@ -48,13 +47,13 @@ static void report_lateness(const vigil_t *vigil)
 {
     const awaited_t *awaited = vigil->awaited;
     text_t text = {0};
-    lateness_begin_text(&text);
+    watchdog_begin_text(&text);
     if (awaited->is_missing && !name_missing(vigil, &text))
         return;
     text_add(&text, "%s", awaited->words);
-    lateness_end_text(&text);
+    watchdog_end_text(&text);
     if (awaited->is_binding || !settings()->late_is_error) {
-        lateness_warn(&text);
+        watchdog_warn(&text);
         return;
     }
     log_failure(SHUNT_ERROR_OTHER_RANK, "%s", text.chars);
@@ -71,7 +70,7 @@ bool vigil_turn(vigil_t *vigil)
         vigil->looks = wait->waited_ns / LOOK_EVERY_NS;
         look_for_dead(vigil->team);
     }
-    if (lateness_is_due(wait))
+    if (watchdog_is_due(wait))
         report_lateness(vigil);
     if (!fate_is_sealed(vigil->team))
         return true;

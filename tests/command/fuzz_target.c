@@ -4,9 +4,9 @@
  */
 #include "fuzz_target.h"
 
-#include "base/config_file.h"
-#include "base/policy.h"
-#include "base/scope.h"
+#include "config/config_file.h"
+#include "config/scope.h"
+#include "config/settings.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Ranks that are late or dead. tests/parts/reliability.sh gives each test its settings. */
 #include "api.h"
-#include "base/launcher.h"
+#include "base/system.h"
 #include "trial.h"
 
 #include <signal.h>

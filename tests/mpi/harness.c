@@ -1,7 +1,7 @@
 #include "harness.h"
 
 #include "api.h"
-#include "base/launcher.h"
+#include "base/system.h"
 #include "gpu.h"
 #include "spy.h"
 #include "tests/sim/machine.h"

@@ -1,5 +1,5 @@
 /* What a job's children, and other jobs, can see of Shunt. */
-#include "base/launcher.h"
+#include "base/system.h"
 #include "trial.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Whether a waiting rank spins or yields. The runs bind the ranks, and preload libspy.so. */
-#include "base/clock.h"
+#include "base/util.h"
 #include "spy.h"
 #include "trial.h"
 

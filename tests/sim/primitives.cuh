@@ -2,7 +2,7 @@
 #ifndef SIM_PRIMITIVES_CUH
 #define SIM_PRIMITIVES_CUH
 
-#include "base/clock.h"
+#include "base/util.h"
 #include "registration.hpp"
 
 #include <sched.h>

@@ -1,7 +1,7 @@
-#include "base/config_file.h"
-#include "base/policy.h"
 #include "base/util.h"
-#include "base/variables.h"
+#include "config/config_file.h"
+#include "config/settings.h"
+#include "config/variables.h"
 #include "unit.h"
 
 #include <stdio.h>

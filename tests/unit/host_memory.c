@@ -1,4 +1,4 @@
-#include "base/host_memory.h"
+#include "driver/pointer.h"
 
 #include "unit.h"
 

@@ -60,19 +60,19 @@ static size_t draw_bytes(uint64_t *seed, size_t scale)
 /* Returns the bytes of the whole vector. */
 static size_t draw_portions(model_t *m, const call_t *call, uint64_t *seed)
 {
-    size_t scale = draw(seed, 2) ? 40 : call->pattern == PATTERN_EXCHANGE ? 1200 : 3000, total = 0;
+    size_t scale = draw(seed, 2) ? 40 : call->pattern == PATTERN_ALLTOALL ? 1200 : 3000, total = 0;
     for (int a = 0; a < m->plan.ranks; a++) {
         size_t bytes = draw_bytes(seed, scale);
         for (int b = 0; b < m->plan.ranks; b++) {
-            if (call->pattern == PATTERN_SCATTER)
+            if (call->pattern == PATTERN_REDUCE_SCATTER)
                 m->portions[b][a].input = (extent_t){bytes ? total : 0, bytes};
-            if (call->pattern == PATTERN_EXCHANGE) {
+            if (call->pattern == PATTERN_ALLTOALL) {
                 bytes = call->in_place && b < a ? m->portions[b][a].input.bytes
                                                 : draw_bytes(seed, scale);
                 m->portions[a][b].input.bytes = bytes;
                 m->plan.longest_portion = max_size(m->plan.longest_portion, bytes);
             }
-            if (call->pattern != PATTERN_SCATTER)
+            if (call->pattern != PATTERN_REDUCE_SCATTER)
                 m->portions[b][a].output.bytes = bytes;
         }
         total += bytes;
@@ -84,15 +84,15 @@ static void size_buffers(model_t *m, call_t *call, int rank, uint64_t *seed)
 {
     portion_t *portions = m->portions[rank];
     call->input.bytes = call->output.bytes = call->bytes;
-    if (call->pattern == PATTERN_SCATTER && !call->in_place)
+    if (call->pattern == PATTERN_REDUCE_SCATTER && !call->in_place)
         call->output.bytes = portions[rank].input.bytes;
     if (call->pattern == PATTERN_REDUCE && rank != call->root)
         call->output.bytes = 0;
-    if (call->pattern == PATTERN_GATHER || call->pattern == PATTERN_EXCHANGE) {
+    if (call->pattern == PATTERN_ALLGATHER || call->pattern == PATTERN_ALLTOALL) {
         call->output.bytes = scatter_extents(m, rank, SPACE_OUTPUT, seed);
         call->input.bytes = portions[rank].output.bytes;
     }
-    if (call->pattern != PATTERN_EXCHANGE)
+    if (call->pattern != PATTERN_ALLTOALL)
         return;
     call->input.bytes =
         call->in_place ? call->output.bytes : scatter_extents(m, rank, SPACE_INPUT, seed);
@@ -108,7 +108,8 @@ static void draw_call(model_t *m, uint64_t *seed)
     call.bytes = draw_portions(m, &call, seed);
     for (int rank = 0; rank < m->plan.ranks; rank++) {
         call.portions = m->portions[rank];
-        call.in_place = call.pattern == PATTERN_SCATTER  ? draw(seed, 2) /* Each rank may choose. */
+        call.in_place = call.pattern == PATTERN_REDUCE_SCATTER
+                            ? draw(seed, 2) /* Each rank may choose. */
                         : call.pattern == PATTERN_REDUCE ? in_place && rank == call.root
                                                          : in_place;
         size_buffers(m, &call, rank, seed);
@@ -125,7 +126,7 @@ static void fill_memory(model_t *m, int rank)
 {
     const call_t *call = &m->calls[rank];
     area_t *areas = m->areas[rank];
-    size_t own = call->pattern == PATTERN_GATHER ? call->portions[rank].output.offset : 0;
+    size_t own = call->pattern == PATTERN_ALLGATHER ? call->portions[rank].output.offset : 0;
     areas[SPACE_OUTPUT] = area_new(call->output.bytes);
     areas[SPACE_HEAP] = area_new(part_uses_heap(m->plan.parts[rank]) ? m->plan.heap_bytes : 0);
     areas[SPACE_INPUT] = call->in_place
@@ -244,8 +245,8 @@ static void check_rank(model_t *m, int rank)
 {
     const call_t *call = &m->calls[rank];
     byte_t *output = m->areas[rank][SPACE_OUTPUT].bytes;
-    extent_t reduced = call->pattern == PATTERN_SCATTER ? call->portions[rank].input
-                                                        : (extent_t){0, call->output.bytes};
+    extent_t reduced = call->pattern == PATTERN_REDUCE_SCATTER ? call->portions[rank].input
+                                                               : (extent_t){0, call->output.bytes};
     if (!pattern_reduces(call->pattern))
         check_copies(m, rank, output);
     for (size_t i = 0; i < reduced.bytes && pattern_reduces(call->pattern); i++)

@@ -1,4 +1,4 @@
-#include "base/process.h"
+#include "base/system.h"
 
 #include "base/text.h"
 #include "unit.h"

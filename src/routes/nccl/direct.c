@@ -2,12 +2,12 @@
 
 static bool has_regular_portions(const call_t *call, int ranks)
 {
-    if (call->pattern != PATTERN_GATHER && call->pattern != PATTERN_SCATTER)
+    if (call->pattern != PATTERN_ALLGATHER && call->pattern != PATTERN_REDUCE_SCATTER)
         return false;
     size_t bytes = call->bytes / (size_t)ranks;
     for (int rank = 0; rank < ranks; rank++) {
         const portion_t *portion = &call->portions[rank];
-        extent_t extent = call->pattern == PATTERN_GATHER ? portion->output : portion->input;
+        extent_t extent = call->pattern == PATTERN_ALLGATHER ? portion->output : portion->input;
         if (extent.bytes != bytes || extent.offset != (size_t)rank * bytes)
             return false;
     }
@@ -64,7 +64,7 @@ static void post_exchange(posting_t *posting, const call_t *call, const team_t *
 
 void direct_post(posting_t *posting, const call_t *call, const team_t *team, bool is_regular)
 {
-    if (call->pattern == PATTERN_EXCHANGE)
+    if (call->pattern == PATTERN_ALLTOALL)
         post_exchange(posting, call, team);
     else if (is_regular)
         posting_add_regular(posting, call->pattern, call->bytes / (size_t)team->size,
@@ -75,7 +75,7 @@ void direct_post(posting_t *posting, const call_t *call, const team_t *team, boo
 
 shunt_status_t direct_copy_own(const call_t *call, int rank, CUstream stream)
 {
-    if (call->pattern != PATTERN_EXCHANGE || call->portions[rank].input.bytes == 0)
+    if (call->pattern != PATTERN_ALLTOALL || call->portions[rank].input.bytes == 0)
         return SHUNT_OK;
     const portion_t *own = &call->portions[rank];
     return CUDA_CALL(MemcpyAsync, call->output.address + own->output.offset,
@@ -104,7 +104,7 @@ shunt_status_t direct_run(link_t *link, const roster_t *roster, const team_t *te
     const call_t *call = job->call;
     shunt_status_t status =
         posting_run((posting_order_t){link, roster, call, post_run, &(run_t){job, team}}, team);
-    if (call->pattern != PATTERN_EXCHANGE)
+    if (call->pattern != PATTERN_ALLTOALL)
         return status;
     if (status == SHUNT_OK)
         return context_wait(job->gpu->stream, &team->progress);

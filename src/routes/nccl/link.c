@@ -1,8 +1,8 @@
 #include "routes/nccl/link.h"
 
-#include "base/clock.h"
 #include "base/log.h"
-#include "base/settings.h"
+#include "base/wait.h"
+#include "config/settings.h"
 #include "team/vigil.h"
 
 #include <stdlib.h>

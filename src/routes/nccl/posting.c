@@ -1,6 +1,6 @@
 #include "routes/nccl/posting.h"
 
-#include "base/settings.h"
+#include "config/settings.h"
 #include "kernels/catalog.h"
 
 typedef struct {
@@ -81,7 +81,7 @@ void posting_add_regular(posting_t *p, pattern_t pattern, size_t bytes, uintptr_
                          uintptr_t output)
 {
     size_t count = bytes / p->element_bytes;
-    if (pattern == PATTERN_GATHER)
+    if (pattern == PATTERN_ALLGATHER)
         POST(p, AllGather, (void *)input, (void *)output, count, p->type);
     else
         POST(p, ReduceScatter, (void *)input, (void *)output, count, p->type, p->op);

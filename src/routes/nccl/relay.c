@@ -136,7 +136,7 @@ static shunt_status_t lead_round(const run_t *run, round_t round)
         launch.stream = run->link->stream;
     run->schedule->combine(&run->relayed, round, &launch);
     shunt_status_t status =
-        launch_is_empty(&launch) ? SHUNT_OK : launch_end(&launch, &(launch_ending_t){0});
+        launch_is_empty(&launch) ? SHUNT_OK : launch_end(&launch, &(launch_completion_t){0});
     const posting_order_t order = {run->link, run->relayed.roster, call, post_round,
                                    &(carriage_t){run, round}};
     if (status == SHUNT_OK)
@@ -191,7 +191,7 @@ shunt_status_t relay_run(relay_t *relay, link_t *link, const roster_t *roster, c
                          const job_t *job)
 {
     const call_t *call = job->call;
-    bool exchanges = call->pattern == PATTERN_EXCHANGE;
+    bool exchanges = call->pattern == PATTERN_ALLTOALL;
     run_t run = {.schedule = exchanges ? &exchange_schedule : &vector_schedule,
                  .crew = &relay->crew,
                  .link = link,

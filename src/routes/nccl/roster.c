@@ -1,8 +1,8 @@
 #include "routes/nccl/roster.h"
 
 #include "base/log.h"
-#include "base/settings.h"
 #include "base/system.h"
+#include "config/settings.h"
 #include "driver/nccl.h"
 #include "routes/nccl/link.h"
 

@@ -1,0 +1,295 @@
+#include "core/mismatch.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "config/setting_table.h"
+#include "config/settings.h"
+#include "routes/piece.h"
+#include "team/inquiry.h"
+
+void dispute_raise(const team_t *team)
+{
+    team_agree(team, SHUNT_ERROR_ARGUMENT, NULL);
+}
+
+static shunt_status_t name_both(const team_t *team, int first, int second, const char *mine)
+{
+    account_t accounts[2];
+    shunt_status_t status = inquire_account(team, first, mine, &accounts[0]);
+    if (status == SHUNT_OK)
+        status = inquire_account(team, second, mine, &accounts[1]);
+    if (status != SHUNT_OK)
+        return status;
+    return log_failure(SHUNT_ERROR_ARGUMENT, "the ranks disagree: rank %d %s, but rank %d %s",
+                       first, accounts[0].text, second, accounts[1].text);
+}
+
+static shunt_status_t compare(const team_t *team, uint64_t hash, const char *mine)
+{
+    bool is_same;
+    int dissenter;
+    shunt_status_t status = inquire_same(team, hash, &is_same);
+    if (status != SHUNT_OK || is_same)
+        return status;
+    status = inquire_dissenter(team, hash, &dissenter);
+    return status == SHUNT_OK ? name_both(team, 0, dissenter, mine) : status;
+}
+
+static void describe(text_t *text, const call_t *call)
+{
+    text_add(text, "calls %s", collective_name(call->collective));
+    if (call->pattern != PATTERN_ALLTOALL)
+        text_add(text, " on %zu bytes", call->bytes);
+    if (pattern_reduces(call->pattern))
+        text_add(text, " of %s with %s", element_name(call->element), op_name(call->op));
+    if (call->pattern == PATTERN_REDUCE || call->pattern == PATTERN_BROADCAST)
+        text_add(text, ", root %d", call->root);
+}
+
+/* Of what decides which messages the MPI sends. Its reductions cut the vector by elements. */
+static uint64_t shape_of(const call_t *call)
+{
+    uint64_t shape = hash_add(hash_add(1, call->collective), (uint64_t)call->root);
+    return pattern_reduces(call->pattern)
+               ? hash_add(hash_add(shape, call->bytes), element_size(call->element))
+               : shape;
+}
+
+static uint64_t shares_up_to(const call_t *call, int last)
+{
+    uint64_t hash = 1;
+    for (int index = 0; index <= last; index++)
+        hash = hash_add(hash, piece_at(call, index, 0).bytes);
+    return hash;
+}
+
+/* Of a reduce-scatter. The first that differs is found by bisection. */
+static shunt_status_t compare_shares(const team_t *team, const call_t *call)
+{
+    shunt_status_t status = SHUNT_OK;
+    int low = 0;
+    for (int high = team->size - 1; low < high && status == SHUNT_OK;) {
+        int middle = low + (high - low) / 2;
+        bool agrees;
+        status = inquire_same(team, shares_up_to(call, middle), &agrees);
+        if (agrees)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    text_t text = {0};
+    text_add(&text, "counts %zu bytes for rank %d", piece_at(call, low, 0).bytes, low);
+    return status == SHUNT_OK ? compare(team, hash_text(1, text.chars), text.chars) : status;
+}
+
+static shunt_status_t compare_reductions(const team_t *team, const call_t *call, const char *told)
+{
+    shunt_status_t status =
+        call->pattern == PATTERN_REDUCE_SCATTER ? compare_shares(team, call) : SHUNT_OK;
+    if (status != SHUNT_OK)
+        return status;
+    status = compare(team, hash_text(1, told), told);
+    if (status != SHUNT_ERROR_ARGUMENT)
+        return status;
+    if (control_block_claim_warning(WARNING_REDUCTIONS_DIFFER))
+        log_step_down("the call is erroneous, and goes to the MPI");
+    return SHUNT_OK;
+}
+
+static size_t bytes_sent(const call_t *call, int from, int to)
+{
+    if (call->pattern == PATTERN_BROADCAST)
+        return from == call->root ? call->bytes : 0;
+    return call->pattern == PATTERN_ALLGATHER ? call->input.bytes : call->portions[to].input.bytes;
+}
+
+static size_t bytes_expected(const call_t *call, int from)
+{
+    if (call->pattern == PATTERN_BROADCAST)
+        return from == call->root ? call->bytes : 0;
+    return call->portions[from].output.bytes;
+}
+
+void mismatch_warn_of_short_message(collective_t collective, int from, int to, size_t sent,
+                                    size_t expected)
+{
+    if (control_block_claim_warning(WARNING_SHORT_MESSAGE))
+        log_at(LOG_WARN,
+               "the ranks disagree in %s: rank %d sends %zu bytes to rank %d, which expects %zu; "
+               "the call is erroneous, and goes to the MPI",
+               collective_name(collective), from, sent, to, expected);
+}
+
+/* Where the MPI sends no message of 0 bytes, its receiver would wait for ever. */
+static shunt_status_t judge_copies(const team_t *team, const call_t *call, const uint64_t sent[])
+{
+    text_t text = {0};
+    for (int from = 0; from < team->size && text.length == 0; from++) {
+        size_t expected = bytes_expected(call, from);
+        if (sent[from] > expected ||
+            (sent[from] == 0 && expected > 0 && !call->sends_empty_messages))
+            text_add(&text, "rank %d sends %zu bytes to rank %d, but rank %d expects %zu", from,
+                     (size_t)sent[from], team->rank, team->rank, expected);
+    }
+    uint64_t faults = text.length > 0;
+    shunt_status_t status = team_sum(team, &faults, 1);
+    for (int from = 0; from < team->size && status == SHUNT_OK && faults == 0; from++) {
+        if (sent[from] < bytes_expected(call, from))
+            mismatch_warn_of_short_message(call->collective, from, team->rank, sent[from],
+                                           bytes_expected(call, from));
+    }
+    if (status != SHUNT_OK || faults == 0)
+        return status;
+
+    int rank;
+    account_t account;
+    status = inquire_lowest(team, text.length > 0, &rank);
+    if (status == SHUNT_OK)
+        status = inquire_account(team, rank, text.chars, &account);
+    return status == SHUNT_OK
+               ? log_failure(SHUNT_ERROR_ARGUMENT, "the ranks disagree: %s", account.text)
+               : status;
+}
+
+static shunt_status_t compare_copies(const team_t *team, const call_t *call, uint64_t sent[])
+{
+    for (int to = 0; to < team->size; to++)
+        sent[to] = bytes_sent(call, team->rank, to);
+    shunt_status_t status = team_alltoall(team, sent);
+    return status == SHUNT_OK ? judge_copies(team, call, sent) : status;
+}
+
+shunt_status_t dispute_hear(const team_t *team, const call_t *call)
+{
+    text_t told = {0};
+    describe(&told, call);
+    uint64_t *sent = calloc((size_t)team->size, sizeof *sent);
+    shunt_status_t status = team_agree(team, sent ? SHUNT_OK : log_no_memory("a comparison"), NULL);
+    if (status == SHUNT_OK)
+        status = compare(team, shape_of(call), told.chars);
+    if (status == SHUNT_OK && sent)
+        status = pattern_reduces(call->pattern) ? compare_reductions(team, call, told.chars)
+                                                : compare_copies(team, call, sent);
+    free(sent);
+    return status;
+}
+
+enum { MAX_TOPICS = MAX_SETTINGS + COLLECTIVE_COUNT * SECTION_KEYS };
+
+typedef struct {
+    const char *collective; /* NULL for a general setting. */
+    entry_t entry;
+} topic_t;
+
+/* The general settings, and the sections as they apply to a team of so many ranks. */
+static int list_topics(topic_t topics[], int ranks)
+{
+    int count = 0;
+    for (size_t i = 0; i < setting_count; i++) {
+        if (setting_table[i].reach == SAME_ON_ALL_RANKS)
+            topics[count++] = (topic_t){NULL, general_entry(settings(), &setting_table[i])};
+    }
+    for (collective_t collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+        for (section_key_t key = 0; key < SECTION_KEYS; key++)
+            topics[count++] = (topic_t){collective_name(collective),
+                                        policy_entry(settings(), collective, ranks, key)};
+    }
+    return count;
+}
+
+static uint64_t hash_of(const topic_t *topic)
+{
+    text_t text = {0};
+    entry_print_value(&text, &topic->entry);
+    return hash_text(1, text.chars);
+}
+
+static shunt_status_t hear(const team_t *team, const topic_t *topic, int rank, account_t *account)
+{
+    text_t text = {0};
+    entry_print_value(&text, &topic->entry);
+    text_add(&text, "\" on rank %d (", rank);
+    entry_print_origin(&text, settings(), &topic->entry);
+    return inquire_account(team, rank, text.chars, account);
+}
+
+static shunt_status_t name_mismatch(const team_t *team, const topic_t *topic)
+{
+    int dissenter;
+    account_t first, other;
+    shunt_status_t status = inquire_dissenter(team, hash_of(topic), &dissenter);
+    if (status == SHUNT_OK)
+        status = hear(team, topic, 0, &first);
+    if (status == SHUNT_OK)
+        status = hear(team, topic, dissenter, &other);
+    if (status != SHUNT_OK)
+        return status;
+    return log_failure(SHUNT_ERROR_ARGUMENT,
+                       "%s%s%s must be the same on all ranks, but is \"%s) and \"%s)",
+                       topic->entry.setting->name, topic->collective ? " of " : "",
+                       topic->collective ? topic->collective : "", first.text, other.text);
+}
+
+static shunt_status_t check_for_size(const team_t *team, int ranks)
+{
+    topic_t topics[MAX_TOPICS];
+    uint64_t mine[MAX_TOPICS], totals[MAX_TOPICS];
+    int count = list_topics(topics, ranks);
+    for (int i = 0; i < count; i++)
+        totals[i] = mine[i] = hash_of(&topics[i]);
+    shunt_status_t status = team_sum(team, totals, count);
+    for (int i = 0; i < count && status == SHUNT_OK; i++) {
+        if (!hashes_are_equal(team, totals[i], mine[i]))
+            status = name_mismatch(team, &topics[i]);
+    }
+    return status;
+}
+
+static bool may_change_at(int ranks)
+{
+    bool may_change = ranks == 1;
+    for (int i = 0; i < settings()->section_count; i++) {
+        const scope_t *scope = &settings()->sections[i].scope;
+        may_change |= scope->min_ranks == ranks || scope->max_ranks == ranks - 1;
+    }
+    return may_change;
+}
+
+/* Of what the settings come to for teams of up to so many ranks, however the files put it. */
+static uint64_t hash_up_to(int most_ranks)
+{
+    uint64_t hash = 1, last = 0;
+    for (int ranks = 1; ranks <= most_ranks; ranks++) {
+        topic_t topics[MAX_TOPICS];
+        int count = may_change_at(ranks) ? list_topics(topics, ranks) : 0;
+        uint64_t next = count ? 1 : last;
+        for (int i = 0; i < count; i++)
+            next = hash_add(next, hash_of(&topics[i]));
+        if (next != last)
+            hash = hash_add(hash_add(hash, (uint64_t)ranks), next);
+        last = next;
+    }
+    return hash;
+}
+
+shunt_status_t agreement_check(const team_t *team)
+{
+    bool is_same;
+    shunt_status_t status = inquire_same(team, hash_up_to(team->size), &is_same);
+    if (status != SHUNT_OK || is_same)
+        return status;
+
+    int low = 1; /* The smallest team for which they differ, by bisection. */
+    for (int high = team->size; low < high && status == SHUNT_OK;) {
+        int middle = low + (high - low) / 2;
+        status = inquire_same(team, hash_up_to(middle), &is_same);
+        if (is_same)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return status == SHUNT_OK ? check_for_size(team, low) : status;
+}
