@@ -29,6 +29,7 @@ const setting_t setting_table[] = {
     {FIELD(cache_size), "auto", &a_size_or_auto, MAY_DIFFER,
      "The most of each other rank's memory that stays mapped"},
     {FIELD(staging_size), "512M", &a_size, MAY_DIFFER, "The most pinned host memory for each GPU"},
+    {FIELD(mover), "auto", &a_mover, MAY_DIFFER, "How a kernel moves data"},
     {FIELD(blocks_per_multiprocessor), "2", &an_occupancy, MAY_DIFFER,
      "Blocks of a peer kernel on each multiprocessor"},
     {FIELD(lockstep_blocks), "32", &a_block_count, SAME_ON_ALL_RANKS,

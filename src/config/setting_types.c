@@ -133,6 +133,29 @@ static void print_mappings(text_t *text, const void *field)
 
 const value_type_t a_mapping_rule = {to_mappings, print_mappings, "auto, keep, all, close or none"};
 
+const char *const mover_names[MOVER_COUNT] = {
+    [MOVER_AUTO] = "auto",          [MOVER_PLAIN] = "plain",        [MOVER_BULK] = "bulk",
+    [MOVER_CLUSTER_2] = "cluster2", [MOVER_CLUSTER_4] = "cluster4", [MOVER_CLUSTER_8] = "cluster8"};
+
+static bool to_mover(const char *text, void *field)
+{
+    for (mover_t mover = 0; mover < MOVER_COUNT; mover++) {
+        if (mover_names[mover] && strcasecmp(text, mover_names[mover]) == 0) {
+            *(mover_t *)field = mover;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void print_mover(text_t *text, const void *field)
+{
+    text_add(text, "%s", mover_names[*(const mover_t *)field]);
+}
+
+const value_type_t a_mover = {to_mover, print_mover,
+                              "auto, plain, bulk, cluster2, cluster4 or cluster8"};
+
 static bool to_time_limit(const char *text, void *field)
 {
     return parse_duration(text, field) && *(uint64_t *)field > 0;

@@ -14,7 +14,7 @@ typedef struct {
 } value_type_t;
 
 extern const value_type_t a_switch, a_size, a_size_or_auto, a_heap_size, a_choice, a_level,
-    a_mapping_rule, a_time_limit, a_route_order, a_route_table, a_count, an_occupancy,
+    a_mapping_rule, a_mover, a_time_limit, a_route_order, a_route_table, a_count, an_occupancy,
     a_block_count, a_path, a_report;
 
 #endif

@@ -66,6 +66,22 @@ typedef enum {
 } mappings_t;
 typedef enum { CHOICE_NO, CHOICE_YES, CHOICE_AUTO } choice_t;
 
+/* How a kernel moves data. docs/movers.md compares the ways. */
+typedef enum {
+    MOVER_AUTO,
+    MOVER_BEST = MOVER_AUTO,
+    MOVER_PLAIN, /* Ordinary loads and stores. */
+    MOVER_BULK_REDUCTION,
+    MOVER_BULK,      /* The bulk copy engine. */
+    MOVER_CLUSTER_2, /* The same, with each load multicast to a cluster of this many blocks. */
+    MOVER_CLUSTER_4,
+    MOVER_CLUSTER_8,
+    MOVER_COUNT
+} mover_t;
+
+/* The values of the `mover` setting, as a user writes them. */
+extern const char *const mover_names[MOVER_COUNT];
+
 #define SIZE_AUTO SIZE_MAX
 
 typedef struct {
@@ -123,6 +139,7 @@ typedef struct {
     mappings_t mappings;
     size_t cache_size; /* Or SIZE_AUTO. */
     size_t staging_size;
+    mover_t mover;
     char nccl_library[PATH_BYTES];
     uint64_t nccl_timeout;
     size_t nccl_communicators;

@@ -2,16 +2,7 @@
 #ifndef SHUNT_KERNELS_MOVER_H
 #define SHUNT_KERNELS_MOVER_H
 
-typedef enum {
-    MOVER_BEST,           /* Whichever of the others mover_choose() gives. */
-    MOVER_PLAIN,          /* The launch's kernel, with ordinary loads and stores: any moves. */
-    MOVER_BULK_REDUCTION, /* Its bulk-loading form: unicast moves of up to BULK_SOURCES sources. */
-    MOVER_BULK,           /* Bulk loads and stores: unicast moves of one source. */
-    MOVER_CLUSTER_2,      /* The same, with each load multicast to this many blocks. */
-    MOVER_CLUSTER_4,
-    MOVER_CLUSTER_8,
-    MOVER_COUNT
-} mover_t;
+#include "config/settings.h"
 
 /* The blocks in each of its clusters. */
 static inline unsigned mover_members(mover_t mover)

@@ -65,6 +65,8 @@ static void variables_override_defaults(void)
     CU_ASSERT(read_with("SHUNT_DISABLE", "1", &v) && v.disable);
     CU_ASSERT(read_with("SHUNT_LOG_LEVEL", "Debug", &v) && v.log_level == LOG_DEBUG);
     CU_ASSERT(read_with("SHUNT_MAPPINGS", "close", &v) && v.mappings == MAPPINGS_CLOSE);
+    CU_ASSERT(read_with("SHUNT_MOVER", "Cluster4", &v) && v.mover == MOVER_CLUSTER_4);
+    CU_ASSERT(read_with("SHUNT_MOVER", "bulk", &v) && v.mover == MOVER_BULK);
     CU_ASSERT(read_with("SHUNT_MPI_CUDA_AWARE", "0", &v) && v.mpi_cuda_aware == CHOICE_NO);
     CU_ASSERT(read_with("SHUNT_REPORT", "1", &v) && v.report.wanted && !*v.report.path);
     CU_ASSERT(read_with("SHUNT_REPORT", "a b.json", &v) && v.report.wanted);
@@ -93,6 +95,7 @@ static void bad_values_are_refused(void)
     CU_ASSERT(!read_with("SHUNT_HEAP_SIZE", "4K", &values));
     CU_ASSERT(!read_with("SHUNT_MPI_CUDA_AWARE", "perhaps", &values));
     CU_ASSERT(!read_with("SHUNT_LOG_LEVEL", "9", &values));
+    CU_ASSERT(!read_with("SHUNT_MOVER", "cluster3", &values));
 }
 
 CU_TestInfo settings_tests[] = {
