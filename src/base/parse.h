@@ -20,4 +20,20 @@ bool parse_duration(const char *text, uint64_t *value);
 /* The index of `text` among `words`, which end with NULL. */
 bool parse_word(const char *text, const char *const words[], int *value);
 
+/* Tells which name a user has typed, or has most likely meant. */
+
+enum { NAME_BYTES = 64 };
+
+/* Letter case does not matter, and a hyphen or a space may stand for an underscore. */
+bool spelling_matches(const char *typed, const char *name);
+
+/* Start with only `typed` set, and let it consider each name. */
+typedef struct {
+    const char *typed;
+    char nearest[NAME_BYTES];
+    size_t distance;
+} guess_t;
+
+void guess_consider(guess_t *guess, const char *name);
+
 #endif

@@ -1,7 +1,6 @@
 #include "cli/listing.h"
 
-#include "config/config_file.h"
-#include "config/scope.h"
+#include "config/setting_table.h"
 #include "config/settings.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
+#include "base/parse.h"
 #include "base/util.h"
 #include "cli/commands.h"
 #include "cli/fail.h"
-#include "config/spelling.h"
 
 #include <stdio.h>
 #include <stdlib.h>

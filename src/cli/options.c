@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/fail.h"
-#include "config/spelling.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -11,8 +11,7 @@
 #include "cli/shapes.h"
 #include "cli/sweep.h"
 #include "cli/trial.h"
-#include "config/config_file.h"
-#include "config/scope.h"
+#include "config/setting_table.h"
 #include "config/settings.h"
 
 #include <assert.h>

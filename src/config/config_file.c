@@ -9,8 +9,7 @@
 #include "base/parse.h"
 #include "base/util.h"
 #include "config/config_lines.h"
-#include "config/scope.h"
-#include "config/spelling.h"
+#include "config/setting_table.h"
 
 #define MAX_FILE_BYTES MIB
 

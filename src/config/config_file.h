@@ -4,9 +4,6 @@
 
 #include "config/reading.h"
 
-/* The newest version of the format. A file that names none is of version 1, in every release. */
-enum { CONFIG_VERSION = 1 };
-
 /* Reads the file as `layer`. Only the named file has to exist. */
 void config_read_file(reading_t *reading, layer_t layer, const char *path);
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "config/scope.h"
+#include "config/setting_table.h"
 
 /* A file that is not a config file at all would otherwise fill the screen, on every rank. */
 enum { MAX_ERRORS_SHOWN = 10 };

@@ -1,11 +1,10 @@
-#include "config/scope.h"
+#include "config/setting_table.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/parse.h"
-#include "config/spelling.h"
 
 static const char *after(const char *text, const char *prefix)
 {

@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
+#include "base/parse.h"
 #include "base/util.h"
-#include "config/spelling.h"
 
 #define FIELD(name) #name, offsetof(settings_t, name)
 

@@ -1,9 +1,43 @@
-/* The table that drives the config file, the variables, `shunt info` and etc/shunt.conf. */
+/* The kinds of value that settings have. */
 #ifndef SHUNT_CONFIG_SETTING_TABLE_H
 #define SHUNT_CONFIG_SETTING_TABLE_H
 
-#include "config/setting_types.h"
+#include <limits.h>
+#include <stdbool.h>
+
+#include "base/text.h"
 #include "config/settings.h"
+
+/* The newest version of the format. A file that names none is of version 1, in every release. */
+enum { CONFIG_VERSION = 1 };
+
+/* Equal values print alike, and parse() reads what print() writes. */
+typedef struct {
+    bool (*parse)(const char *text, void *field);
+    void (*print)(text_t *text, const void *field);
+    const char *expected;
+} value_type_t;
+
+extern const value_type_t a_switch, a_size, a_size_or_auto, a_heap_size, a_choice, a_level,
+    a_mapping_rule, a_mover, a_time_limit, a_route_order, a_route_table, a_count, an_occupancy,
+    a_block_count, a_path, a_report;
+
+/* How a section of the config file names its calls: "allreduce", or "allreduce ranks=2-8". */
+
+static inline scope_t scope_of_all(collective_t collective)
+{
+    return (scope_t){collective, 1, INT_MAX};
+}
+
+/* "allreduce" or "MPI_Allreduce". */
+bool scope_parse_collective(const char *text, collective_t *collective);
+
+/* "", "ranks=4", "ranks=2-8" or "ranks=16+". */
+bool scope_parse_ranks(const char *text, scope_t *scope);
+
+void scope_print(text_t *text, const scope_t *scope);
+
+/* The table that drives the config file, the variables, `shunt info` and etc/shunt.conf. */
 
 typedef struct {
     const char *name;

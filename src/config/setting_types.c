@@ -1,4 +1,4 @@
-#include "config/setting_types.h"
+#include "config/setting_table.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/parse.h"
 #include "base/util.h"
-#include "config/scope.h"
-#include "config/spelling.h"
+#include "config/setting_table.h"
 
 static const char prefix[] = "SHUNT_";
 

@@ -1,7 +1,7 @@
 /* The life of a dispatcher. */
 #include "core/dispatcher.h"
 
-#include "config/setting_types.h"
+#include "config/setting_table.h"
 #include "team/inquiry.h"
 
 #include <stdlib.h>

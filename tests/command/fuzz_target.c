@@ -5,7 +5,7 @@
 #include "fuzz_target.h"
 
 #include "config/config_file.h"
-#include "config/scope.h"
+#include "config/setting_table.h"
 #include "config/settings.h"
 
 #include <stdio.h>
