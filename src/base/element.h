@@ -1,4 +1,4 @@
-/* What a reduction combines, and how. */
+/* The element types and the operations of reductions, independent of any MPI. */
 #ifndef SHUNT_BASE_ELEMENT_H
 #define SHUNT_BASE_ELEMENT_H
 
@@ -49,22 +49,22 @@ typedef enum {
     OP_COUNT
 } op_t;
 
-/* Of a number, of either part of a complex one, and of a pair's larger member. */
+/* Returns the size of a number, of one part of a complex number, or of a pair's larger member. */
 unsigned element_alignment(element_t element);
 
-/* With its padding. */
+/* The size includes any padding. */
 static inline unsigned element_size(element_t element)
 {
     return element_alignment(element) * (element >= ELEMENT_COMPLEX_F16 ? 2 : 1);
 }
 
-/* Padding is not the call's to touch, and the last element's may lie past the buffer's end. */
+/* A call must not touch padding. That of the last element may even lie past the buffer's end. */
 static inline bool element_has_padding(element_t element)
 {
     return element == ELEMENT_I16_I32 || element == ELEMENT_I64_I32 || element == ELEMENT_F64_I32;
 }
 
-/* The unsigned integer of a signed one's size, and any other as it is. */
+/* Maps a signed integer to the unsigned one of its size, and any other type to itself. */
 static inline element_t element_unsigned(element_t element)
 {
     return element >= ELEMENT_I8 && element <= ELEMENT_I64
@@ -72,7 +72,7 @@ static inline element_t element_unsigned(element_t element)
                : element;
 }
 
-/* For messages. */
+/* These names appear in messages. */
 const char *element_name(element_t element);
 const char *op_name(op_t op);
 

@@ -83,14 +83,14 @@ const char *log_last_failure(void)
 
 void log_once(log_level_t level, const char *format, ...)
 {
-    static _Atomic uint64_t said[64];
+    static _Atomic uint64_t logged[64];
     char text[512];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     uint64_t hash = hash_text(0, text);
-    if (atomic_exchange(&said[hash % COUNT_OF(said)], hash) != hash)
+    if (atomic_exchange(&logged[hash % COUNT_OF(logged)], hash) != hash)
         log_at(level, "%s", text);
 }
 

@@ -1,4 +1,4 @@
-/* Which way a call went, and why. The names are part of the report's format. */
+/* The route that a call took, and the reason. Their names are part of the report's format. */
 #ifndef SHUNT_BASE_OUTCOME_H
 #define SHUNT_BASE_OUTCOME_H
 

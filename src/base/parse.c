@@ -7,7 +7,8 @@
 
 #include "base/util.h"
 
-bool parse_word(const char *text, const char *const words[], int *value)
+/* Finds the index of `text` among `words`, which end with NULL. */
+static bool parse_word(const char *text, const char *const words[], int *value)
 {
     for (int i = 0; words[i]; i++) {
         if (strcasecmp(text, words[i]) == 0) {
@@ -78,7 +79,7 @@ bool parse_duration(const char *text, uint64_t *value)
     return true;
 }
 
-/* Not tolower(), whose answer for I depends on the program's locale. */
+/* tolower() will not do, because what it makes of I depends on the program's locale. */
 static int fold(char c)
 {
     if (c == '-' || c == ' ')
@@ -93,7 +94,7 @@ bool spelling_matches(const char *typed, const char *name)
     return !*typed && !*name;
 }
 
-/* Insertions and deletions, so that a name that was cut short is nearest to the whole of it. */
+/* Counts only insertions and deletions, so that a shortened name is nearest to its full form. */
 static size_t edit_distance(const char *typed, const char *name)
 {
     size_t row[NAME_BYTES], length = strnlen(name, NAME_BYTES - 1);

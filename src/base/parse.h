@@ -1,4 +1,7 @@
-/* Values as people write them. Letter case does not matter. A parser that fails stores nothing. */
+/*
+ * Reads values and names as people type them. Letter case does not matter, and a parser that fails
+ * stores nothing.
+ */
 #ifndef SHUNT_BASE_PARSE_H
 #define SHUNT_BASE_PARSE_H
 
@@ -6,28 +9,23 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* on, yes, true, 1; off, no, false, 0. */
+/* Reads on, yes, true or 1, and off, no, false or 0. */
 bool parse_bool(const char *text, bool *value);
 
 bool parse_count(const char *text, size_t *value);
 
-/* A whole number with an optional K, M, G or T, which may end in B or iB: all powers of 1024. */
+/* Reads a whole number with an optional unit such as K, MB or GiB. All are powers of 1024. */
 bool parse_bytes(const char *text, size_t *value);
 
-/* A whole number of ms, s, min or h, or of seconds if it has no unit, as nanoseconds. */
+/* Reads a whole number of ms, s (the default), min or h, and stores it in nanoseconds. */
 bool parse_duration(const char *text, uint64_t *value);
-
-/* The index of `text` among `words`, which end with NULL. */
-bool parse_word(const char *text, const char *const words[], int *value);
-
-/* Tells which name a user has typed, or has most likely meant. */
 
 enum { NAME_BYTES = 64 };
 
-/* Letter case does not matter, and a hyphen or a space may stand for an underscore. */
+/* Returns whether the user has typed this name. A hyphen or a space counts as an underscore. */
 bool spelling_matches(const char *typed, const char *name);
 
-/* Start with only `typed` set, and let it consider each name. */
+/* Finds the name for a "did you mean": set `typed`, and call guess_consider() with each name. */
 typedef struct {
     const char *typed;
     char nearest[NAME_BYTES];

@@ -26,7 +26,8 @@ shunt_status_t system_random(void *bytes, size_t count)
     return got == (ssize_t)count ? SHUNT_OK : log_system_failure("getrandom");
 }
 
-bool system_read_text(const char *path, char text[], size_t size)
+/* Reads the start of a file in /proc. If it cannot, it leaves the text empty and returns false. */
+static bool read_proc_file(const char *path, char text[], size_t size)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd >= 0 ? read(fd, text, size - 1) : 0;
@@ -36,13 +37,13 @@ bool system_read_text(const char *path, char text[], size_t size)
 }
 
 /*
- * Containers can give two hosts one name. Where /proc is hidden, the name has to do. But a process
- * that only fails to read it must not take itself for another host.
+ * Containers can give two hosts one name, so the boot id is hashed too. Where /proc is hidden, the
+ * name must do. Any other failure is an error, or the process would seem to be on another host.
  */
 static shunt_status_t read_boot_id(char text[], size_t size)
 {
     errno = 0;
-    if (system_read_text("/proc/sys/kernel/random/boot_id", text, size))
+    if (read_proc_file("/proc/sys/kernel/random/boot_id", text, size))
         return SHUNT_OK;
     bool is_hidden = errno == 0 || errno == ENOENT || errno == EACCES || errno == EPERM;
     return is_hidden ? SHUNT_OK : log_system_failure("reading the boot id");
@@ -105,7 +106,7 @@ typedef struct {
     bool has_ended;
 } state_t;
 
-/* The name may hold spaces and parentheses, so the count starts at its end. */
+/* The NAME field may hold spaces and parentheses, so fields are counted from its end. */
 static const char *field_of(const char *line, int number)
 {
     const char *field = strrchr(line, ')');
@@ -118,7 +119,7 @@ static bool read_state(int64_t pid, state_t *state)
 {
     char path[48], line[1024];
     snprintf(path, sizeof path, "/proc/%" PRId64 "/stat", pid);
-    if (!system_read_text(path, line, sizeof line) || !field_of(line, START))
+    if (!read_proc_file(path, line, sizeof line) || !field_of(line, START))
         return false;
     state->start = strtoull(field_of(line, START), NULL, 10);
     /* A process whose first thread has exited is shown as a zombie while the others run on. */
@@ -151,7 +152,7 @@ bool process_is_dead(process_t process)
 
 int launcher_local_rank(void)
 {
-    /* Slurm's comes last: an mpiexec inside an allocation passes on that of its own daemon. */
+    /* SLURM_LOCALID comes last: under mpiexec in a Slurm job, ranks inherit the daemon's value. */
     static const char *const variables[] = {
         "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",    "MV2_COMM_WORLD_LOCAL_RANK",
         "PALS_LOCAL_RANKID",          "FLUX_TASK_LOCAL_ID", "SLURM_LOCALID",

@@ -1,4 +1,4 @@
-/* Small services of the operating system. */
+/* What the operating system and the launcher (mpiexec or srun) tell of processes and hosts. */
 #ifndef SHUNT_BASE_SYSTEM_H
 #define SHUNT_BASE_SYSTEM_H
 
@@ -12,64 +12,62 @@
 
 #include "base/util.h"
 
-/* At most 256 unguessable bytes. */
+/* Fills in at most 256 bytes that cannot be guessed. */
 shunt_status_t system_random(void *bytes, size_t count);
 
-/* The start of a file of /proc. If it cannot be read the text is empty, and the result false. */
-bool system_read_text(const char *path, char text[], size_t size);
-
-/* Equal in two processes that run on one kernel under one host name and one NCCL_HOSTID. */
+/* The id is equal in processes that have the same kernel, host name and NCCL_HOSTID. */
 shunt_status_t system_host_id(uint64_t *id);
 
-/* Tells this process from every other, on any host and in any pid namespace. Never 0. */
+/* The id differs from every other process's, on any host and in any pid namespace. It is not 0. */
 shunt_status_t system_process_id(uint64_t *id);
 
-/* A number that no other call gives, in any process. */
+/* The key differs from that of every other call, in any process. */
 shunt_status_t system_unique_key(uint64_t *key);
 
-/* The CPUs that the calling thread may run on. */
+/* Finds the CPUs that the calling thread may run on. */
 void system_affinity(cpu_set_t *cpus);
 
-/* Closes *fd unless it is -1, and sets it to -1. */
+/* Closes *fd unless it is -1, and sets it to -1. A failure is only logged. */
 void system_close(int *fd);
 
+/* Calls munmap(). A failure is only logged. */
 void system_unmap(void *address, size_t bytes);
 
-/* Tells whether another process of this host has died. */
-
-/* Its start tells it from a later process with the same id. Zeroed, it is never found dead. */
+/* A process of this host. Its start time tells it from a later one that reuses the pid. */
 typedef struct {
     int64_t pid;
     uint64_t start;
 } process_t;
 
+/* If /proc cannot be read, the result is zeroed. Such a process is neither visible nor dead. */
 process_t process_self(void);
 
-/* For one that is known to be alive. False where /proc hides it, or in another pid namespace. */
+/* Returns whether /proc shows a live process. It may be hidden, or in another pid namespace. */
 bool process_is_visible(process_t process);
 
-/* For one that was visible. In doubt it is alive. */
+/* Ask this only of a process that was visible. If in doubt, it answers false. */
 bool process_is_dead(process_t process);
 
-/* Dealings with mpiexec or srun that do not go through the MPI. */
-
-/* The process's number among the job's on its host, or -1 if no known launcher started it. */
+/* Returns this process's rank among those of its host, or -1 if no known launcher started it. */
 int launcher_local_rank(void);
 
-/* For the end of a warning that GPUs of one host cannot reach each other. It may be empty. */
+/* Returns a hint to append to a warning that a host's GPUs cannot reach each other, or "". */
 const char *launcher_peer_access_advice(void);
 
-/* Before an abort, on which MPICH's launcher drops what it has not yet read of standard error. */
+/*
+ * Waits up to a second for the launcher to read standard error. Call it before an abort, because
+ * MPICH's launcher then drops unread output. It is inline for programs that link only libshunt.so.
+ */
 static inline void launcher_await_reading(void)
 {
-    enum { NAP_US = 1000, MOST_NAPS = 1000 };
+    enum { SLEEP_US = 1000, MAX_SLEEPS = 1000 };
     struct stat file;
     if (fstat(STDERR_FILENO, &file) != 0 || !S_ISFIFO(file.st_mode))
         return;
     int unread = 0;
-    for (int naps = 0;
-         naps < MOST_NAPS && ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0; naps++)
-        usleep(NAP_US);
+    for (int i = 0; i < MAX_SLEEPS && ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0;
+         i++)
+        usleep(SLEEP_US);
 }
 
 #endif

@@ -8,15 +8,20 @@
 #include <stdio.h>
 #include <string.h>
 
+void text_vadd(text_t *text, const char *format, va_list arguments)
+{
+    size_t bytes_left = sizeof text->chars - text->length;
+    int length = vsnprintf(text->chars + text->length, bytes_left, format, arguments);
+    if (length > 0)
+        text->length += min_size((size_t)length, bytes_left - 1);
+}
+
 void text_add(text_t *text, const char *format, ...)
 {
-    size_t room = sizeof text->chars - text->length;
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(text->chars + text->length, room, format, arguments);
+    text_vadd(text, format, arguments);
     va_end(arguments);
-    if (length > 0)
-        text->length += min_size((size_t)length, room - 1);
 }
 
 void text_add_size(text_t *text, size_t bytes)
@@ -26,16 +31,6 @@ void text_add_size(text_t *text, size_t bytes)
     for (; bytes > 0 && bytes % KIB == 0 && unit + 1 < COUNT_OF(units); unit++)
         bytes /= KIB;
     text_add(text, "%zu%s", bytes, units[unit]);
-}
-
-char *text_trim(char *chars)
-{
-    while (isspace((unsigned char)*chars))
-        chars++;
-    size_t length = strlen(chars);
-    while (length > 0 && isspace((unsigned char)chars[length - 1]))
-        chars[--length] = '\0';
-    return chars;
 }
 
 void text_add_time(text_t *text, uint64_t ns)
@@ -65,4 +60,14 @@ void text_add_ranks(text_t *text, const bool is_listed[], int ranks)
         if (rank > first)
             text_add(text, "-%d", rank);
     }
+}
+
+char *text_trim(char *chars)
+{
+    while (isspace((unsigned char)*chars))
+        chars++;
+    size_t length = strlen(chars);
+    while (length > 0 && isspace((unsigned char)chars[length - 1]))
+        chars[--length] = '\0';
+    return chars;
 }

@@ -14,7 +14,7 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 
-/* Processors fetch 64-byte lines in pairs. */
+/* Processors fetch 64-byte lines in pairs, so data must be this far apart not to share one. */
 enum { CACHE_LINE = 128 };
 
 static inline size_t min_size(size_t a, size_t b)
@@ -56,8 +56,7 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
     return hash;
 }
 
-/* The monotonic clock. */
-
+/* All times are in nanoseconds. */
 #define MICROSECOND ((uint64_t)1000)
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
@@ -75,7 +74,7 @@ static inline uint64_t clock_ns(void)
     return clock_read(CLOCK_MONOTONIC);
 }
 
-/* Cheaper, and right to within some milliseconds. */
+/* This clock is cheaper to read, but may lag by some milliseconds. */
 static inline uint64_t clock_coarse_ns(void)
 {
     return clock_read(CLOCK_MONOTONIC_COARSE);

@@ -1,85 +1,129 @@
-#include "config/config_file.h"
-
+/*
+ * The syntax of a config file, which docs/configuration.md describes.
+ *
+ * inih skips comments, finds each key and rejects other lines. Headings and values are read here,
+ * because a stock inih reports a heading only with its keys, cuts lines at 200 bytes, and knows
+ * neither quotes nor a # after a value. Its options depend on who built it, so none is used.
+ */
+#include <ctype.h>
 #include <errno.h>
 #include <ini.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/parse.h"
-#include "base/util.h"
-#include "config/config_lines.h"
-#include "config/setting_table.h"
+#include "config/reader.h"
 
 #define MAX_FILE_BYTES MIB
 
 typedef struct {
-    reading_t *reading;
-    char *rest;
-    const char *spared_value; /* Of the current line, if inih has not been shown it. */
+    reader_t *reader;
+    char *line, *rest; /* The current line at its full length, and the text after it. */
     enum { IN_GENERAL, IN_COLLECTIVE, IN_UNKNOWN } section;
     scope_t scope;
-    bool is_too_new;
 } parser_t;
 
-static void remark_on_section(reading_t *reading, const char *name)
+static void reject_line(reader_t *reader)
 {
+    reader_error(reader, "expected \"key = value\", \"[section]\" or a comment");
+}
+
+/* A trailing comment starts after white space, or right after a heading. */
+static size_t length_before_comment(const char *text)
+{
+    size_t i = *text != '\0';
+    for (; text[i]; i++) {
+        bool may_start =
+            isspace((unsigned char)text[i - 1]) || (*text == '[' && text[i - 1] == ']');
+        if (may_start && strchr("#;", text[i]))
+            break;
+    }
+    return i;
+}
+
+/* Returns the value of a "key = value" line, without its quotes and its comment. */
+static const char *cut_value(char *line)
+{
+    char *separator = line + strcspn(line, "=:");
+    char *value = separator + 1 + strspn(separator + 1, " \t");
+    char *quote = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+    if (quote && strspn(quote + 1, " \t") == strcspn(quote + 1, "#;")) {
+        *quote = '\0';
+        return value + 1;
+    }
+    separator[length_before_comment(separator)] = '\0';
+    return text_trim(separator + 1);
+}
+
+static void enter_collective(parser_t *parser, const char *name, const char *ranks)
+{
+    const char *short_name = strncasecmp(name, "MPI_", 4) == 0 ? name + 4 : name;
     guess_t guess = {.typed = name};
     guess_consider(&guess, "general");
-    for (collective_t collective = 0; collective < COLLECTIVE_COUNT; collective++)
-        guess_consider(&guess, collective_name(collective));
-    reading_remark(reading, "unknown section [%.64s] is ignored; did you mean [%s]?", name,
-                   guess.nearest);
-}
-
-/* inih tells of a section only with its keys, without its line, and cut to 49 characters. */
-static void enter_section(parser_t *parser, char *heading)
-{
-    char *name = text_trim(heading), *ranks = name + strcspn(name, " \t");
-    if (*ranks)
-        *ranks++ = '\0';
-    ranks = text_trim(ranks);
-    parser->section = IN_UNKNOWN;
-    if (spelling_matches(name, "general") && !*ranks)
-        parser->section = IN_GENERAL;
-    else if (spelling_matches(name, "general"))
-        reading_error(parser->reading, "[general] is for all teams; expected no \"%.64s\"", ranks);
-    else if (!scope_parse_collective(name, &parser->scope.collective))
-        remark_on_section(parser->reading, name);
-    else if (scope_parse_ranks(ranks, &parser->scope))
+    collective_t collective = 0;
+    while (collective < COLLECTIVE_COUNT &&
+           !spelling_matches(short_name, collective_name(collective)))
+        guess_consider(&guess, collective_name(collective++));
+    if (collective == COLLECTIVE_COUNT)
+        reader_warn(parser->reader, "unknown section [%.64s] is ignored; did you mean [%s]?", name,
+                    guess.nearest);
+    else if (scope_parse(collective, ranks, &parser->scope))
         parser->section = IN_COLLECTIVE;
     else
-        reading_error(parser->reading,
-                      "[%s] is followed by \"%.64s\"; expected ranks=4, ranks=2-8 or ranks=16+",
-                      name, ranks);
+        reader_error(parser->reader,
+                     "[%s] is followed by \"%.64s\"; expected ranks=4, ranks=2-8 or ranks=16+",
+                     name, ranks);
 }
 
-static void refuse_line(reading_t *reading)
+static void read_heading(parser_t *parser, char *line)
 {
-    reading_error(reading, "expected \"key = value\", \"[section]\" or a comment");
+    line[length_before_comment(line)] = '\0';
+    char *last = strchr(text_trim(line), '\0') - 1;
+    if (*last != ']') {
+        reject_line(parser->reader);
+        return;
+    }
+    *last = '\0';
+    char *rest = text_trim(line + 1);
+    const char *name = strsep(&rest, " \t"), *ranks = rest ? text_trim(rest) : "";
+    parser->section = IN_UNKNOWN;
+    if (!spelling_matches(name, "general"))
+        enter_collective(parser, name, ranks);
+    else if (*ranks)
+        reader_error(parser->reader, "[general] is for all teams; expected no \"%.64s\"", ranks);
+    else
+        parser->section = IN_GENERAL;
 }
 
-/* Each line that inih is not to see becomes an empty one, so that its count of lines holds. */
-static char *feed_line(char *buffer, int room, void *context)
+/* Text that is pasted from a web page has these. A line with quotes may mean them, and is left. */
+static void replace_no_break_spaces(char *line)
+{
+    if (strpbrk(line, "\"'"))
+        return;
+    while ((line = strstr(line, "\u00a0")))
+        memset(line, ' ', strlen("\u00a0"));
+}
+
+/*
+ * inih's source of lines. It drops the indent, which inih would take for a continued value. In
+ * place of a heading it gives an empty line, so that inih's line numbers stay right.
+ */
+static char *next_line(char *buffer, int size, void *context)
 {
     parser_t *parser = context;
-    char *line = parser->is_too_new ? NULL : config_next_line(&parser->rest);
-    if (!line)
+    char *line = parser->rest, *end = line + strcspn(line, "\r\n");
+    if (!*line)
         return NULL;
-    parser->reading->origin.line++;
-    size_t length = strlen(line);
-    *buffer = '\0';
-    if (*line == '[' && line[length - 1] == ']') {
-        line[length - 1] = '\0';
-        enter_section(parser, line + 1);
-        return buffer;
-    }
-    parser->spared_value = config_spare_value(line, (size_t)room - 1);
-    length = parser->spared_value ? strcspn(line, "=:") + 1 : length;
-    if (*line == '[' || length >= (size_t)room - 1)
-        refuse_line(parser->reading);
-    else
-        snprintf(buffer, (size_t)room, "%.*s", (int)length, line);
+    parser->rest = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
+    parser->reader->origin.line++;
+    *end = '\0';
+    replace_no_break_spaces(line);
+    parser->line = line = text_trim(line);
+    /* If the buffer were full, newer versions of inih would skip the next line as its overflow. */
+    snprintf(buffer, (size_t)size, "%.*s", size - 2, *line == '[' ? "" : line);
+    if (*line == '[')
+        read_heading(parser, line);
     return buffer;
 }
 
@@ -87,91 +131,88 @@ static void check_version(parser_t *parser, const char *value)
 {
     size_t version;
     if (!parse_count(value, &version) || version < 1) {
-        reading_error(parser->reading, "version is \"%.200s\"; expected %d", value, CONFIG_VERSION);
+        reader_error(parser->reader, "version is \"%.200s\"; expected %d", value, CONFIG_VERSION);
     } else if (version > CONFIG_VERSION) {
-        reading_error(parser->reading,
-                      "version %zu is for a newer Shunt; this one reads versions up to %d", version,
-                      CONFIG_VERSION);
-        parser->is_too_new = true;
+        reader_error(parser->reader,
+                     "version %zu is for a newer Shunt; this one reads versions up to %d", version,
+                     CONFIG_VERSION);
+        *parser->rest = '\0'; /* The rest has another syntax, so errors in it would mislead. */
     }
 }
 
-static void remark_on_key(reading_t *reading, const char *name)
+static void warn_of_key(reader_t *reader, const char *name)
 {
     guess_t guess = {.typed = name};
     guess_consider(&guess, "version");
     for (size_t i = 0; i < setting_count; i++)
         guess_consider(&guess, setting_table[i].name);
     if (guess.distance == 0)
-        reading_remark(reading, "%s is ignored in a collective's section; put it under [general]",
-                       guess.nearest);
+        reader_warn(reader, "%s is ignored in a collective's section; put it under [general]",
+                    guess.nearest);
     else
-        reading_remark(reading, "unknown key \"%.64s\" is ignored; did you mean %s?", name,
-                       guess.nearest);
+        reader_warn(reader, "unknown key \"%.64s\" is ignored; did you mean %s?", name,
+                    guess.nearest);
 }
 
-static int take_pair(void *context, const char *section, const char *name, const char *value)
+/* inih calls this for each key. If it returns false, inih counts the line as malformed. */
+static int read_key(void *context, const char *section, const char *name, const char *partial_value)
 {
     (void)section;
     parser_t *parser = context;
-    if (!name || !value || !*name)
+    if (!name || !partial_value || !*name || name[length_before_comment(name)])
         return false;
-    value = parser->spared_value ? parser->spared_value : value;
-    bool is_general = parser->section == IN_GENERAL;
-    const setting_t *setting = is_general ? setting_named(setting_table, setting_count, name)
-                                          : setting_named(section_keys, SECTION_KEYS, name);
+    const char *value = cut_value(parser->line);
+    const scope_t *scope = parser->section == IN_GENERAL ? NULL : &parser->scope;
+    const setting_t *setting = scope ? setting_named(section_keys, SECTION_KEYS, name)
+                                     : setting_named(setting_table, setting_count, name);
     if (spelling_matches(name, "version"))
         check_version(parser, value);
     else if (parser->section != IN_UNKNOWN && setting)
-        reading_assign(parser->reading, setting, is_general ? NULL : &parser->scope, value);
+        reader_assign(parser->reader, setting, scope, value);
     else if (parser->section != IN_UNKNOWN)
-        remark_on_key(parser->reading, name);
+        warn_of_key(parser->reader, name);
     return true;
 }
 
-void config_read_text(reading_t *reading, char *text)
+void read_config_text(reader_t *reader, char *text)
 {
-    parser_t parser = {reading, .rest = config_first_line(text)};
-    reading->origin.line = 0;
-    int bad_line = ini_parse_stream(feed_line, &parser, take_pair, &parser);
-    reading->origin.line = bad_line > 0 ? bad_line : 0;
+    static const char byte_order_mark[] = "\ufeff";
+    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
+        text += strlen(byte_order_mark);
+    parser_t parser = {reader, .rest = text};
+    reader->origin.line = 0;
+    int bad_line = ini_parse_stream(next_line, &parser, read_key, &parser);
+    reader->origin.line = bad_line > 0 ? bad_line : 0;
     if (bad_line > 0)
-        refuse_line(reading);
+        reject_line(reader);
     else if (bad_line < 0)
-        reading_error(reading, "out of memory");
+        reader_error(reader, "out of memory");
 }
 
-/* By reading, not by asking for its size: it may be a pipe. */
-static void read_stream(reading_t *reading, FILE *file)
-{
-    char *text = malloc(MAX_FILE_BYTES + 1);
-    size_t bytes = text ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
-    if (!text || ferror(file)) {
-        reading_error(reading, "cannot read the config file: %s", strerror(errno));
-    } else if (bytes > MAX_FILE_BYTES) {
-        reading_error(reading, "the file is too large; expected a config file of at most 1 MiB");
-    } else if (memchr(text, '\0', bytes)) {
-        reading_error(reading, "the file is UTF-16 or not text; expected it saved as UTF-8");
-    } else {
-        text[bytes] = '\0';
-        config_read_text(reading, text);
-    }
-    free(text);
-}
-
-void config_read_file(reading_t *reading, layer_t layer, const char *path)
+void read_config_file(reader_t *reader, layer_t layer, const char *path)
 {
     if (layer != LAYER_NAMED_FILE && access(path, F_OK) != 0)
         return;
-    reading->origin = (origin_t){layer, 0};
-    snprintf(reading->values->files[layer], PATH_BYTES, "%s", path);
+    reader->origin = (origin_t){layer, 0};
+    snprintf(reader->values->files[layer], PATH_BYTES, "%s", path);
     FILE *file = fopen(path, "re");
     if (!file) {
-        reading_error(reading, "cannot open the config file%s: %s",
-                      layer == LAYER_NAMED_FILE ? " that SHUNT_CONFIG names" : "", strerror(errno));
+        reader_error(reader, "cannot open the config file%s: %s",
+                     layer == LAYER_NAMED_FILE ? " that SHUNT_CONFIG names" : "", strerror(errno));
         return;
     }
-    read_stream(reading, file);
+    /* The file may be a pipe, so only reading it tells its size. */
+    char *text = calloc(MAX_FILE_BYTES + 1, 1);
+    size_t bytes = text ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
+    if (!text || ferror(file))
+        reader_error(reader, "cannot read the config file: %s", strerror(errno));
+    else if (bytes > MAX_FILE_BYTES)
+        reader_error(reader, "the file is too large; expected a config file of at most 1 MiB");
+    else if (strlen(text) < bytes)
+        reader_error(reader, "the file is UTF-16 or not text; expected it saved as UTF-8");
+    else
+        read_config_text(reader, text);
+    free(text);
     if (fclose(file) != 0)
         log_at(LOG_INFO, "fclose: %m");
 }

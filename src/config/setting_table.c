@@ -1,9 +1,42 @@
 #include "config/setting_table.h"
 
 #include <assert.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "base/parse.h"
-#include "base/util.h"
+
+static const char *const levels[] = {"none", "error", "warn", "info", "debug"};
+static const char *const mapping_rules[] = {"auto", "keep", "all", "close", "none"};
+static const char *const choices[] = {"no", "yes", "auto"};
+const char *const mover_names[MOVER_COUNT] = {
+    [MOVER_AUTO] = "auto",          [MOVER_PLAIN] = "plain",        [MOVER_BULK] = "bulk",
+    [MOVER_CLUSTER_2] = "cluster2", [MOVER_CLUSTER_4] = "cluster4", [MOVER_CLUSTER_8] = "cluster8"};
+
+#define WORDS(array) .most = COUNT_OF(array) - 1, .words = (array)
+
+// clang-format off
+const value_type_t a_route_order =
+    {VALUE_ROUTE_ORDER, .expected = "auto, mpi, or some of nvls, peer and nccl in order"};
+static const value_type_t
+    a_switch = {VALUE_SWITCH, .expected = "on or off"},
+    a_choice = {VALUE_CHOICE, "auto, yes or no", WORDS(choices)},
+    a_level = {VALUE_WORD, "none, error, warn, info or debug", WORDS(levels)},
+    a_mapping_rule = {VALUE_WORD, "auto, keep, all, close or none", WORDS(mapping_rules)},
+    a_mover = {VALUE_WORD, "auto, plain, bulk, cluster2, cluster4 or cluster8", WORDS(mover_names)},
+    a_count = {VALUE_NUMBER, "a whole number", .most = SIZE_MAX},
+    an_occupancy = {VALUE_NUMBER, "1 or 2", .least = 1, .most = 2},
+    a_block_count = {VALUE_NUMBER, "a whole number from 1 to 32", .least = 1, .most = 32},
+    a_size = {VALUE_SIZE, "a size such as 65536, 64K or 8G", .most = SIZE_MAX},
+    a_heap_size = {VALUE_SIZE, "a size from 1M to 1T", .least = MIB, .most = MIB * MIB},
+    a_size_or_auto = {VALUE_SIZE_OR_AUTO, .expected = "auto, or a size such as 65536, 64K or 8G"},
+    a_time_limit = {VALUE_TIME, .expected = "a time such as 500ms, 30s or 10min"},
+    a_path = {VALUE_PATH, .expected = "the name or the path of a file"},
+    a_report = {VALUE_REPORT, .expected = "on, off or the path of a JSON file"},
+    a_route_table = {VALUE_ROUTE_TABLE, .expected =
+        "auto, mpi, or some of nvls, peer and nccl in order; or up to 8 such lists for ascending "
+        "sizes, as in \"peer | from 1M: nvls, peer\""};
+// clang-format on
 
 #define FIELD(name) #name, offsetof(settings_t, name)
 
@@ -11,7 +44,7 @@
 const setting_t setting_table[] = {
     {FIELD(disable), "off", &a_switch, SAME_ON_ALL_RANKS, "Hand every call to the MPI untouched"},
     {FIELD(report), "off", &a_report, MAY_DIFFER, "Report the job's calls at its end"},
-    {FIELD(log_level), "warn", &a_level, MAY_DIFFER, "How much to say on standard error"},
+    {FIELD(log_level), "warn", &a_level, MAY_DIFFER, "How much to log on standard error"},
     {FIELD(verify), "off", &a_switch, SAME_ON_ALL_RANKS,
      "Repeat each offloaded call through the MPI, and report differences"},
     {FIELD(routes), "auto", &a_route_order, SAME_ON_ALL_RANKS, "The routes to try"},
@@ -25,7 +58,7 @@ const setting_t setting_table[] = {
     {FIELD(mpi_cuda_aware), "auto", &a_choice, MAY_DIFFER, "Whether the MPI takes device buffers"},
     {FIELD(heap_size), "64M", &a_heap_size, MAY_DIFFER, "GPU memory for each process's heap"},
     {FIELD(mappings), "auto", &a_mapping_rule, MAY_DIFFER,
-     "What becomes of mappings of other ranks' buffers"},
+     "Which of other ranks' buffers are mapped, and for how long"},
     {FIELD(cache_size), "auto", &a_size_or_auto, MAY_DIFFER,
      "The most of each other rank's memory that stays mapped"},
     {FIELD(staging_size), "512M", &a_size, MAY_DIFFER, "The most pinned host memory for each GPU"},
@@ -35,10 +68,11 @@ const setting_t setting_table[] = {
     {FIELD(lockstep_blocks), "32", &a_block_count, SAME_ON_ALL_RANKS,
      "The most blocks of a kernel that waits for other GPUs"},
     {FIELD(late_after), "5min", &a_time_limit, MAY_DIFFER,
-     "How long a call waits for other ranks before it says so"},
-    {FIELD(late_is_error), "off", &a_switch, MAY_DIFFER, "Fail such a call, rather than wait on"},
+     "How long a call waits for other ranks before it warns"},
+    {FIELD(late_is_error), "off", &a_switch, MAY_DIFFER,
+     "Fail a call that has waited for late_after"},
     {FIELD(barrier_timeout), "10min", &a_time_limit, MAY_DIFFER,
-     "How long a GPU waits for another rank's"},
+     "How long a GPU waits for another rank's GPU"},
     {FIELD(nccl_timeout), "5min", &a_time_limit, MAY_DIFFER, "How long NCCL may take to set up"},
     {FIELD(nccl_communicators), "8", &a_count, MAY_DIFFER,
      "The most NCCL communicators in a process"},
@@ -53,6 +87,102 @@ const setting_t section_keys[SECTION_KEYS] = {
     [KEY_MIN_SIZE] = {"min_size", offsetof(section_t, min_size), .type = &a_size},
     [KEY_ROUTES] = {"routes", offsetof(section_t, routes), .type = &a_route_table},
 };
+
+static bool parse_enum(const value_type_t *type, const char *text, int *value)
+{
+    for (size_t i = 0; i <= type->most; i++) {
+        if (type->words[i] && spelling_matches(text, type->words[i])) {
+            *value = (int)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A leading quote is a mistake: it was never closed, is typographic, or no shell has removed it. */
+static bool parse_path(const char *text, char path[PATH_BYTES])
+{
+    static const char *const quotes[] = {"\"", "'", "\u201c", "\u2018"};
+    for (size_t i = 0; i < COUNT_OF(quotes); i++) {
+        if (strncmp(text, quotes[i], strlen(quotes[i])) == 0)
+            return false;
+    }
+    return *text && snprintf(path, PATH_BYTES, "%s", text) < PATH_BYTES;
+}
+
+bool value_parse(const value_type_t *type, const char *text, void *field)
+{
+    size_t *number = field;
+    report_target_t *report = field;
+    bool yes;
+    switch (type->kind) {
+    case VALUE_SWITCH:
+        return parse_bool(text, field);
+    case VALUE_CHOICE:
+        return parse_enum(type, parse_bool(text, &yes) ? choices[yes] : text, field);
+    case VALUE_WORD:
+        return parse_enum(type, text, field);
+    case VALUE_NUMBER:
+        return parse_count(text, number) && type->least <= *number && *number <= type->most;
+    case VALUE_SIZE:
+        return parse_bytes(text, number) && type->least <= *number && *number <= type->most;
+    case VALUE_SIZE_OR_AUTO:
+        *number = SIZE_AUTO;
+        return spelling_matches(text, "auto") || parse_bytes(text, number);
+    case VALUE_TIME:
+        return parse_duration(text, field) && *(uint64_t *)field > 0;
+    case VALUE_ROUTE_ORDER:
+        return route_order_parse(text, field);
+    case VALUE_ROUTE_TABLE:
+        return route_table_parse(text, field);
+    case VALUE_PATH:
+        return parse_path(text, field);
+    case VALUE_REPORT:
+        *report = (report_target_t){.wanted = true};
+        return parse_bool(text, &report->wanted) || parse_path(text, report->path);
+    }
+    return false;
+}
+
+void value_print(const value_type_t *type, text_t *text, const void *field)
+{
+    const size_t *number = field;
+    const report_target_t *report = field;
+    switch (type->kind) {
+    case VALUE_SWITCH:
+        text_add(text, *(const bool *)field ? "on" : "off");
+        break;
+    case VALUE_CHOICE:
+    case VALUE_WORD:
+        text_add(text, "%s", type->words[*(const int *)field]);
+        break;
+    case VALUE_NUMBER:
+        text_add(text, "%zu", *number);
+        break;
+    case VALUE_SIZE:
+    case VALUE_SIZE_OR_AUTO:
+        if (type->kind == VALUE_SIZE_OR_AUTO && *number == SIZE_AUTO)
+            text_add(text, "auto");
+        else
+            text_add_size(text, *number);
+        break;
+    case VALUE_TIME:
+        text_add_time(text, *(const uint64_t *)field);
+        break;
+    case VALUE_ROUTE_ORDER:
+        route_order_print(text, field);
+        break;
+    case VALUE_ROUTE_TABLE:
+        route_table_print(text, field);
+        break;
+    case VALUE_PATH:
+        text_add(text, "%s", (const char *)field);
+        break;
+    case VALUE_REPORT:
+        text_add(text, "%s", *report->path ? report->path : report->wanted ? "on" : "off");
+        break;
+    }
+}
 
 entry_t general_entry(const settings_t *values, const setting_t *setting)
 {
@@ -69,7 +199,7 @@ entry_t section_entry(const section_t *section, section_key_t key)
 
 void entry_print_value(text_t *text, const entry_t *entry)
 {
-    entry->setting->type->print(text, entry->field);
+    value_print(entry->setting->type, text, entry->field);
 }
 
 void entry_print_origin(text_t *text, const settings_t *values, const entry_t *entry)
@@ -77,7 +207,7 @@ void entry_print_origin(text_t *text, const settings_t *values, const entry_t *e
     if (entry->origin.layer == LAYER_DEFAULT)
         text_add(text, "default");
     else if (entry->origin.layer == LAYER_VARIABLE)
-        setting_print_variable(text, entry->setting, entry->scope);
+        text_add(text, "%s", setting_variable(entry->setting, entry->scope).chars);
     else
         text_add(text, "%s:%d", values->files[entry->origin.layer], entry->origin.line);
 }
@@ -91,11 +221,13 @@ const setting_t *setting_named(const setting_t table[], size_t count, const char
     return NULL;
 }
 
-void setting_print_variable(text_t *text, const setting_t *setting, const scope_t *scope)
+text_t setting_variable(const setting_t *setting, const scope_t *scope)
 {
-    char *c = text->chars + text->length;
-    text_add(text, "SHUNT_%s%s%s", scope ? collective_name(scope->collective) : "",
+    text_t name = {0};
+    text_add(&name, "SHUNT_%s%s%s", scope ? collective_name(scope->collective) : "",
              scope ? "_" : "", setting->name);
-    for (; *c; c++)
+    /* toupper() would depend on the program's locale. */
+    for (char *c = name.chars; *c; c++)
         *c = (char)(*c >= 'a' && *c <= 'z' ? *c - 'a' + 'A' : *c);
+    return name;
 }

@@ -1,135 +1,189 @@
+/* Reads the layers of settings one over the other, and puts the result in force. */
 #include "config/settings.h"
 
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
+#include <unistd.h>
 
 #include "base/parse.h"
 #include "base/system.h"
 #include "base/wait.h"
-#include "config/config_file.h"
-#include "config/variables.h"
+#include "config/reader.h"
 
-enum { LIST_BYTES = 1024 };
+/* Without a limit, a file that is no config file at all would fill the screen on every rank. */
+enum { MAX_ERRORS_SHOWN = 10 };
 
-static bool parse_route(const char *word, route_id_t *route)
+__attribute__((format(printf, 2, 0))) static text_t
+format_message(const reader_t *reader, const char *format, va_list arguments)
 {
-    for (*route = 0; *route < ROUTE_COUNT; ++*route) {
-        if (*route != ROUTE_STAGED && strcasecmp(word, route_name(*route)) == 0)
-            return true;
-    }
-    return false;
+    text_t text = {0};
+    origin_t origin = reader->origin;
+    if (origin.line > 0)
+        text_add(&text, "%s:%d: ", reader->values->files[origin.layer], origin.line);
+    else if (origin.layer != LAYER_VARIABLE)
+        text_add(&text, "%s: ", reader->values->files[origin.layer]);
+    text_vadd(&text, format, arguments);
+    /* A message quotes the file, whose control characters must not reach the terminal. */
+    for (char *c = text.chars; *c; c++)
+        *c = (char)((unsigned char)*c < ' ' ? '?' : *c);
+    return text;
 }
 
-/* The MPI is the last resort of every order, so naming it after other routes adds nothing. */
-static bool read_order(char *list, route_order_t *order)
+void reader_error(reader_t *reader, const char *format, ...)
 {
-    *order = (route_order_t){0};
-    if (strcasecmp(text_trim(list), "auto") == 0)
-        return true;
-    char *rest = NULL;
-    bool has_ended = false;
-    for (char *word = strtok_r(list, ", \t", &rest); word; word = strtok_r(NULL, ", \t", &rest)) {
-        route_id_t route;
-        if (has_ended || !parse_route(word, &route))
-            return false;
-        has_ended = route == ROUTE_MPI;
-        if (has_ended ? order->count == 0 : !route_order_has(order, route))
-            order->routes[order->count++] = route;
-    }
-    return order->count > 0;
+    if (reader->errors++ >= MAX_ERRORS_SHOWN)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    log_at(LOG_ERROR, "%s", format_message(reader, format, arguments).chars);
+    va_end(arguments);
 }
 
-bool route_order_parse(const char *text, route_order_t *order)
+void reader_warn(reader_t *reader, const char *format, ...)
 {
-    char list[LIST_BYTES];
-    route_order_t read;
-    if (snprintf(list, sizeof list, "%s", text) >= LIST_BYTES || !read_order(list, &read))
+    int index = reader->remarks->count++;
+    if (index >= MAX_REMARKS)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    snprintf(reader->remarks->lines[index], REMARK_BYTES, "%.*s", REMARK_BYTES - 1,
+             format_message(reader, format, arguments).chars);
+    va_end(arguments);
+}
+
+void remarks_log(const remarks_t *remarks)
+{
+    for (int i = 0; i < remarks->count && i < MAX_REMARKS; i++)
+        log_at(LOG_WARN, "%s", remarks->lines[i]);
+    if (remarks->count > MAX_REMARKS)
+        log_at(LOG_WARN, "there are %d more warnings about settings", remarks->count - MAX_REMARKS);
+}
+
+static void store(reader_t *reader, entry_t entry, origin_t *origin, const char *value)
+{
+    const setting_t *setting = entry.setting;
+    if (origin->line > 0 && origin->layer == reader->origin.layer)
+        reader_warn(reader, "%s is set on line %d too; this one counts", setting->name,
+                    origin->line);
+    *origin = reader->origin;
+    if (value_parse(setting->type, value, (void *)entry.field))
+        return;
+    text_t variable = setting_variable(setting, entry.scope);
+    reader_error(reader, "%s is \"%.200s\"; expected %s",
+                 origin->layer == LAYER_VARIABLE ? variable.chars : setting->name, value,
+                 setting->type->expected);
+}
+
+static section_t *find_or_add_section(settings_t *values, const scope_t *scope)
+{
+    for (int i = 0; i < values->section_count; i++) {
+        if (memcmp(&values->sections[i].scope, scope, sizeof *scope) == 0)
+            return &values->sections[i];
+    }
+    if (values->section_count == MAX_SECTIONS)
+        return NULL;
+    values->sections[values->section_count] = (section_t){*scope, .routes.count = 1};
+    return &values->sections[values->section_count++];
+}
+
+void reader_assign(reader_t *reader, const setting_t *setting, const scope_t *scope,
+                   const char *value)
+{
+    settings_t *values = reader->values;
+    if (!scope) {
+        store(reader, general_entry(values, setting), &values->origins[setting - setting_table],
+              value);
+        return;
+    }
+    section_t *section = find_or_add_section(values, scope);
+    if (!section) {
+        reader_error(reader, "there are more than %d different sections", MAX_SECTIONS);
+        return;
+    }
+    section_key_t key = (section_key_t)(setting - section_keys);
+    store(reader, section_entry(section, key), &section->origins[key], value);
+    bool uses_size = key == KEY_MIN_SIZE ? section->min_size > 0 : section->routes.count > 1;
+    if (uses_size && !collective_has_common_size(scope->collective))
+        reader_error(reader, "%s has no size that all ranks share; expected %s",
+                     collective_name(scope->collective),
+                     key == KEY_MIN_SIZE ? "no min_size for it" : "one list of routes for it");
+}
+
+/* Assigns the value if guess->typed is this setting's variable. */
+static bool try_variable(reader_t *reader, guess_t *guess, const setting_t *setting,
+                         const scope_t *scope, const char *value)
+{
+    text_t variable = setting_variable(setting, scope);
+    guess_consider(guess, variable.chars);
+    if (strcmp(variable.chars, guess->typed) != 0)
         return false;
-    *order = read;
+    reader_assign(reader, setting, scope, value);
     return true;
 }
 
-void route_order_print(text_t *text, const route_order_t *order)
+static void read_variable(reader_t *reader, const char *name, const char *value)
 {
-    if (order->count == 0)
-        text_add(text, "auto");
-    for (int i = 0; i < order->count; i++)
-        text_add(text, "%s%s", i ? ", " : "", route_name(order->routes[i]));
-}
-
-static bool read_later_band(char *text, band_t *band)
-{
-    static const char word[] = "from";
-    char *size = text_trim(strsep(&text, ":"));
-    return text && strncasecmp(size, word, strlen(word)) == 0 &&
-           parse_bytes(text_trim(size + strlen(word)), &band->from) &&
-           read_order(text, &band->order);
-}
-
-bool route_table_parse(const char *text, route_table_t *table)
-{
-    char list[LIST_BYTES], *rest = list;
-    route_table_t read = {.count = 1};
-    if (snprintf(list, sizeof list, "%s", text) >= LIST_BYTES ||
-        !read_order(strsep(&rest, "|"), &read.bands[0].order))
-        return false;
-    for (; rest; read.count++) {
-        band_t *band = &read.bands[read.count];
-        if (read.count == MAX_BANDS || !read_later_band(strsep(&rest, "|"), band) ||
-            band->from <= band[-1].from)
-            return false;
+    /* These are no settings. Module systems and build tools set the last three to the prefix. */
+    static const char *const others[] = {"SHUNT_CONFIG", "SHUNT_ROOT", "SHUNT_HOME", "SHUNT_DIR"};
+    guess_t guess = {.typed = name};
+    guess_consider(&guess, "SHUNT_CONFIG");
+    bool is_known = false;
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        is_known |= strcmp(name, others[i]) == 0;
+    for (size_t i = 0; i < setting_count && !is_known; i++)
+        is_known = try_variable(reader, &guess, &setting_table[i], NULL, value);
+    for (int i = 0; i < COLLECTIVE_COUNT * SECTION_KEYS && !is_known; i++) {
+        scope_t scope = {i / SECTION_KEYS, 1, INT_MAX};
+        is_known = try_variable(reader, &guess, &section_keys[i % SECTION_KEYS], &scope, value);
     }
-    *table = read;
-    return true;
+    if (!is_known)
+        reader_warn(reader, "unknown variable %.64s is ignored; did you mean %s?", name,
+                    guess.nearest);
 }
 
-void route_table_print(text_t *text, const route_table_t *table)
+void read_variables(reader_t *reader)
 {
-    for (int i = 0; i < table->count; i++) {
-        if (i > 0) {
-            text_add(text, " | from ");
-            text_add_size(text, table->bands[i].from);
-            text_add(text, ": ");
-        }
-        route_order_print(text, &table->bands[i].order);
+    reader->origin = (origin_t){LAYER_VARIABLE, 0};
+    for (char **variable = environ; variable && *variable; variable++) {
+        if (strncmp(*variable, "SHUNT_", strlen("SHUNT_")) != 0)
+            continue;
+        text_t copy = {0};
+        text_add(&copy, "%s", *variable);
+        char *rest = copy.chars;
+        const char *name = strsep(&rest, "="), *value = rest ? text_trim(rest) : "";
+        if (*value)
+            read_variable(reader, name, value);
     }
 }
 
-static const char *variable(const char *name)
+static void read_files(reader_t *reader)
 {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-static void read_user_file(reading_t *reading)
-{
-    text_t path = {0};
-    const char *folder = variable("XDG_CONFIG_HOME"), *home = variable("HOME");
-    if (folder)
-        text_add(&path, "%s/shunt/shunt.conf", folder);
-    else if (home)
-        text_add(&path, "%s/.config/shunt/shunt.conf", home);
-    if (path.length > 0)
-        config_read_file(reading, LAYER_USER_FILE, path.chars);
+    const char *folder = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+    const char *named = getenv("SHUNT_CONFIG");
+    text_t users = {0};
+    if (folder && *folder)
+        text_add(&users, "%s/shunt/shunt.conf", folder);
+    else if (home && *home)
+        text_add(&users, "%s/.config/shunt/shunt.conf", home);
+    read_config_file(reader, LAYER_INSTALLED_FILE, SYSCONFDIR "/shunt.conf");
+    if (users.length > 0)
+        read_config_file(reader, LAYER_USER_FILE, users.chars);
+    if (named && *named)
+        read_config_file(reader, LAYER_NAMED_FILE, named);
 }
 
 bool settings_read(settings_t *values, remarks_t *remarks)
 {
-    reading_t reading = {values, remarks, {LAYER_DEFAULT, 0}, 0};
+    reader_t reader = {values, remarks, {LAYER_DEFAULT, 0}, 0};
     memset(values, 0, offsetof(settings_t, sections));
     remarks->count = 0;
     for (size_t i = 0; i < setting_count; i++)
-        reading_assign(&reading, &setting_table[i], NULL, setting_table[i].preset);
-    config_read_file(&reading, LAYER_INSTALLED_FILE, SYSCONFDIR "/shunt.conf");
-    read_user_file(&reading);
-    const char *named = variable("SHUNT_CONFIG");
-    if (named)
-        config_read_file(&reading, LAYER_NAMED_FILE, named);
-    variables_read(&reading);
-    return reading.errors == 0;
+        reader_assign(&reader, &setting_table[i], NULL, setting_table[i].preset);
+    read_files(&reader);
+    read_variables(&reader);
+    return reader.errors == 0;
 }
 
 const settings_t *_Atomic settings_in_force;
@@ -145,10 +199,9 @@ static void load(void)
 {
     static settings_t values;
     static remarks_t remarks;
-    bool is_good = settings_read(&values, &remarks);
-    if (is_good)
+    if (settings_read(&values, &remarks))
         settings_adopt(&values);
-    /* A host's ranks have the same files, and nearly always the same variables. */
+    /* One rank warns for its host, whose ranks nearly always have the same files and variables. */
     if (launcher_local_rank() <= 0)
         remarks_log(&remarks);
 }
@@ -156,8 +209,8 @@ static void load(void)
 bool settings_are_good(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (!settings_in_force)
-        pthread_once(&once, load);
+    if (!settings_in_force && pthread_once(&once, load) != 0)
+        log_at(LOG_ERROR, "cannot read the settings: pthread_once failed");
     return settings_in_force != NULL;
 }
 
@@ -166,68 +219,4 @@ const settings_t *settings_load(void)
     if (!settings_are_good())
         exit(EXIT_FAILURE);
     return settings_in_force;
-}
-
-static bool covers(const scope_t *scope, collective_t collective, int ranks)
-{
-    return scope->collective == collective && scope->min_ranks <= ranks &&
-           ranks <= scope->max_ranks;
-}
-
-static bool overrides(const entry_t *entry, const entry_t *other)
-{
-    if (entry->origin.layer != other->origin.layer)
-        return entry->origin.layer > other->origin.layer;
-    if (!other->scope)
-        return entry->origin.layer != LAYER_DEFAULT;
-    int width = entry->scope->max_ranks - entry->scope->min_ranks;
-    int other_width = other->scope->max_ranks - other->scope->min_ranks;
-    return width != other_width ? width < other_width : entry->origin.line > other->origin.line;
-}
-
-entry_t policy_entry(const settings_t *values, collective_t collective, int ranks,
-                     section_key_t key)
-{
-    entry_t best =
-        general_entry(values, setting_named(setting_table, setting_count, section_keys[key].name));
-    for (int i = 0; i < values->section_count; i++) {
-        entry_t entry = section_entry(&values->sections[i], key);
-        if (covers(entry.scope, collective, ranks) && overrides(&entry, &best))
-            best = entry;
-    }
-    return best;
-}
-
-policy_t policy_of_order(route_order_t order)
-{
-    return (policy_t){.routes = {1, {{0, order}}}};
-}
-
-policy_t policy_for(const settings_t *values, collective_t collective, int ranks)
-{
-    policy_t policy = policy_of_order(values->routes);
-    entry_t routes = policy_entry(values, collective, ranks, KEY_ROUTES);
-    if (routes.scope)
-        policy.routes = *(const route_table_t *)routes.field;
-    if (collective_has_common_size(collective))
-        policy.min_size =
-            *(const size_t *)policy_entry(values, collective, ranks, KEY_MIN_SIZE).field;
-    return policy;
-}
-
-static bool may_want(const route_order_t *order, route_id_t route)
-{
-    return order->count == 0 || route_order_has(order, route);
-}
-
-bool policy_may_want(const settings_t *values, route_id_t route)
-{
-    bool wanted = may_want(&values->routes, route);
-    for (int i = 0; i < values->section_count; i++) {
-        const section_t *section = &values->sections[i];
-        bool is_set = section->origins[KEY_ROUTES].layer != LAYER_DEFAULT;
-        for (int band = 0; is_set && band < section->routes.count; band++)
-            wanted |= may_want(&section->routes.bands[band].order, route);
-    }
-    return wanted;
 }

@@ -1,4 +1,4 @@
-/* Which routes a user wants tried, and how that is written. */
+/* The user's settings, as the library sees them. docs/configuration.md explains each. */
 #ifndef SHUNT_CONFIG_SETTINGS_H
 #define SHUNT_CONFIG_SETTINGS_H
 
@@ -11,7 +11,7 @@
 #include "base/outcome.h"
 #include "base/text.h"
 
-/* Routes that offload, the preferred first; or ROUTE_MPI alone. With none, the rules choose. */
+/* The routes to try, best first, or ROUTE_MPI alone. An empty list means "auto". */
 typedef struct {
     int count;
     route_id_t routes[ROUTE_STAGED];
@@ -25,24 +25,24 @@ static inline bool route_order_has(const route_order_t *order, route_id_t route)
     return found;
 }
 
-/* "nvls, peer", "mpi" or "auto". Like the parsers of parse.h, it stores nothing if it fails. */
+/* Reads "nvls, peer", "mpi" or "auto". It stores nothing if it fails. */
 bool route_order_parse(const char *text, route_order_t *order);
 void route_order_print(text_t *text, const route_order_t *order);
 
 enum { MAX_BANDS = 8 };
 
 typedef struct {
-    size_t from; /* In bytes, and up to the next band's. */
+    size_t from; /* The smallest size in bytes. The band ends where the next begins. */
     route_order_t order;
 } band_t;
 
-/* An order for each band of sizes. The bands ascend, and the first is from 0. */
+/* The routes for each range of sizes. The bands ascend, and the first starts at 0. */
 typedef struct {
     int count;
     band_t bands[MAX_BANDS];
 } route_table_t;
 
-/* "peer | from 1M: nvls, peer". */
+/* Reads "peer | from 1M: nvls, peer". It stores nothing if it fails. */
 bool route_table_parse(const char *text, route_table_t *table);
 void route_table_print(text_t *text, const route_table_t *table);
 
@@ -53,9 +53,6 @@ static inline const route_order_t *route_table_at(const route_table_t *table, si
         index--;
     return &table->bands[index].order;
 }
-
-/* What a user can set. One table in setting_table.c names each setting, its default and its type.
- */
 
 typedef enum {
     MAPPINGS_AUTO,
@@ -89,7 +86,7 @@ typedef struct {
     char path[PATH_BYTES]; /* Of a JSON file; empty for a table on standard error. */
 } report_target_t;
 
-/* Each overrides those before it. */
+/* The sources of settings. Each overrides those before it. */
 typedef enum {
     LAYER_DEFAULT,
     LAYER_INSTALLED_FILE,
@@ -100,10 +97,10 @@ typedef enum {
 
 typedef struct {
     layer_t layer;
-    int line; /* In a file. */
+    int line; /* 0 for a default, a variable, or a file as a whole. */
 } origin_t;
 
-/* The calls of one collective on teams of some sizes. */
+/* The calls that a section covers: those of one collective, on teams within a range of sizes. */
 typedef struct {
     collective_t collective;
     int min_ranks, max_ranks;
@@ -111,7 +108,8 @@ typedef struct {
 
 typedef enum { KEY_MIN_SIZE, KEY_ROUTES, SECTION_KEYS } section_key_t;
 
-/* What all layers say of one scope. A key whose origin is the default has not been set. */
+/* The keys of one scope, from all layers. A key that none has set has LAYER_DEFAULT as its origin.
+ */
 typedef struct {
     scope_t scope;
     size_t min_size;
@@ -121,6 +119,7 @@ typedef struct {
 
 enum { MAX_SETTINGS = 48, MAX_SECTIONS = 256 };
 
+/* setting_table.c gives each field its default and its type. Times are in nanoseconds. */
 typedef struct {
     bool disable;
     report_target_t report;
@@ -131,13 +130,13 @@ typedef struct {
     route_order_t routes;
     size_t min_size;
     bool deterministic;
-    uint64_t barrier_timeout; /* In nanoseconds. */
+    uint64_t barrier_timeout;
     uint64_t late_after;
     bool late_is_error;
     size_t vote_min_size;
     size_t heap_size;
     mappings_t mappings;
-    size_t cache_size; /* Or SIZE_AUTO. */
+    size_t cache_size; /* May be SIZE_AUTO. */
     size_t staging_size;
     mover_t mover;
     char nccl_library[PATH_BYTES];
@@ -147,26 +146,26 @@ typedef struct {
     size_t lockstep_blocks;            /* 1 to 32, the same on all ranks. */
     char cublaslt_library[PATH_BYTES]; /* "auto" tries the usual names. */
 
-    origin_t origins[MAX_SETTINGS];         /* In the table's order. */
+    origin_t origins[MAX_SETTINGS];         /* In the order of setting_table. */
     char files[LAYER_VARIABLE][PATH_BYTES]; /* By layer; empty if none was read. */
     int section_count;
-    section_t sections[MAX_SECTIONS];
+    section_t sections[MAX_SECTIONS]; /* Stays last, so that unused ones are never touched. */
 } settings_t;
 
-enum { MAX_REMARKS = 16 };
+enum { MAX_REMARKS = 16, REMARK_BYTES = 512 };
 
-/* Warnings are held back until it is known whether log_level wants them. */
+/* Warnings about the settings, which are held back until log_level has been read. */
 typedef struct {
-    int count; /* Of all, including those for which there was no room. */
-    char lines[MAX_REMARKS][512];
+    int count; /* May exceed MAX_REMARKS. */
+    char lines[MAX_REMARKS][REMARK_BYTES];
 } remarks_t;
 
 void remarks_log(const remarks_t *remarks);
 
-/* Reads every layer. Logs each bad value or file, and then returns false. */
+/* Reads every layer. If values or files are bad, it logs each and returns false. */
 bool settings_read(settings_t *values, remarks_t *remarks);
 
-/* Puts values in force that the caller has read, and that last. Due before settings() is used. */
+/* Makes settings() return `values` from now on. They are not copied, and must stay valid. */
 void settings_adopt(const settings_t *values);
 
 /* Reads this process's settings, if that has not been done, and logs what is wrong with them. */
@@ -175,27 +174,26 @@ bool settings_are_good(void);
 extern const settings_t *_Atomic settings_in_force;
 const settings_t *settings_load(void);
 
-/* This process's settings, read on first use. A bad value ends the process. */
+/* Returns this process's settings, which it reads on first use. A bad value ends the process. */
 static inline const settings_t *settings(void)
 {
     const settings_t *values = settings_in_force;
     return values ? values : settings_load();
 }
 
-/* What the settings come to for one collective on a team of one size. */
-
+/* The settings that apply to one collective on a team of one size. */
 typedef struct {
     size_t min_size;
     route_table_t routes;
 } policy_t;
 
-/* For a collective that has no size in common, it does not depend on the size. */
+/* If the collective's size can differ between ranks, the policy is the same for all sizes. */
 policy_t policy_for(const settings_t *values, collective_t collective, int ranks);
 
-/* The same order at every size. */
+/* Returns a policy that tries the same routes at every size. */
 policy_t policy_of_order(route_order_t order);
 
-/* Whether a team of any size may want the route for any call. */
+/* Returns whether the settings allow the route for any call at all. */
 bool policy_may_want(const settings_t *values, route_id_t route);
 
 #endif

@@ -4,9 +4,7 @@
  */
 #include "fuzz_target.h"
 
-#include "config/config_file.h"
-#include "config/setting_table.h"
-#include "config/settings.h"
+#include "config/reader.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,20 +26,20 @@ static void check_value(const value_type_t *type, const char *text)
         report_target_t report;
         route_table_t table;
     } first = {0}, second = {0};
-    if (!type->parse(text, &first))
+    if (!value_parse(type, text, &first))
         return;
     text_t printed = {0}, again = {0};
-    type->print(&printed, &first);
-    require(type->parse(printed.chars, &second), "what is printed can be read", text);
-    type->print(&again, &second);
+    value_print(type, &printed, &first);
+    require(value_parse(type, printed.chars, &second), "what is printed can be read", text);
+    value_print(type, &again, &second);
     require(strcmp(printed.chars, again.chars) == 0, "it is then the same", text);
-    fuzz_values_accepted += type != &a_path && type != &a_report;
+    fuzz_values_accepted += type->kind != VALUE_PATH && type->kind != VALUE_REPORT;
 }
 
 static void check_scope(const char *text)
 {
-    scope_t scope = scope_of_all(BCAST);
-    if (scope_parse_ranks(text, &scope))
+    scope_t scope;
+    if (scope_parse(BCAST, text, &scope))
         require(scope.min_ranks >= 1 && scope.min_ranks <= scope.max_ranks, "a scope has ranks",
                 text);
 }
@@ -62,9 +60,9 @@ static void check_file(char *text)
     static remarks_t remarks;
     memset(&values, 0, offsetof(settings_t, sections));
     remarks.count = 0;
-    reading_t reading = {&values, &remarks, {LAYER_NAMED_FILE, 0}, 0};
-    config_read_text(&reading, text);
-    for (collective_t collective = 0; collective < COLLECTIVE_COUNT && !reading.errors;
+    reader_t reader = {&values, &remarks, {LAYER_NAMED_FILE, 0}, 0};
+    read_config_text(&reader, text);
+    for (collective_t collective = 0; collective < COLLECTIVE_COUNT && !reader.errors;
          collective++) {
         policy_t policy = policy_for(&values, collective, 4);
         check_policy(&policy, collective);
@@ -79,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     log_set_level(LOG_NONE);
     for (size_t i = 0; i < setting_count; i++)
         check_value(setting_table[i].type, text);
-    check_value(&a_route_table, text);
+    check_value(section_keys[KEY_ROUTES].type, text);
     check_scope(text);
     check_file(text);
     free(text);

@@ -1,7 +1,5 @@
 #include "base/util.h"
-#include "config/config_file.h"
-#include "config/settings.h"
-#include "config/variables.h"
+#include "config/reader.h"
 #include "unit.h"
 
 #include <stdio.h>
@@ -20,13 +18,13 @@ static void start_afresh(void)
 /* Returns the number of errors. */
 static int read_layer(layer_t layer, const char *text)
 {
-    reading_t reading = {&values, &remarks, {layer, 0}, 0};
+    reader_t reader = {&values, &remarks, {layer, 0}, 0};
     char *copy = strdup(text);
     if (!copy)
         abort();
-    config_read_text(&reading, copy);
+    read_config_text(&reader, copy);
     free(copy);
-    return reading.errors;
+    return reader.errors;
 }
 
 static int read_alone(const char *text)
@@ -66,6 +64,8 @@ static void paths_are_kept_whole(void)
     CU_ASSERT(read_alone("report = \"/a b ;c #d.json\" # e\nnccl_library = /x#1/y=z.so") == 0);
     CU_ASSERT_STRING_EQUAL(values.report.path, "/a b ;c #d.json");
     CU_ASSERT_STRING_EQUAL(values.nccl_library, "/x#1/y=z.so");
+    CU_ASSERT(read_alone("report = run[1]#2.json") == 0);
+    CU_ASSERT_STRING_EQUAL(values.report.path, "run[1]#2.json");
     CU_ASSERT(read_alone("report = \"a.json") != 0 && read_alone("report = \u201con\u201d") != 0);
     for (int length = 150; length < 260; length++) {
         char text[1024];
@@ -80,6 +80,7 @@ static void bad_files_are_refused(void)
     static const char *const files[] = {
         "heap_size",
         "heap_size =",
+        "heap_size # = 2M",
         "= 4",
         "[allreduce",
         "[allreduce] min_size = 4",
@@ -147,7 +148,7 @@ static void a_later_layer_wins_whatever_its_scope(void)
     CU_ASSERT(routes_are(BCAST, 4, 0, "peer") && policy_for(&values, BCAST, 4).min_size == KIB);
     CU_ASSERT(!policy_may_want(&values, ROUTE_NCCL));
     setenv("SHUNT_BCAST_ROUTES", " nccl ", 1);
-    variables_read(&(reading_t){&values, .remarks = &remarks});
+    read_variables(&(reader_t){&values, .remarks = &remarks});
     CU_ASSERT(routes_are(BCAST, 4, 0, "nccl") && routes_are(REDUCE, 4, 0, "peer"));
     CU_ASSERT(policy_may_want(&values, ROUTE_NCCL));
 }
