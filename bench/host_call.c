@@ -68,7 +68,7 @@ static void compare_everywhere(const char *driver)
 
 #define FIND(driver, function, name) ((*(void **)&(function) = dlsym(driver, name)) != NULL)
 
-/* With an allocation, so that the driver has something to look a pointer up in. */
+/* The context gets an allocation, so that the driver has something to look a pointer up in. */
 static bool make_context(void)
 {
     PFN_cuInit_v2000 init;
@@ -94,7 +94,7 @@ int main(int argc, char **argv)
     double sum, first = seconds_per_call(MPI_Allreduce, &(double){1}, &sum, 1);
     if (rank == 0)
         printf("%d ranks. The first call takes %.2f ms.\n", ranks, first * 1e3);
-    /* A CUDA-aware MPI has loaded it. */
+    /* A CUDA-aware MPI has already loaded the driver. */
     if (!dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD))
         compare_everywhere("No driver");
     int has_context = make_context();

@@ -3,10 +3,8 @@
  * many calls, in a graph of one call that is launched back to back, and eagerly. Ranks that share a
  * GPU need MPS.
  */
-#include "arguments.h"
 #include "base/util.h"
-#include "stream/rig.h"
-#include "stream/samples.h"
+#include "stream/harness.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,7 +48,7 @@ static void enqueue_allreduce(void *context)
                           &call->options, stream));
 }
 
-/* Small whole numbers, whose sums are exact in any order. */
+/* The elements are small whole numbers, so their sums are exact in any order. */
 static float element(size_t index, unsigned seed)
 {
     return (float)(1 + (index + seed) % 1021);
@@ -63,14 +61,14 @@ static void set_input(const allreduce_t *call, float *host, unsigned seed)
         host[i] = element(i, seed) * (float)(rank + 1);
     CUDA(cuMemcpyHtoDAsync((CUdeviceptr)call->send, host, bytes, stream));
     CUDA(cuMemsetD8Async((CUdeviceptr)call->recv, NAN_BYTE, bytes, stream));
-    rig_drain();
+    harness_drain();
 }
 
 static bool result_is_right(const allreduce_t *call, float *host, unsigned seed)
 {
     const float sum_of_factors = (float)ranks * (float)(ranks + 1) / 2;
     bool right = true;
-    rig_drain();
+    harness_drain();
     CUDA(cuMemcpyDtoH(host, (CUdeviceptr)call->recv, call->count * sizeof *host));
     for (size_t i = 0; i < call->count; i++)
         right &= host[i] == element(i, seed) * sum_of_factors;
@@ -79,7 +77,7 @@ static bool result_is_right(const allreduce_t *call, float *host, unsigned seed)
 
 static bool check(const allreduce_t *call, const way_t *way)
 {
-    static unsigned seed; /* New each time, so that what a scratch still holds is wrong. */
+    static unsigned seed; /* It changes, so that stale data cannot pass the check. */
     float *host = allocate(call->count * sizeof *host);
     set_input(call, host, ++seed);
     work_enqueue(way->work, way->repeats);
@@ -159,7 +157,7 @@ static bool run_on_both_memories(size_t room)
 
 static void print_heading(void)
 {
-    rig_print_machine();
+    harness_print_machine();
     if (rounds > 0)
         printf(": us for each call, medians of %d rounds +- half the interquartile range", rounds);
     printf("\n%10s %-9s %-5s", "bytes", "memory", "route");
@@ -185,10 +183,10 @@ int main(int argc, char **argv)
     if (arguments_parse(argc, argv, options, usage) > 0)
         arguments_reject("'%s' is not an option\n%s", argv[0], usage);
     size_t room = round_up(check_sizes_and_find_largest(), ALIGNMENT);
-    rig_open(false);
+    harness_open(false);
     if (rank == 0)
         print_heading();
     bool right = run_on_both_memories(room);
-    rig_close();
+    harness_close();
     return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,5 +1,5 @@
 /*
- * Work that Shunt leaves to the MPI, and so must not slow down. Run it with the preload. Samples
+ * Times work that Shunt leaves to the MPI, and must not slow down. Run it with the preload. Samples
  * through MPI_* and PMPI_* alternate, since two runs differ by more than Shunt adds.
  *
  * Usage: mpiexec -n RANKS overhead [communicators | managed]
@@ -23,10 +23,8 @@ static MPI_Datatype scattered;
 
 static void require(bool holds)
 {
-    if (!holds) {
-        fprintf(stderr, "rank %d: a result is wrong\n", rank);
-        exit(EXIT_FAILURE);
-    }
+    if (!holds)
+        fail("a result is wrong");
 }
 
 static void use_and_free(MPI_Comm comm, int size)
@@ -85,7 +83,7 @@ static void broadcast_scattered(void)
     require(managed_array[0] == round);
 }
 
-/* Of the slowest rank. */
+/* Returns the slowest rank's time. */
 static double seconds_per_call(void (*call)(void), int calls)
 {
     PMPI_Barrier(MPI_COMM_WORLD);

@@ -7,11 +7,10 @@
  * CUDA_MPS_ACTIVE_THREAD_PERCENTAGE at 100 / ranks. Their "link" is the GPU's own memory, so a
  * budget of SMs holds the communication to an NVLink's rate.
  */
-#include "arguments.h"
 #include "base/util.h"
-#include "stream/contest.h"
 #include "stream/timeline.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,24 +39,158 @@ static const layer_case_t cases[] = {
     {"bulk", ALLGATHER, .width = 4, .is_bulk = true},
 };
 
-/* The settings that a run sweeps. Each needs a name below, an option, and a use in options_for().
- */
-enum { SMS, CHUNKS, KNOBS };
-static const char *const knob_names[KNOBS] = {[SMS] = "sms", [CHUNKS] = "chunks"};
+/* A run sweeps these. A new one needs a name below, an option, and a use in options_for(). */
+enum { SMS, CHUNKS, PARAMETERS };
+static const char *const parameter_names[PARAMETERS] = {[SMS] = "sms", [CHUNKS] = "chunks"};
 
-static list_t sweeps[KNOBS];
-static int rate = 370, rounds = 8, calls, partitions, tokens = 8192, hidden = 8192;
+static list_t sweeps[PARAMETERS];
+static int rate = 370, rounds = 8, asked_calls, partitions, tokens = 8192, hidden = 8192;
 static const char *timeline;
 
 static const option_t options[] = {
-    {"--sms", 0, 1024, .list = &sweeps[SMS]},    {"--chunks", 0, 1024, .list = &sweeps[CHUNKS]},
-    {"--rate", 1, 100000, .number = &rate},      {"--rounds", 0, MAX_ROUNDS, .number = &rounds},
-    {"--calls", 0, 1000, .number = &calls},      {"--partition", 0, 1, .number = &partitions},
-    {"--tokens", 1, 1 << 20, .number = &tokens}, {"--hidden", 1, 1 << 17, .number = &hidden},
-    {"--timeline", .text = &timeline},           {0}, /* The end. */
+    {"--sms", 0, 1024, .list = &sweeps[SMS]},
+    {"--chunks", 0, 1024, .list = &sweeps[CHUNKS]},
+    {"--rate", 1, 100000, .number = &rate},
+    {"--rounds", 0, MAX_ROUNDS, .number = &rounds},
+    {"--calls", 0, 1000, .number = &asked_calls},
+    {"--partition", 0, 1, .number = &partitions},
+    {"--tokens", 1, 1 << 20, .number = &tokens},
+    {"--hidden", 1, 1 << 17, .number = &hidden},
+    {"--timeline", .text = &timeline},
+    {0}, /* The end. */
 };
 
-static shunt_options_t options_for(const int setting[KNOBS])
+/* ---- Timing the variants of one layer ---- */
+
+typedef enum { GEMM, COMMUNICATION, SERIAL, EAGER, REPLAY, VARIANTS } variant_t;
+
+typedef struct {
+    samples_t seconds[VARIANTS];
+    double link_bytes;
+} timings_t;
+
+#define SAMPLE_SECONDS 0.012
+
+enum { MIN_CALLS = 2, MAX_CALLS = 100, BUDGET_ROUNDS = 3 };
+
+static int calls_per_sample(layer_t *layer)
+{
+    double seconds = work_time(layer_serial(layer), MIN_CALLS, layer_communication(layer));
+    return (int)fmin(fmax(round(SAMPLE_SECONDS / seconds), MIN_CALLS), MAX_CALLS);
+}
+
+/*
+ * A GPU at its power limit runs faster after light work. So the order changes, and in four rounds
+ * each variant follows each other. Every stride visits them all, since their number is prime.
+ */
+static variant_t variant_at(int round, int turn)
+{
+    int stride = 1 + round % (VARIANTS - 1);
+    return (variant_t)((round + turn * stride) % VARIANTS);
+}
+
+/* The heuristic's first choice can be far from the best where ranks share the GPU. */
+static void choose_fastest_gemm(layer_t *layer)
+{
+    int best = 0;
+    double least = INFINITY;
+    for (int algorithm = 0; on_all_ranks(whole_gemm_choose(layer->whole, algorithm)); algorithm++) {
+        double seconds = work_time(layer_gemm(layer), 2 * MIN_CALLS, layer_serial(layer));
+        best = seconds < least ? algorithm : best;
+        least = fmin(least, seconds);
+    }
+    whole_gemm_choose(layer->whole, best);
+}
+
+static void time_variants(timings_t *timings, layer_t *layer, work_t replay)
+{
+    const work_t works[VARIANTS] = {
+        [GEMM] = layer_gemm(layer),
+        [COMMUNICATION] = layer_communication(layer),
+        [SERIAL] = layer_serial(layer),
+        [EAGER] = layer_overlapped(layer),
+        [REPLAY] = replay,
+    };
+    *timings = (timings_t){.link_bytes = layer_link_bytes(layer)};
+    int calls = asked_calls ? asked_calls : calls_per_sample(layer);
+    work_time(works[GEMM], 2 * calls, works[COMMUNICATION]); /* The clocks settle under load. */
+    for (int round = 0; round < rounds; round++) {
+        for (int turn = 0; turn < VARIANTS; turn++) {
+            variant_t variant = variant_at(round, turn);
+            samples_add(&timings->seconds[variant],
+                        work_time(works[variant], calls, works[COMMUNICATION]));
+        }
+    }
+}
+
+static void print_timing_heading(void)
+{
+    printf(" %12s %12s %12s %12s %12s %5s %10s %10s %12s", "GEMM us", "comm. us", "serial us",
+           "eager us", "replay us", "GB/s", "hid. eager", "hid. replay", "replay/eager");
+}
+
+static void print_summary(summary_t summary, double scale, int width)
+{
+    char text[64];
+    snprintf(text, sizeof text, "%.0f+-%.0f", scale * summary.median, scale * summary.spread);
+    printf(" %*s", width, text);
+}
+
+static double median_of(const timings_t *timings, variant_t variant)
+{
+    return samples_summary(&timings->seconds[variant]).median;
+}
+
+/* The spread is that of the exposed time, as a part of what the serial work exposes. */
+static summary_t hidden_part(const timings_t *timings, variant_t variant)
+{
+    const samples_t *seconds = timings->seconds;
+    summary_t exposed = samples_difference(&seconds[variant], &seconds[GEMM]);
+    double all = samples_difference(&seconds[SERIAL], &seconds[GEMM]).median;
+    return (summary_t){1 - exposed.median / all, exposed.spread / fabs(all)};
+}
+
+static void print_timings(const timings_t *timings)
+{
+    for (int variant = 0; variant < VARIANTS; variant++)
+        print_summary(samples_summary(&timings->seconds[variant]), 1e6, 12);
+    printf(" %5.0f", timings->link_bytes / median_of(timings, COMMUNICATION) / 1e9);
+    print_summary(hidden_part(timings, EAGER), 100, 10);
+    print_summary(hidden_part(timings, REPLAY), 100, 11);
+    printf(" %12.3f", median_of(timings, REPLAY) / median_of(timings, EAGER));
+}
+
+static double rate_with(layer_t *layer, int sms)
+{
+    samples_t seconds = {0};
+    work_t communication = layer_communication(layer);
+    layer->alone.sms = sms;
+    for (int round = 0; round < BUDGET_ROUNDS; round++)
+        samples_add(&seconds, work_time(communication, MIN_CALLS, communication));
+    return layer_link_bytes(layer) / samples_summary(&seconds).median;
+}
+
+/*
+ * Returns the number of SMs with which the collective comes nearest to the rate. The rate grows
+ * with the SMs, and more than half of them would leave too few for the GEMM.
+ */
+static int find_budget(layer_t *layer, double bytes_per_second)
+{
+    int best = 1, most = harness_sms() / 2;
+    double reached = 0, least_miss = INFINITY;
+    for (int sms = 1; sms <= most && reached < bytes_per_second; sms++) {
+        reached = rate_with(layer, sms);
+        if (fabs(reached - bytes_per_second) < least_miss) {
+            least_miss = fabs(reached - bytes_per_second);
+            best = sms;
+        }
+    }
+    return best;
+}
+
+/* ---- The sweep over cases and settings ---- */
+
+static shunt_options_t options_for(const int setting[PARAMETERS])
 {
     return (shunt_options_t){
         .flags = SHUNT_SYMMETRIC | SHUNT_EQUAL_K,
@@ -66,12 +199,13 @@ static shunt_options_t options_for(const int setting[KNOBS])
     };
 }
 
-/* Counts through all combinations, the last knob fastest. False once `number` is past the end. */
-static bool setting_at(int number, int setting[KNOBS])
+/* Numbers all combinations, with the last parameter fastest. Returns false past the last one. */
+static bool setting_at(int number, int setting[PARAMETERS])
 {
-    for (int knob = KNOBS - 1; knob >= 0; knob--) {
-        int count = sweeps[knob].count > 0 ? sweeps[knob].count : 1; /* A lone 0 by default. */
-        setting[knob] = sweeps[knob].values[number % count];
+    for (int parameter = PARAMETERS - 1; parameter >= 0; parameter--) {
+        int count =
+            sweeps[parameter].count > 0 ? sweeps[parameter].count : 1; /* A lone 0 by default. */
+        setting[parameter] = sweeps[parameter].values[number % count];
         number /= count;
     }
     return number == 0;
@@ -83,49 +217,49 @@ static int budget_for(layer_t *layer)
     static int budgets[COLLECTIVES];
     int *budget = &budgets[layer->kind->collective];
     if (*budget == 0 && rounds > 0)
-        *budget = contest_find_budget(layer, 1e9 * rate);
+        *budget = find_budget(layer, 1e9 * rate);
     return *budget;
 }
 
 static void print_heading(void)
 {
-    rig_print_machine();
+    harness_print_machine();
     printf(": BF16, %d tokens, hidden size %d\n", tokens, hidden);
     if (rounds > 0)
         printf("medians of %d rounds +- half the interquartile range; hidden in %%\n", rounds);
     printf("%-8s", "case");
-    for (int knob = 0; knob < KNOBS; knob++)
-        printf(" %6s", knob_names[knob]);
+    for (int parameter = 0; parameter < PARAMETERS; parameter++)
+        printf(" %6s", parameter_names[parameter]);
     if (rounds > 0)
-        contest_print_heading();
+        print_timing_heading();
     printf("\n");
 }
 
-static void print_row(const char *name, const int setting[KNOBS], const contest_t *contest,
+static void print_row(const char *name, const int setting[PARAMETERS], const timings_t *timings,
                       bool right)
 {
     printf("%-8s", name);
-    for (int knob = 0; knob < KNOBS; knob++)
-        printf(" %6d", setting[knob]);
+    for (int parameter = 0; parameter < PARAMETERS; parameter++)
+        printf(" %6d", setting[parameter]);
     if (rounds > 0)
-        contest_print(contest);
+        print_timings(timings);
     printf("  %s\n", right ? "ok" : "WRONG");
     fflush(stdout); /* A run that is cut short keeps what it has measured. */
 }
 
-/* The checks come first, and so are the warm-up too. */
-static bool run_setting(layer_t *layer, const int setting[KNOBS])
+/* The checks come first, so they also serve as the warm-up. */
+static bool run_setting(layer_t *layer, const int setting[PARAMETERS])
 {
-    static contest_t contest;
+    static timings_t timings;
     layer->alone.sms = setting[SMS];
     layer->overlapped = options_for(setting);
     bool right = layer_check(layer, layer_overlapped(layer), "eager");
     CUgraphExec graph = work_capture(layer_overlapped(layer), 1);
     right &= layer_check(layer, work_of_graph(graph), "replayed");
     if (rounds > 0)
-        contest_run(&contest, layer, work_of_graph(graph), rounds, calls);
+        time_variants(&timings, layer, work_of_graph(graph));
     if (rank == 0)
-        print_row(layer->kind->name, setting, &contest, right);
+        print_row(layer->kind->name, setting, &timings, right);
     CUDA(cuGraphExecDestroy(graph));
     return right;
 }
@@ -133,10 +267,10 @@ static bool run_setting(layer_t *layer, const int setting[KNOBS])
 static bool run_case(const layer_case_t *kind)
 {
     layer_t *layer = layer_create(kind, tokens, hidden);
-    int setting[KNOBS];
+    int setting[PARAMETERS];
     bool right = true;
     if (rounds > 0)
-        contest_tune_gemm(layer);
+        choose_fastest_gemm(layer);
     for (int number = 0; setting_at(number, setting); number++) {
         if (setting[SMS] == 0)
             setting[SMS] = budget_for(layer);
@@ -165,7 +299,7 @@ static void check_arguments(char **names, int count)
         arguments_reject("one rank has no communication to hide; start 2 or more");
     if (tokens % ranks != 0 || hidden % ranks != 0)
         arguments_reject("--tokens and --hidden must be multiples of the %d ranks", ranks);
-    if (timeline && (count != 1 || setting_at(1, (int[KNOBS]){0})))
+    if (timeline && (count != 1 || setting_at(1, (int[PARAMETERS]){0})))
         arguments_reject("--timeline needs one case and one setting");
 }
 
@@ -186,10 +320,10 @@ int main(int argc, char **argv)
     check_arguments(argv, count);
     if (timeline)
         timeline_open(timeline);
-    rig_open(partitions);
+    harness_open(partitions);
     tensors_open();
     bool right = run_named(argv, count);
     tensors_close();
-    rig_close();
+    harness_close();
     return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,9 +1,8 @@
 /*
- * Calls that are less kind than those of `shunt bench`, each beside a plain sum of floats of the
- * same size. It is an ordinary MPI program, so without the preload it times a CUDA-aware MPI.
- * One case at one size is short enough to run under a profiler.
+ * Times calls that are more awkward than those of `shunt bench`, each beside a plain sum of floats
+ * of the same size. It is an ordinary MPI program, so without the preload it times a CUDA-aware
+ * MPI. One case at one size is short enough to run under a profiler.
  */
-#include "arguments.h"
 #include "base/util.h"
 #include "common.h"
 
@@ -28,10 +27,10 @@ enum {
 
 typedef struct {
     const char *key, *name;
-    size_t least, most; /* Of the default sizes, those that it runs at. */
+    size_t least, most; /* The case runs at the default sizes in this range. */
     MPI_Datatype type;
     MPI_Op op;   /* MPI_OP_NULL makes it an Allgatherv in which the last rank has 90%. */
-    int buffers; /* That take turns. 0 allocates them anew for every call, which is timed too. */
+    int buffers; /* This many take turns. With 0, each call is timed with a new allocation. */
     bool is_misaligned, is_pooled, is_ragged;
     size_t bytes; /* Of the whole vector. */
 } case_t;
@@ -150,7 +149,7 @@ static bool is_right(const case_t *c, pair_t pair)
     return differences == 0;
 }
 
-/* Of the slowest rank. */
+/* Returns the slowest rank's time. */
 static double seconds_per_call(const case_t *c, pair_t pairs[], int calls)
 {
     PMPI_Barrier(MPI_COMM_WORLD);
@@ -176,15 +175,13 @@ static double measure(const case_t *c)
     for (int i = 0; i < buffers; i++)
         pairs[i] = open_pair(c);
     CUDA(cuStreamSynchronize(NULL));
-    seconds_per_call(c, pairs, buffers); /* It maps them. */
+    seconds_per_call(c, pairs, buffers); /* These first calls map the buffers. */
     int turns = 1 + (int)(SECONDS_FOR_A_SAMPLE / buffers / seconds_per_call(c, pairs, buffers));
     for (int i = 0; i < SAMPLES; i++)
         samples[i] = seconds_per_call(c, pairs, turns * buffers);
     for (int i = 0; i < buffers; i++) {
-        if (!is_right(c, pairs[i])) {
-            fprintf(stderr, "rank %d: %s of %zu bytes is wrong\n", rank, c->name, c->bytes);
-            exit(EXIT_FAILURE);
-        }
+        if (!is_right(c, pairs[i]))
+            fail("%s of %zu bytes is wrong", c->name, c->bytes);
         close_pair(pairs[i]);
     }
     return median(samples, SAMPLES);

@@ -96,7 +96,7 @@ static int points_of(int owner)
     return width_of(owner) * side * side;
 }
 
-/* From -1 to 1. Noise has every frequency in it, so no misplaced block goes unseen. */
+/* Returns noise from -1 to 1. It has every frequency in it, so no misplaced block goes unseen. */
 static double noise(uint64_t index)
 {
     for (int round = 0; round < 2; round++) {
@@ -211,7 +211,7 @@ static double mean_over_ranks(double value)
     return value / ranks;
 }
 
-/* For one transform. The first, in which the libraries set themselves up, is left out. */
+/* Times one transform. The first is left out, because the libraries set themselves up in it. */
 static seconds_t time_transforms(const fft_t *fft, int repeats)
 {
     seconds_t first = {0}, spent = {0};
@@ -262,7 +262,7 @@ static point_t *expected_slab(void)
     return slab;
 }
 
-/* In the L2 norm, over the whole cube. */
+/* The error is in the L2 norm, over the whole cube. */
 static double relative_error(const fft_t *fft)
 {
     point_t *actual = download(fft->output, points_of(rank)), *expected = expected_slab();

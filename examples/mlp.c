@@ -46,7 +46,7 @@ static CUstream stream;
 static CUmodule module;
 static CUfunction activate;
 
-/* With no `what`, Shunt has the details. */
+/* If `what` is NULL, the message is Shunt's last error. */
 static void require(int holds, const char *what)
 {
     if (holds)
@@ -170,7 +170,7 @@ static void compare_token(int owner, size_t column, double squares[2])
     free(token);
 }
 
-/* Collective. Over a few tokens of each rank, from its first to its last. */
+/* Collective. It checks a few tokens of each rank, spread from its first to its last. */
 static double relative_error(void)
 {
     double squares[2] = {0, 0};
@@ -259,7 +259,7 @@ static int replay_and_check(void)
     return right;
 }
 
-/* 0 if it is no size for this many ranks. */
+/* Returns 0 if the text is not a valid size for this many ranks. */
 static size_t parse_size(const char *text)
 {
     char *rest = NULL;

@@ -75,7 +75,7 @@ static void allocate_tensors(layer_t *layer, size_t exchanged)
     layer->saved_output = tensor_allocate(output);
 }
 
-/* Leaves NaN wherever a result is due. Equal seeds give equal inputs. */
+/* Fills the outputs with NaN, and the inputs with numbers that depend only on the seed. */
 static void reset(const layer_t *layer, unsigned seed)
 {
     unsigned own_seed = 3 * (seed * ranks + rank);
@@ -87,7 +87,7 @@ static void reset(const layer_t *layer, unsigned seed)
         tensor_randomize(own_shard(layer), own_seed + 1, 1);
     if (!multiplies_gathered(layer))
         tensor_randomize(layer->input, own_seed + 2, 1);
-    rig_drain();
+    harness_drain();
 }
 
 layer_t *layer_create(const layer_case_t *kind, size_t tokens, size_t hidden)
@@ -103,8 +103,8 @@ layer_t *layer_create(const layer_case_t *kind, size_t tokens, size_t hidden)
     layer->whole = whole_gemm_create(&layer->gemm);
     layer->alone.flags = layer->overlapped.flags = SHUNT_SYMMETRIC;
     reset(layer, 0);
-    work_enqueue(layer_serial(layer), 1); /* It replaces the NaNs, which draw less power. */
-    rig_drain();
+    work_enqueue(layer_serial(layer), 1); /* Replaces the NaNs, which draw less power. */
+    harness_drain();
     return layer;
 }
 
@@ -217,14 +217,14 @@ work_t layer_overlapped(layer_t *layer)
 
 static void run_afresh(const layer_t *layer, work_t work, unsigned seed)
 {
-    rig_drain();
+    harness_drain();
     reset(layer, seed);
     work_enqueue(work, 1);
 }
 
 bool layer_check(layer_t *layer, work_t work, const char *name)
 {
-    /* New inputs, and the serial work last, so that no scratch holds the right answer already. */
+    /* The inputs are new and the serial work runs last, so no buffer has the answer already. */
     static unsigned seed;
     run_afresh(layer, work, ++seed);
     tensor_copy(layer->saved_output, layer->output);

@@ -1,11 +1,9 @@
-/* A GEMM of a tensor-parallel transformer layer with its collective, and the ways to run the two.
- */
+/* One GEMM of a tensor-parallel transformer layer and its collective, serial or overlapped. */
 #ifndef BENCH_STREAM_LAYER_H
 #define BENCH_STREAM_LAYER_H
 
-#include "rig.h"
+#include "harness.h"
 #include "tensor.h"
-#include "whole_gemm.h"
 
 typedef enum { ALLGATHER, REDUCE_SCATTER, ALLREDUCE, COLLECTIVES } collective_t;
 
@@ -23,16 +21,16 @@ typedef struct {
     tensor_t exchanged; /* Symmetric, hidden x tokens: the gathered input, or partial sums. */
     tensor_t weights, input, output;
     tensor_t saved_exchanged, saved_output;
-    shunt_gemm_t gemm; /* As one rank's whole GEMM, with no communication. */
+    shunt_gemm_t gemm; /* This rank's whole GEMM, without the communication. */
     whole_gemm_t *whole;
-    shunt_options_t alone, overlapped; /* The caller's to set. */
+    shunt_options_t alone, overlapped; /* The caller sets these. */
 } layer_t;
 
-/* Collective, as all below are. The number of ranks divides both sizes. */
+/* All these functions are collective. Both sizes must be multiples of the number of ranks. */
 layer_t *layer_create(const layer_case_t *kind, size_t tokens, size_t hidden);
 void layer_destroy(layer_t *layer);
 
-/* What would cross a rank's link in one direction. */
+/* Returns the bytes that would cross a rank's link in one direction. */
 double layer_link_bytes(const layer_t *layer);
 
 /* None of these changes its own input, so each can be repeated. */

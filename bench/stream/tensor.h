@@ -1,7 +1,9 @@
-/* Arrays of BF16 numbers. The GPU fills and compares them: a host would take seconds over it. */
+/* Arrays of BF16 numbers on the GPU, and the plain cuBLASLt GEMM that Shunt is compared with. */
 #ifndef BENCH_STREAM_TENSOR_H
 #define BENCH_STREAM_TENSOR_H
 
+#include <shunt.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,7 +12,7 @@ typedef struct {
     size_t count;
 } tensor_t;
 
-/* The kernels, which the functions below need. */
+/* Loads the kernels that fill and compare tensors. The host would take seconds to do that. */
 void tensors_open(void);
 void tensors_close(void);
 
@@ -22,7 +24,19 @@ void tensor_randomize(tensor_t tensor, unsigned seed, double deviation);
 void tensor_poison(tensor_t tensor);
 void tensor_copy(tensor_t to, tensor_t from);
 
-/* Waits for the stream. A NaN matches nothing. */
+/* Waits for the stream, and counts the elements that differ. A NaN matches nothing. */
 size_t tensor_mismatches(tensor_t tensor, tensor_t expected, float tolerance);
+
+/* A whole GEMM is one cuBLASLt call on all of the rank's SMs, without Shunt. */
+typedef struct whole_gemm whole_gemm_t;
+
+/* Takes the algorithm that cuBLASLt's heuristic ranks first. B must not be transposed. */
+whole_gemm_t *whole_gemm_create(const shunt_gemm_t *gemm);
+void whole_gemm_destroy(whole_gemm_t *whole);
+
+void whole_gemm_enqueue(const whole_gemm_t *whole);
+
+/* Selects an algorithm by its place in the heuristic's list. Returns false past the list's end. */
+bool whole_gemm_choose(whole_gemm_t *whole, int algorithm);
 
 #endif

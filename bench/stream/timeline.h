@@ -7,7 +7,7 @@
 /* Ends the job at once if there is no CUPTI or the file cannot be written. */
 void timeline_open(const char *path);
 
-/* Collective, once. It closes the file. Recording slows launches down, so time nothing after it. */
+/* Collective. Writes and closes the file. CUPTI slows launches down, so time nothing afterwards. */
 void timeline_record(layer_t *layer);
 
 #endif

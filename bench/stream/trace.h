@@ -1,4 +1,4 @@
-/* What a GPU ran for one call, and when. */
+/* Records when this process's kernels and copies ran, with CUPTI, which is loaded on demand. */
 #ifndef BENCH_STREAM_TRACE_H
 #define BENCH_STREAM_TRACE_H
 
@@ -14,7 +14,7 @@ typedef struct {
     char name[SPAN_NAME_BYTES];
     span_kind_t kind;
     uint64_t start, end; /* Nanoseconds. */
-    uint64_t call, node; /* Both count up: the driver call that enqueued it, and its graph node. */
+    uint64_t call, node; /* Ascending ids of the driver call and of the graph node. */
 } span_t;
 
 typedef struct {
@@ -23,13 +23,17 @@ typedef struct {
     span_t spans[MAX_SPANS];
 } trace_t;
 
-/*
- * Keeps what started after the last kernel named `marker`, in the order of enqueuing, with times
- * from the first start. False if there is no such kernel, or nothing after it.
- */
-bool trace_cut(trace_t *trace, const char *marker);
+/* Loads CUPTI, or ends the job. Launches slow down only between the start and the stop. */
+void trace_load_cupti(void);
+void trace_start(void);
+void trace_stop(void);
 
-/* These two are for a trace that has been cut. */
+/*
+ * Waits for the GPU, and takes what it has run since the last kernel named `marker`. The spans are
+ * in the order of enqueuing, and their times count from the first. Returns false if there are none.
+ */
+bool trace_take(trace_t *trace, const char *marker);
+
 uint64_t trace_end(const trace_t *trace);
 void trace_print(const trace_t *trace);
 

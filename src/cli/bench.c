@@ -1,68 +1,75 @@
-/* shunt bench: times blocking collectives on device buffers, and checks their results. */
-#include "base/util.h"
-#include "cli/commands.h"
-#include "cli/fail.h"
+/* shunt bench: times blocking collectives on device buffers, beside the hardware's limit. */
 #include "cli/job.h"
-#include "cli/plot.h"
+#include "cli/median.h"
 #include "cli/preload.h"
-#include "cli/sweep.h"
+#include "cli/results.h"
 #include "config/settings.h"
+#include "kernels/embed.h"
 #include "pmpi/awareness.h"
 
+#include <math.h>
 #include <stdlib.h>
 
+// clang-format off
 static const char help[] =
     "Usage: mpiexec -n RANKS shunt bench [OPTION...]\n"
-    "Times collectives on device buffers, and checks every result. Defaults are in "
-    "brackets.\n\n" SWEEP_HELP(
-        "1K-64M",
-        "30ms") "  -t, --types LIST        float, double, int32, int64 or all (float)\n"
-                "  -r, --routes LIST       auto, nvls, peer, nccl, mpi or all (auto,mpi)\n"
-                "      --plain             time the MPI alone, without loading Shunt\n"
-                "      --link-rate GB/S    one way from a GPU to the others, for the limit on "
-                "several GPUs\n"
-                "      --csv FILE          also write the results as CSV,\n"
-                "      --json FILE         as JSON,\n"
-                "      --plot FILE         or as an SVG plot; the file - takes the place of the "
-                "table\n"
-                "      --title TEXT        for the plot and the JSON\n";
+    "Times collectives on device buffers, and checks every result. Defaults are in brackets.\n\n"
+    SWEEP_HELP("1K-64M", "30ms")
+    "  -t, --types LIST        float, double, int32, int64 or all (float)\n"
+    "  -r, --routes LIST       auto, nvls, peer, nccl, mpi or all (auto,mpi)\n"
+    "      --plain             time the MPI alone, without loading Shunt\n"
+    "      --link-rate GB/S    one way from a GPU to the others, for the limit on several GPUs\n"
+    "      --csv FILE          also write the results as CSV,\n"
+    "      --json FILE         as JSON,\n"
+    "      --plot FILE         or as an SVG plot; the file - takes the place of the table\n"
+    "      --title TEXT        for the plot and the JSON\n";
+// clang-format on
 
 static const struct {
     int letter;
     writer_t *write;
-} forms[] = {{'C', results_write_csv}, {'J', results_write_json}, {'P', plot_write}};
+} formats[] = {{'C', results_write_csv}, {'J', results_write_json}, {'P', results_write_plot}};
 
 typedef struct {
     sweep_t sweep;
-    chosen_t types;
+    selection_t types;
     bool is_plain, prints_table;
-    double link_rate;
-    const char *title, *paths[COUNT_OF(forms)];
-} request_t;
+    double link_rate; /* Bytes a second from one GPU to the others, or 0 if it is unknown. */
+    const char *title, *paths[COUNT_OF(formats)];
+} bench_options_t;
 
-static void take_option(request_t *request, int letter)
+static double read_link_rate(const char *text)
 {
-    sweep_take_option(&request->sweep, letter, WAY_COUNT);
-    request->is_plain |= letter == 'N';
+    char *end;
+    double gigabytes = strtod(text, &end);
+    if (*end || !isfinite(gigabytes) || gigabytes <= 0)
+        die_of_usage("--link-rate is '%s'; expected a number above 0", text);
+    return gigabytes * 1e9;
+}
+
+static void take_option(bench_options_t *options, int letter)
+{
+    sweep_take_option(&options->sweep, letter, ROUTE_OPTIONS);
+    options->is_plain |= letter == 'N';
     if (letter == 't')
-        request->types = option_names("--types", optarg, type_name, TYPE_COUNT);
+        options->types = option_names("--types", optarg, type_name, TYPE_COUNT);
     else if (letter == 'L')
-        request->link_rate = option_positive("--link-rate", optarg) * 1e9;
+        options->link_rate = read_link_rate(optarg);
     else if (letter == 'I')
-        request->title = optarg;
-    for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        if (letter != forms[i].letter)
+        options->title = optarg;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (letter != formats[i].letter)
             continue;
-        if (output_is_standard(optarg) && !request->prints_table)
+        if (output_is_standard(optarg) && !options->prints_table)
             die_of_usage("only one of --csv, --json and --plot can go to standard output");
-        request->paths[i] = optarg;
-        request->prints_table &= !output_is_standard(optarg);
+        options->paths[i] = optarg;
+        options->prints_table &= !output_is_standard(optarg);
     }
 }
 
-static void read_options(request_t *request, int argc, char **argv)
+static void read_options(bench_options_t *options, int argc, char **argv)
 {
-    static const struct option options[] = {
+    static const struct option table[] = {
         SWEEP_OPTIONS,
         {"types", required_argument, .val = 't'},
         {"plain", .val = 'N'},
@@ -73,128 +80,240 @@ static void read_options(request_t *request, int argc, char **argv)
         {"title", required_argument, .val = 'I'},
         {0},
     };
-    *request = (request_t){.sweep = {.size_list = "1K-64M", .seconds = 0.03},
-                           .types = {1, {TYPE_FLOAT}},
-                           .prints_table = true,
-                           .title = "Time of a blocking collective (lower is better)"};
-    for (int letter; (letter = options_next(argc, argv, options, help)) != OPTIONS_END;)
-        take_option(request, letter);
+    *options = (bench_options_t){.sweep = {.size_list = "1K-64M", .seconds = 0.03},
+                                 .types = {1, {TYPE_FLOAT}},
+                                 .prints_table = true,
+                                 .title = "Time of a blocking collective (lower is better)"};
+    for (int letter; (letter = options_next(argc, argv, table, help)) != OPTIONS_END;)
+        take_option(options, letter);
     options_expect_end(argc, argv);
-    sweep_t *sweep = &request->sweep;
+    sweep_t *sweep = &options->sweep;
     sweep_finish(sweep);
-    if (request->is_plain && (sweep->ways.count > 0 || sweep->allocator == FROM_SYMMETRIC))
+    if (options->is_plain && (sweep->routes.count > 0 || sweep->allocator == FROM_SYMMETRIC))
         die_of_usage("--plain has no Shunt, and so no --routes and no symmetric memory");
-    if (sweep->ways.count == 0)
-        sweep->ways =
-            request->is_plain ? (chosen_t){1, {WAY_MPI}} : (chosen_t){2, {WAY_AUTO, WAY_MPI}};
+    if (sweep->routes.count == 0)
+        sweep->routes =
+            options->is_plain ? (selection_t){1, {USE_MPI}} : (selection_t){2, {USE_AUTO, USE_MPI}};
 }
 
-/* On rank 0. */
-static bool can_begin(const request_t *request)
+/* ---- The hardware's limit: the time of a launch, plus the bytes moved over a rate ---- */
+
+EMBED_FILE(flag_image, "src/cli/flag.fatbin");
+extern const char flag_image[];
+
+enum { LAUNCHES = 1001, COPIES = 5, ROUNDS = 5, TIME_LIMIT_SECONDS = 10 };
+#define SECONDS_FOR_LAUNCHES 0.1
+
+static double time_launch(CUfunction kernel, CUstream stream, volatile unsigned *flag,
+                          unsigned value)
 {
-    if (request->is_plain && !mpi_is_cuda_aware()) {
-        complain("--plain needs a CUDA-aware MPI, and this one does not say that it is; if it is, "
-                 "set SHUNT_MPI_CUDA_AWARE=yes, and if not, use --routes mpi");
-        return false;
+    void *arguments[] = {&flag, &value};
+    double start = PMPI_Wtime();
+    CUDA(LaunchKernel, kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL);
+    while (*flag != value) {
+        if (PMPI_Wtime() - start > TIME_LIMIT_SECONDS)
+            die("an empty kernel has not run within %d s", TIME_LIMIT_SECONDS);
     }
-    if (!request->is_plain && settings()->verify)
-        complain("warning: verify is on, so each offloaded call's time includes the MPI's");
-    bool can = true;
-    for (size_t i = 0; i < COUNT_OF(forms); i++)
-        can &= !request->paths[i] || output_is_possible(request->paths[i], true);
-    return can;
+    double elapsed = PMPI_Wtime() - start;
+    CUDA(StreamSynchronize, stream);
+    return elapsed;
 }
 
-/* The ways take turns at each size, so that they meet the same noise. */
-static bool measure_series(const request_t *request, collective_t collective, workload_t *workload,
-                           results_t *results)
+static double measure_launch(CUstream stream)
 {
-    const sweep_t *sweep = &request->sweep;
-    bool is_right = true, is_dropped[WAY_COUNT] = {0};
-    for (int i = 0; i < sweep->sizes.count * sweep->ways.count; i++) {
-        way_t way = sweep->ways.indices[i % sweep->ways.count];
-        if (is_dropped[way])
+    CUmodule module = NULL;
+    CUfunction kernel = NULL;
+    void *flag = NULL;
+    double samples[LAUNCHES], spent = 0;
+    CUDA(ModuleLoadData, &module, flag_image);
+    CUDA(ModuleGetFunction, &kernel, module, "raise_flag");
+    CUDA(MemHostAlloc, &flag, sizeof(unsigned), CU_MEMHOSTALLOC_DEVICEMAP);
+    *(unsigned *)flag = 0;
+    time_launch(kernel, stream, flag, LAUNCHES + 1); /* The first launch loads the kernel. */
+    int count = 0;
+    for (; count < LAUNCHES && spent < SECONDS_FOR_LAUNCHES; count++)
+        spent += samples[count] = time_launch(kernel, stream, flag, (unsigned)count + 1);
+    CUDA(MemFreeHost, flag);
+    CUDA(ModuleUnload, module);
+    return median(samples, count);
+}
+
+/* Several copies run back to back, so that the time to launch them hardly counts. */
+static double time_copies(CUstream stream, CUdeviceptr memory, size_t bytes)
+{
+    double start = PMPI_Wtime();
+    for (int i = 0; i < COPIES; i++)
+        CUDA(MemcpyAsync, memory + bytes, memory, bytes, stream);
+    CUDA(StreamSynchronize, stream);
+    return (PMPI_Wtime() - start) / COPIES;
+}
+
+static double measure_copy_rate(CUstream stream, size_t bytes)
+{
+    CUdeviceptr memory = 0;
+    double samples[ROUNDS];
+    CUDA(MemAlloc, &memory, 2 * bytes);
+    CUDA(MemsetD8Async, memory, 0x9e, bytes, stream);
+    for (int i = 0; i < ROUNDS; i++)
+        samples[i] = time_copies(stream, memory, bytes);
+    CUDA(MemFree, memory);
+    return 2 * (double)bytes / median(samples, ROUNDS);
+}
+
+/* For large vectors the copy must exceed every cache. For small ones the rate hardly matters. */
+static void measure_hardware(results_t *results, size_t largest_bytes)
+{
+    CUstream stream = NULL;
+    CUDA(StreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, 0);
+    /* The copies come first, because they bring the GPU's clocks up. */
+    results->copy_rate = measure_copy_rate(stream, largest_bytes > MIB ? 1024 * MIB : 16 * MIB);
+    results->launch_seconds = measure_launch(stream);
+    CUDA(StreamDestroy, stream);
+}
+
+/* Returns how many whole vectors such buffers hold on all ranks together. */
+static int vectors_in(holds_t holds)
+{
+    if (holds == HOLDS_VECTOR_AT_ROOT || holds == HOLDS_OWN_BLOCK)
+        return 1;
+    return holds == HOLDS_VECTOR_ELSEWHERE ? this_job.ranks - 1 : this_job.ranks;
+}
+
+/* Returns what a rank's link carries one way for each byte of the vector, as nccl-tests counts. */
+static double bus_factor(const collective_info_t *info)
+{
+    double others = (this_job.ranks - 1.0) / this_job.ranks;
+    if (info->input == HOLDS_VECTOR_AT_ROOT || info->output == HOLDS_VECTOR_AT_ROOT)
+        return 1;
+    return info->output == HOLDS_VECTOR ? 2 * others : others;
+}
+
+/* On several GPUs it returns 0, unless each rank has its own and the link's rate is known. */
+static double limit_seconds(const results_t *results, const collective_info_t *info, double bytes,
+                            double link_rate)
+{
+    if (this_job.gpus == 1) {
+        int vectors = vectors_in(info->input) + vectors_in(info->output);
+        return results->launch_seconds + vectors * bytes / results->copy_rate;
+    }
+    if (link_rate == 0 || this_job.gpus != this_job.ranks)
+        return 0;
+    /* With a switch that reduces and multicasts, each byte of an Allreduce crosses a link once. */
+    double crossings = info->output == HOLDS_VECTOR ? 1 : bus_factor(info);
+    return results->launch_seconds + crossings * bytes / link_rate;
+}
+
+/* ---- The measurements ---- */
+
+static void add_row(const bench_options_t *options, results_t *results, row_t row)
+{
+    const collective_info_t *info = &collectives[row.collective];
+    if (!row.trial.is_taken) {
+        complain("%s does not take %s of %s here: %s%s", route_option_name(row.asked), info->name,
+                 type_name(row.type), row.trial.reason,
+                 row.trial.is_right ? "" : "; and the result is WRONG");
+        return;
+    }
+    row.bus_rate = bus_factor(info) * (double)row.bytes / row.trial.seconds;
+    row.limit_seconds = limit_seconds(results, info, (double)row.bytes, options->link_rate);
+    results->rows[results->count++] = row;
+    if (options->prints_table)
+        results_print_row(&row);
+}
+
+/* The routes take turns at each size, so that they meet the same noise. */
+static bool measure_series(const bench_options_t *options, collective_t collective,
+                           workload_t *workload, results_t *results)
+{
+    const sweep_t *sweep = &options->sweep;
+    bool is_right = true, is_dropped[ROUTE_OPTIONS] = {0};
+    for (int i = 0; i < sweep->sizes.count * sweep->routes.count; i++) {
+        route_option_t asked = sweep->routes.indices[i % sweep->routes.count];
+        if (is_dropped[asked])
             continue;
-        size_t bytes = workload_resize(workload, sweep->sizes.bytes[i / sweep->ways.count]);
-        trial_t trial = trial_run(collective, workload, way, sweep->seconds);
+        size_t bytes = workload_resize(workload, sweep->sizes.bytes[i / sweep->routes.count]);
+        trial_t trial = trial_run(collective, workload, asked, sweep->seconds);
         is_right &= trial.is_right;
-        is_dropped[way] = !trial.is_taken;
-        if (this_job.rank != 0)
-            continue;
-        if (!trial.is_taken) {
-            complain("%s does not take %s of %s here: %s%s", way_name(way),
-                     collective_name(collective), type_name(workload->type), trial.reason,
-                     trial.is_right ? "" : "; and the result is WRONG");
-            continue;
-        }
-        row_t *row = &results->rows[results->count++];
-        *row =
-            (row_t){collective, workload->type, bytes,
-                    way,        trial,          limit_seconds(&results->limit, collective, bytes)};
-        if (request->prints_table)
-            results_print_row(row);
+        is_dropped[asked] = !trial.is_taken;
+        if (this_job.rank == 0)
+            add_row(options, results,
+                    (row_t){collective, workload->type, bytes, asked, .trial = trial});
     }
     return is_right;
 }
 
-static bool measure_all(const request_t *request, results_t *results)
+static bool measure_all(const bench_options_t *options, results_t *results)
 {
-    const sweep_t *sweep = &request->sweep;
-    workload_t workload = workload_create(sweep->allocator, sweep_largest(sweep));
+    const sweep_t *sweep = &options->sweep;
+    workload_t workload = workload_create(sweep->allocator, sweep->largest);
     bool is_right = true;
-    for (int type = 0; type < request->types.count; type++) {
-        workload_fill(&workload, request->types.indices[type]);
+    for (int type = 0; type < options->types.count; type++) {
+        workload_fill(&workload, options->types.indices[type]);
         for (int i = 0; i < sweep->collectives.count; i++)
-            is_right &= measure_series(request, sweep->collectives.indices[i], &workload, results);
+            is_right &= measure_series(options, sweep->collectives.indices[i], &workload, results);
     }
     workload_destroy(&workload);
     return is_right;
 }
 
-/* On rank 0. */
-static bool save(const request_t *request, const results_t *results)
+static bool save(const bench_options_t *options, const results_t *results)
 {
     if (results->count == 0) {
         complain("nothing was measured; 'shunt info' says which routes are available");
         return false;
     }
     bool is_saved = true;
-    for (size_t i = 0; i < COUNT_OF(forms); i++)
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
         is_saved &=
-            !request->paths[i] || output_save(request->paths[i], true, forms[i].write, results);
+            !options->paths[i] || output_save(options->paths[i], true, formats[i].write, results);
     return is_saved;
 }
 
-static bool bench(const request_t *request)
+static bool bench(const bench_options_t *options)
 {
-    const sweep_t *sweep = &request->sweep;
+    const sweep_t *sweep = &options->sweep;
     text_t machine = {0};
     job_describe(&machine);
-    int rows = request->types.count * sweep->collectives.count * sweep->sizes.count * WAY_COUNT;
-    results_t results = {request->title, machine.chars, sweep->allocator,
+    int rows = options->types.count * sweep->collectives.count * sweep->sizes.count * ROUTE_OPTIONS;
+    results_t results = {options->title, machine.chars, sweep->allocator,
                          .rows = allocate((size_t)rows, sizeof(row_t))};
     if (this_job.rank == 0)
-        results.limit = limit_measure(sweep_largest(sweep), request->link_rate);
-    if (this_job.rank == 0 && request->prints_table)
+        measure_hardware(&results, sweep->largest);
+    if (this_job.rank == 0 && options->prints_table)
         results_print_heading(&results);
     PMPI_Barrier(MPI_COMM_WORLD);
-    bool is_right = measure_all(request, &results);
-    bool is_saved = this_job.rank != 0 || save(request, &results);
+    bool is_right = measure_all(options, &results);
+    bool is_saved = this_job.rank != 0 || save(options, &results);
     if (this_job.rank == 0 && !is_right)
         complain("some results are WRONG");
     free(results.rows);
     return is_right && is_saved;
 }
 
+static bool can_begin(const bench_options_t *options)
+{
+    if (options->is_plain && !mpi_is_cuda_aware()) {
+        complain("--plain needs a CUDA-aware MPI, and this one does not say that it is; if it is, "
+                 "set SHUNT_MPI_CUDA_AWARE=yes, and if not, use --routes mpi");
+        return false;
+    }
+    if (!options->is_plain && settings()->verify)
+        complain("warning: verify is on, so each offloaded call's time includes the MPI's");
+    bool can = true;
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        can &= !options->paths[i] || output_is_possible(options->paths[i], true);
+    return can;
+}
+
 int bench_main(int argc, char **argv)
 {
-    request_t request;
-    read_options(&request, argc, argv);
-    if (!request.is_plain)
+    bench_options_t options;
+    read_options(&options, argc, argv);
+    if (!options.is_plain)
         preload_self(argv);
     else if (preload_is_loaded())
         die("--plain is for the MPI alone, but LD_PRELOAD has Shunt");
     job_start();
-    bool can = job_all(this_job.rank != 0 || can_begin(&request));
-    return job_end(can && bench(&request) ? EXIT_SUCCESS : EXIT_FAILURE);
+    bool can = job_all(this_job.rank != 0 || can_begin(&options));
+    return job_end(can && bench(&options));
 }

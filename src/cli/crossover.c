@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+/* Both are ratios of a contender's time to that of the fastest. */
 #define NOISE 1.02
 #define HOPELESS 4.0
 
@@ -33,7 +34,7 @@ static double loss_at(const point_t *point, int contender)
     return time_of(point, contender) / time_of(point, fastest_at(point));
 }
 
-/* How many points from `first` on the contender can serve. */
+/* Counts the points in a row, from `first`, at which the contender is within the tolerance. */
 static int reach_of(const curve_t *curve, int first, int contender, double tolerance)
 {
     int end = first;
@@ -42,11 +43,11 @@ static int reach_of(const curve_t *curve, int first, int contender, double toler
     return end - first;
 }
 
-/* The one that reaches furthest makes the fewest runs. Returns how many there are. */
+/* Taking the contender that reaches furthest gives the fewest bands. Returns their number. */
 static int choose_within(const curve_t *curve, double tolerance, int chosen[])
 {
-    int runs = 0;
-    for (int first = 0; first < curve->count; runs++) {
+    int bands = 0;
+    for (int first = 0; first < curve->count; bands++) {
         int best = fastest_at(&curve->points[first]);
         for (int contender = 0; contender < CONTENDERS; contender++) {
             if (reach_of(curve, first, contender, tolerance) >
@@ -56,10 +57,10 @@ static int choose_within(const curve_t *curve, double tolerance, int chosen[])
         for (int end = first + reach_of(curve, first, best, tolerance); first < end; first++)
             chosen[first] = best;
     }
-    return runs;
+    return bands;
 }
 
-/* It ends: at an infinite tolerance there is one run. */
+/* The loop ends, since an infinite tolerance gives a single band. */
 void curve_choose(const curve_t *curve, int chosen[])
 {
     double tolerance = NOISE;
@@ -67,7 +68,7 @@ void curve_choose(const curve_t *curve, int chosen[])
         tolerance *= tolerance;
 }
 
-/* The others follow, for the calls and communicators that the first cannot take. */
+/* Other routes follow the winner, for the calls and communicators that it cannot take. */
 static route_order_t order_led_by(int contender)
 {
     if (contender == CONTENDER_MPI)
@@ -77,7 +78,7 @@ static route_order_t order_led_by(int contender)
     return (route_order_t){2, {contender, contender == ROUTE_PEER ? ROUTE_NCCL : ROUTE_PEER}};
 }
 
-/* To two or three digits, for a file that people read. */
+/* The geometric mean is rounded to five bits, so that it is short in the config file. */
 static size_t between(size_t low, size_t high)
 {
     size_t mean = (size_t)sqrt((double)low * (double)high), unit = 1;

@@ -4,12 +4,12 @@
 
 #include "config/settings.h"
 
-/* The routes that offload, by route_id_t, and then the MPI. */
+/* The contenders are nvls, peer and nccl, numbered as in route_id_t, and then the MPI. */
 enum { CONTENDER_MPI = ROUTE_STAGED, CONTENDERS };
 
 typedef struct {
     size_t bytes;
-    double seconds[CONTENDERS]; /* 0 for one that was not measured. At least one was. */
+    double seconds[CONTENDERS]; /* 0 means not measured. At least one time is above 0. */
 } point_t;
 
 enum { MAX_POINTS = 256 };
@@ -19,22 +19,22 @@ typedef struct {
     point_t points[MAX_POINTS]; /* By ascending size. */
 } curve_t;
 
-/* Needs room for it. */
+/* The curve must have fewer than MAX_POINTS points. */
 void curve_insert(curve_t *curve, const point_t *point);
 
 /*
- * The contender for each point. The one before stays unless another is clearly faster, so that
- * noise makes no bands; and there are at most MAX_BANDS runs of the same one.
+ * Chooses a contender for each point. The choice changes only where another contender is clearly
+ * faster, so that noise makes no bands. The result has at most MAX_BANDS bands.
  */
 void curve_choose(const curve_t *curve, int chosen[]);
 
-/* A change between two points is put at their geometric mean. */
+/* Where two points have different winners, a band begins at the geometric mean of their sizes. */
 policy_t curve_policy(const curve_t *curve);
 
-/* One order for all sizes: that of the contender whose worst loss to the fastest is least. */
+/* Chooses one contender for all sizes: the one whose worst ratio to the fastest is lowest. */
 policy_t curve_policy_for_all_sizes(const curve_t *curve);
 
-/* Whether it is far behind at the last point, and no nearer than at the one before. */
+/* Returns whether the contender is far behind at the largest size, and is not catching up. */
 bool curve_shows_hopeless(const curve_t *curve, int contender);
 
 #endif

@@ -1,4 +1,4 @@
-/* The least that a kernel can do and still tell the host that it ran. */
+/* `shunt bench` times this kernel, which does no more than tell the host that it has run. */
 extern "C" __global__ void raise_flag(volatile unsigned *flag, unsigned value)
 {
     *flag = value;

@@ -1,18 +1,13 @@
-/* shunt info: what this host offers, or what the settings are. */
+/* shunt info: shows what this host offers, or what the settings are. */
 #include "base/system.h"
-#include "cli/commands.h"
-#include "cli/diagnosis.h"
-#include "cli/fail.h"
-#include "cli/gpus.h"
-#include "cli/listing.h"
+#include "cli/command.h"
 #include "cli/machine.h"
-#include "cli/options.h"
-#include "config/settings.h"
+#include "config/setting_table.h"
 #include "pmpi/awareness.h"
 
 #include <mpi.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char help[] =
     "Usage: shunt info [OPTION]\n"
@@ -20,13 +15,108 @@ static const char help[] =
     "  -s, --settings  check the settings, and show each with where it came from\n"
     "  -d, --defaults  print a config file that has every setting with its default\n";
 
+bool load_settings(bool shows_warnings)
+{
+    static settings_t values;
+    static remarks_t remarks;
+    bool is_good = settings_read(&values, &remarks);
+    if (shows_warnings)
+        remarks_log(&remarks);
+    if (is_good)
+        settings_adopt(&values);
+    return is_good;
+}
+
+static void print_entry(const entry_t *entry)
+{
+    text_t value = {0}, line = {0}, origin = {0};
+    entry_print_value(&value, entry);
+    const char *quote = !strpbrk(value.chars, "#;") ? "" : strchr(value.chars, '"') ? "'" : "\"";
+    text_add(&line, "%s = %s%s%s", entry->setting->name, quote, value.chars, quote);
+    entry_print_origin(&origin, settings(), entry);
+    printf("%-40s # %s\n", line.chars, origin.chars);
+}
+
+/*
+ * Returns whether the section's key applies to a team of any size. Which section applies changes
+ * only where a section's range of ranks begins or ends, so only those sizes are tested.
+ */
+static bool is_effective(const section_t *section, section_key_t key)
+{
+    const settings_t *values = settings();
+    const scope_t *scope = &section->scope;
+    bool wins = false;
+    for (int i = 0; i < values->section_count; i++) {
+        const scope_t *other = &values->sections[i].scope;
+        int beyond = other->max_ranks < INT_MAX ? other->max_ranks + 1 : 1;
+        wins |= policy_entry(values, scope->collective, other->min_ranks, key).scope == scope ||
+                policy_entry(values, scope->collective, beyond, key).scope == scope;
+    }
+    return wins;
+}
+
+static void print_section(const section_t *section, const char *before_heading)
+{
+    text_t heading = {0};
+    for (section_key_t key = 0; key < SECTION_KEYS; key++) {
+        if (!is_effective(section, key))
+            continue;
+        if (heading.length == 0) {
+            scope_print(&heading, &section->scope);
+            printf("%s[%s]\n", before_heading, heading.chars);
+        }
+        entry_t entry = section_entry(section, key);
+        print_entry(&entry);
+    }
+}
+
+void print_settings(bool shows_defaults)
+{
+    for (size_t i = 0; i < setting_count; i++) {
+        entry_t entry = general_entry(settings(), &setting_table[i]);
+        if (shows_defaults || entry.origin.layer != LAYER_DEFAULT)
+            print_entry(&entry);
+    }
+    for (int i = 0; i < settings()->section_count; i++)
+        print_section(&settings()->sections[i], shows_defaults ? "\n" : "");
+}
+
+static void print_effective_config(void)
+{
+    for (layer_t layer = LAYER_INSTALLED_FILE; layer < LAYER_VARIABLE; layer++) {
+        if (*settings()->files[layer])
+            printf("# Read %s\n", settings()->files[layer]);
+    }
+    printf("[general]\n");
+    print_settings(true);
+}
+
+static void print_default_config(void)
+{
+    printf("# Shunt's settings, each with its default. To change one, remove the # before it.\n"
+           "# Each also has a variable, such as SHUNT_HEAP_SIZE, which wins.\n"
+           "# 'shunt info --settings' checks this file, and shunt.conf(5) explains it.\n\n"
+           "version = %d\n\n[general]\n",
+           CONFIG_VERSION);
+    for (size_t i = 0; i < setting_count; i++) {
+        const setting_t *setting = &setting_table[i];
+        printf("\n## %s%s.\n## Takes %s.\n#%s = %s\n", setting->summary,
+               setting->reach == SAME_ON_ALL_RANKS ? "; the same on all ranks" : "",
+               setting->type->expected, setting->name, setting->preset);
+    }
+    printf("\n## A collective can have its own min_size and routes, also by the number of ranks.\n"
+           "## These are examples, and 'shunt tune' measures what suits a machine.\n"
+           "#[allreduce]\n#min_size = 64K\n#routes = nvls, peer, nccl\n\n"
+           "#[allgather ranks=8]\n#routes = peer, nccl | from 1M: nvls, peer, nccl\n");
+}
+
 static void print_route(route_id_t route, int gpus)
 {
-    diagnosis_t diagnosis = diagnose(route, gpus);
-    printf("%-10s %s: %s\n", route_name(route),
-           diagnosis.is_available ? "available" : "not available", diagnosis.detail);
-    if (!diagnosis.is_available)
-        printf("%-10s cure: %s\n", "", diagnosis.cure);
+    availability_t availability = machine_check_route(route, gpus);
+    printf("%-10s %s: %s\n", route_name(route), availability.cure ? "not available" : "available",
+           availability.detail.chars);
+    if (availability.cure)
+        printf("%-10s cure: %s\n", "", availability.cure);
 }
 
 static void print_fallbacks(void)
@@ -41,21 +131,21 @@ static void print_fallbacks(void)
         printf("\nShunt is disabled by a setting, and takes no route but mpi.\n");
 }
 
-/* Only a running MPI tells whether it is CUDA-aware. It starts last, in case it cannot. */
+/* Only a running MPI tells whether it is CUDA-aware. MPI_Init comes last, since it may abort. */
 static int describe_host(void)
 {
-    bool speaks = launcher_local_rank() <= 0;
-    if (!listing_load(speaks))
+    bool prints = launcher_local_rank() <= 0;
+    if (!load_settings(prints))
         return EXIT_FAILURE;
-    int gpus = speaks ? machine_print() : gpus_count();
-    if (speaks)
+    int gpus = prints ? machine_print() : devices_count();
+    if (prints)
         printf("\n");
-    for (route_id_t route = 0; speaks && route < ROUTE_STAGED; route++)
+    for (route_id_t route = 0; prints && route < ROUTE_STAGED; route++)
         print_route(route, gpus);
     fflush(stdout);
     if (MPI_Init(NULL, NULL) != MPI_SUCCESS)
         die("MPI_Init failed");
-    if (speaks)
+    if (prints)
         print_fallbacks();
     return MPI_Finalize() == MPI_SUCCESS ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -70,13 +160,13 @@ int info_main(int argc, char **argv)
     options_expect_end(argc, argv);
     if (topic == OPTIONS_END)
         return describe_host();
-    if (topic == 's' && !listing_load(true))
+    if (topic == 's' && !load_settings(true))
         return EXIT_FAILURE;
     if (launcher_local_rank() > 0)
         return EXIT_SUCCESS;
     if (topic == 'd')
-        listing_print_defaults();
+        print_default_config();
     else
-        listing_print();
+        print_effective_config();
     return EXIT_SUCCESS;
 }

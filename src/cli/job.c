@@ -1,9 +1,7 @@
 #include "cli/job.h"
 
 #include "base/system.h"
-#include "cli/fail.h"
-#include "cli/listing.h"
-#include "cli/machine.h"
+#include "cli/command.h"
 #include "config/settings.h"
 #include "pmpi/awareness.h"
 
@@ -15,8 +13,8 @@ job_t this_job;
 static void use_gpu(int local_rank)
 {
     CUcontext context = NULL;
-    this_job.card = gpus_describe(local_rank % this_job.visible_gpus);
-    CUDA(DevicePrimaryCtxRetain, &context, this_job.card.device);
+    this_job.device = device_get(local_rank % this_job.visible_gpus);
+    CUDA(DevicePrimaryCtxRetain, &context, this_job.device.handle);
     MORE_CUDA(CtxSetCurrent, context);
 }
 
@@ -30,15 +28,15 @@ static int rank_on_host(void)
     return rank;
 }
 
-static int count_ranks_where(int holds_here)
+static int count_ranks_where(int condition)
 {
-    PMPI_Allreduce(MPI_IN_PLACE, &holds_here, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    return holds_here;
+    PMPI_Allreduce(MPI_IN_PLACE, &condition, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    return condition;
 }
 
 static bool is_first_on_gpu(void)
 {
-    const CUuuid *own = &this_job.card.uuid;
+    const CUuuid *own = &this_job.device.uuid;
     CUuuid *all = allocate((size_t)this_job.ranks, sizeof *all);
     PMPI_Allgather(own, sizeof *own, MPI_BYTE, all, sizeof *own, MPI_BYTE, MPI_COMM_WORLD);
     int first = 0;
@@ -48,10 +46,10 @@ static bool is_first_on_gpu(void)
     return first == this_job.rank;
 }
 
-/* A rank that cannot go on says so only after MPI_Init, where the others would wait for it. */
+/* A rank reports its errors only after MPI_Init, since the others would wait for it there. */
 void job_start(void)
 {
-    this_job.visible_gpus = gpus_count();
+    this_job.visible_gpus = devices_count();
     /* Open MPI sets up its GPU transports in MPI_Init, and only if there is a context by then. */
     int early_rank = launcher_local_rank();
     if (early_rank >= 0 && this_job.visible_gpus > 0)
@@ -59,11 +57,11 @@ void job_start(void)
     if (MPI_Init(NULL, NULL) != MPI_SUCCESS ||
         PMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL) != MPI_SUCCESS)
         die("MPI could not start");
-    if (!listing_load(false))
+    if (!load_settings(false))
         die("a setting is bad");
     if (settings()->disable && !mpi_is_cuda_aware())
         die("Shunt is disabled by a setting, and this MPI cannot take device buffers without it");
-    this_job.visible_gpus = gpus_require();
+    this_job.visible_gpus = devices_require();
     PMPI_Comm_rank(MPI_COMM_WORLD, &this_job.rank);
     PMPI_Comm_size(MPI_COMM_WORLD, &this_job.ranks);
     int local_rank = rank_on_host();
@@ -75,18 +73,19 @@ void job_start(void)
         complain("warning: one rank moves no data to another; start this under mpiexec or srun");
 }
 
-int job_end(int status)
+int job_end(bool has_succeeded)
 {
+    int status = has_succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
     PMPI_Bcast(&status, 1, MPI_INT, 0, MPI_COMM_WORLD);
     if (MPI_Finalize() != MPI_SUCCESS)
         die("MPI_Finalize failed");
-    CUDA(DevicePrimaryCtxRelease, this_job.card.device);
+    CUDA(DevicePrimaryCtxRelease, this_job.device.handle);
     return status;
 }
 
-bool job_all(bool holds_here)
+bool job_all(bool condition)
 {
-    return count_ranks_where(holds_here) == this_job.ranks;
+    return count_ranks_where(condition) == this_job.ranks;
 }
 
 static const char *plural(int count)
@@ -98,6 +97,6 @@ void job_describe(text_t *text)
 {
     const job_t *job = &this_job;
     text_add(text, "%d rank%s on %d GPU%s (%s), %d host%s, ", job->ranks, plural(job->ranks),
-             job->gpus, plural(job->gpus), job->card.name, job->hosts, plural(job->hosts));
+             job->gpus, plural(job->gpus), job->device.name, job->hosts, plural(job->hosts));
     machine_name_mpi(text);
 }

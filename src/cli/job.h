@@ -1,34 +1,33 @@
 /*
- * The MPI job that selftest, bench and tune run in. Its own talk goes through PMPI, unseen by
- * Shunt. An MPI error ends the job through MPI_ERRORS_ARE_FATAL, so no call's code needs a look.
+ * The MPI job that selftest, bench and tune run in. The job's own messages go through PMPI, so that
+ * Shunt does not see them. MPI_ERRORS_ARE_FATAL checks every MPI call after job_start().
  */
 #ifndef SHUNT_CLI_JOB_H
 #define SHUNT_CLI_JOB_H
 
-#include "base/text.h"
-#include "cli/gpus.h"
+#include "cli/machine.h"
 
 #include <mpi.h>
 
 typedef struct {
     int rank, ranks;
-    int hosts, gpus; /* That the ranks use. */
-    int visible_gpus;
-    card_t card;
+    int hosts, gpus;  /* How many the whole job uses. */
+    int visible_gpus; /* How many this rank can see. */
+    device_t device;
 } job_t;
 
 extern job_t this_job;
 
-/* Starts MPI, with the primary context of one of the host's GPUs current; ranks take turns. */
+/* Starts MPI, deals out each host's GPUs round-robin, and makes the primary context current. */
 void job_start(void);
 
-/* Collective. Every rank returns rank 0's status. */
-int job_end(int status);
+/* Ends MPI, and returns on every rank the exit status that rank 0's `has_succeeded` gives. */
+int job_end(bool has_succeeded);
 
-/* Collective. */
-bool job_all(bool holds_here);
+/* Collective. Returns whether the condition holds on all ranks. */
+bool job_all(bool condition);
 
-/* "4 ranks on 1 NVIDIA H100, 1 host, MPICH 4.0.2". */
+/* Adds a text such as "4 ranks on 1 GPU (NVIDIA H100), 1 host, MPICH 4.0.2". */
 void job_describe(text_t *text);
 
 #endif

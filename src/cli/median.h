@@ -1,3 +1,4 @@
+/* The median of timings, for the command and the programs in bench/. */
 #ifndef SHUNT_CLI_MEDIAN_H
 #define SHUNT_CLI_MEDIAN_H
 
@@ -9,7 +10,7 @@ static inline int compare_doubles(const void *left, const void *right)
     return difference < 0 ? -1 : difference > 0;
 }
 
-/* Sorts the samples. */
+/* It leaves the samples sorted. */
 static inline double median(double *samples, int count)
 {
     qsort(samples, (size_t)count, sizeof *samples, compare_doubles);

@@ -1,16 +1,13 @@
-#include "cli/options.h"
-
+/* Parses the command's options and their values. */
 #include "base/parse.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "cli/fail.h"
+#include "cli/command.h"
 
-#include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* So that a count of bytes fits the int of an MPI function. */
+/* Up to this size, every count fits the int that an MPI function takes. */
 #define LARGEST_SIZE (1024 * MIB)
 
 int options_next(int argc, char **argv, const struct option options[], const char *help)
@@ -38,15 +35,23 @@ void options_expect_end(int argc, char **argv)
         die_of_usage("%s takes only options, not '%s'", argv[0], argv[optind]);
 }
 
-chosen_t chosen_all(int count)
+selection_t select_all(int count)
 {
-    chosen_t chosen = {.count = count};
+    selection_t selection = {.count = count};
     for (int i = 0; i < count; i++)
-        chosen.indices[i] = i;
-    return chosen;
+        selection.indices[i] = i;
+    return selection;
 }
 
-int option_name(const char *option, const char *text, namer_t *name_of, int count)
+unsigned selection_mask(const selection_t *selection)
+{
+    unsigned mask = 0;
+    for (int i = 0; i < selection->count; i++)
+        mask |= 1U << selection->indices[i];
+    return mask;
+}
+
+int option_name(const char *option, const char *text, const char *(*name_of)(int), int count)
 {
     text_t names = {0};
     for (int i = 0; i < count; i++) {
@@ -57,21 +62,20 @@ int option_name(const char *option, const char *text, namer_t *name_of, int coun
     die_of_usage("%s has '%s'; expected %s", option, text, names.chars);
 }
 
-chosen_t option_names(const char *option, const char *text, namer_t *name_of, int count)
+selection_t option_names(const char *option, const char *text, const char *(*name_of)(int),
+                         int count)
 {
     if (spelling_matches(text, "all"))
-        return chosen_all(count);
+        return select_all(count);
     text_t copy = {0};
     text_add(&copy, "%s", text);
-    chosen_t chosen = {0};
-    unsigned seen = 0;
+    selection_t selection = {0};
     for (char *rest = copy.chars; rest;) {
         int index = option_name(option, text_trim(strsep(&rest, ",")), name_of, count);
-        if (!(seen >> index & 1))
-            chosen.indices[chosen.count++] = index;
-        seen |= 1U << index;
+        if (!(selection_mask(&selection) >> index & 1))
+            selection.indices[selection.count++] = index;
     }
-    return chosen;
+    return selection;
 }
 
 size_t option_size(const char *option, const char *text)
@@ -80,15 +84,6 @@ size_t option_size(const char *option, const char *text)
     if (!parse_bytes(text, &bytes) || bytes < 1 || bytes > LARGEST_SIZE)
         die_of_usage("%s has '%s'; expected a size from 1 to 1G, such as 64K", option, text);
     return bytes;
-}
-
-double option_positive(const char *option, const char *text)
-{
-    char *end;
-    double number = strtod(text, &end);
-    if (*end || !isfinite(number) || number <= 0)
-        die_of_usage("%s is '%s'; expected a number above 0", option, text);
-    return number;
 }
 
 static void add_size(sizes_t *sizes, const char *option, size_t bytes)

@@ -1,7 +1,6 @@
-#include "cli/output.h"
-
+/* Writes a temporary file and renames it, so that a failure never damages the user's file. */
 #include "base/text.h"
-#include "cli/fail.h"
+#include "cli/command.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -11,8 +10,8 @@
 #include <unistd.h>
 
 typedef struct {
-    text_t target; /* With links followed, so that they survive. */
-    text_t draft;  /* Beside it; empty for a device or a pipe, which is written directly. */
+    text_t target;    /* Symbolic links are resolved, so that the rename keeps them. */
+    text_t temporary; /* This is empty for a device or a pipe, which is written directly. */
     FILE *file;
 } output_t;
 
@@ -21,7 +20,7 @@ bool output_is_standard(const char *path)
     return strcmp(path, "-") == 0;
 }
 
-/* Returns an errno. */
+/* This function and the next return 0 or an errno value. */
 static int begin(output_t *output, const char *path, bool may_replace)
 {
     struct stat old, link;
@@ -32,13 +31,13 @@ static int begin(output_t *output, const char *path, bool may_replace)
         output->file = fopen(path, "we");
         return output->file ? 0 : errno;
     }
-    if (lstat(path, &link) == 0 && !may_replace) /* Even a link to nothing. */
+    if (lstat(path, &link) == 0 && !may_replace) /* lstat() also sees a dangling link. */
         return EEXIST;
     if (!*path || (exists && (access(path, W_OK) != 0 || !realpath(path, resolved))))
         return *path ? errno : ENOENT;
     text_add(&output->target, "%s", exists ? resolved : path);
-    text_add(&output->draft, "%s.%ld.new", output->target.chars, (long)getpid());
-    output->file = fopen(output->draft.chars, "wxe");
+    text_add(&output->temporary, "%s.%ld.new", output->target.chars, (long)getpid());
+    output->file = fopen(output->temporary.chars, "wxe");
     if (!output->file)
         return errno;
     return !exists || fchmod(fileno(output->file), old.st_mode & ACCESSPERMS) == 0 ? 0 : errno;
@@ -48,11 +47,12 @@ static int commit(output_t *output)
 {
     if (fflush(output->file) != 0 || ferror(output->file))
         return errno ? errno : EIO;
-    if (output->draft.length == 0)
+    if (output->temporary.length == 0)
         return 0;
-    if (fsync(fileno(output->file)) != 0 || rename(output->draft.chars, output->target.chars) != 0)
+    if (fsync(fileno(output->file)) != 0 ||
+        rename(output->temporary.chars, output->target.chars) != 0)
         return errno;
-    output->draft.length = 0;
+    output->temporary.length = 0;
     return 0;
 }
 
@@ -60,15 +60,15 @@ static bool end(output_t *output, const char *path, int error)
 {
     if (output->file && fclose(output->file) != 0 && !error)
         error = errno;
-    if (output->file && output->draft.length > 0 && unlink(output->draft.chars) != 0)
-        complain("cannot remove %s: %s", output->draft.chars, strerror(errno));
+    if (output->file && output->temporary.length > 0 && unlink(output->temporary.chars) != 0)
+        complain("cannot remove %s: %s", output->temporary.chars, strerror(errno));
     if (error)
         complain("cannot write %s: %s%s", path, strerror(error),
                  error == EEXIST ? "; --force replaces it" : "");
     return !error;
 }
 
-/* A pipe is not opened, since its reader would take the close for the end. */
+/* A pipe is not opened, since its reader would see the close as the end of the data. */
 bool output_is_possible(const char *path, bool may_replace)
 {
     struct stat old;

@@ -1,4 +1,4 @@
-/* libshunt.so, which the command does not link but preloads, as it does for any program. */
+/* Preloads libshunt.so, into a user's program or into the command, which does not link it. */
 #ifndef SHUNT_CLI_PRELOAD_H
 #define SHUNT_CLI_PRELOAD_H
 
@@ -6,13 +6,25 @@
 
 #include <stdbool.h>
 
-/* Of the library that belongs to this command. */
+/* Returns the path of the library that was built or installed with this command. */
 const char *preload_path(void);
 
-/* Puts it first in LD_PRELOAD, so that a profiler there sees what Shunt passes on. */
-void preload_arrange(void);
+/* Returns the path of the MPI library that the command and libshunt.so are linked with. */
+const char *preload_mpi_path(void);
+
+/*
+ * Exits if the program is linked with another MPI. A script passes, and so does a program that
+ * loads its MPI later: the library checks those when they call MPI_Init.
+ */
+void preload_check_program(const char *program);
+
+/* Puts the library first in LD_PRELOAD, so that a profiler there sees what Shunt passes on. */
+void preload_set_environment(void);
 
 bool preload_is_loaded(void);
+
+/* Restarts the command under Shunt if necessary, and fills in `library`. */
+void preload_self(char **subcommand_argv);
 
 typedef struct {
     __typeof__(shunt_last_error) *last_error;
@@ -25,10 +37,7 @@ typedef struct {
     __typeof__(shunt_malloc) *malloc;
 } library_t;
 
-/* All NULL until preload_self() has returned. */
+/* Without preload_self(), all its members are NULL. */
 extern library_t library;
-
-/* Starts the command again under Shunt, unless it is there. `argv` is a subcommand's. */
-void preload_self(char **argv);
 
 #endif

@@ -1,25 +1,26 @@
-/* What `shunt bench` has measured, and its forms as text. */
+/* What `shunt bench` has measured, as a table, CSV, JSON or a plot. */
 #ifndef SHUNT_CLI_RESULTS_H
 #define SHUNT_CLI_RESULTS_H
 
-#include "cli/limit.h"
-#include "cli/output.h"
 #include "cli/trial.h"
 
 typedef struct {
     collective_t collective;
     type_t type;
     size_t bytes;
-    way_t way;
+    route_option_t asked;
     trial_t trial;
-    double limit_seconds; /* 0 if it is not known. */
+    double bus_rate;      /* Bytes a second, as nccl-tests counts them. */
+    double limit_seconds; /* The least time that the hardware allows, or 0 if it is unknown. */
 } row_t;
 
 /* The rows of one collective and type lie together, and their sizes ascend. */
 typedef struct {
     const char *title, *machine;
     allocator_t allocator;
-    limit_t limit;
+    double
+        launch_seconds; /* The time from an empty kernel's launch until the host sees its flag. */
+    double copy_rate;   /* Bytes that a device copy reads and writes in a second. */
     int count;
     row_t *rows;
 } results_t;
@@ -29,6 +30,6 @@ void results_print_heading(const results_t *results);
 void results_print_row(const row_t *row);
 
 /* Their subject is a results_t. */
-writer_t results_write_csv, results_write_json;
+writer_t results_write_csv, results_write_json, results_write_plot;
 
 #endif

@@ -1,14 +1,11 @@
-/* shunt run: becomes the program, with Shunt preloaded. */
+/* shunt run: gives the rank a GPU and cores if asked, and executes the program under Shunt. */
 #include "base/parse.h"
 #include "base/system.h"
-#include "cli/binding.h"
-#include "cli/commands.h"
-#include "cli/fail.h"
-#include "cli/gpus.h"
-#include "cli/linkage.h"
-#include "cli/options.h"
+#include "cli/command.h"
+#include "cli/machine.h"
 #include "cli/preload.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,15 +23,150 @@ static const char help[] =
 
 typedef struct {
     bool gives_gpu, binds, is_verbose, checks;
-} request_t;
+} run_options_t;
 
-static void set_variable(const char *name, const char *value, bool replaces)
+/* ---- Binding to the cores and memory near a GPU ---- */
+
+#if __has_include(<hwloc.h>)
+
+#include <hwloc.h>
+
+#define HWLOC_FUNCTIONS(X)                                                                         \
+    X(topology_init)                                                                               \
+    X(topology_set_io_types_filter)                                                                \
+    X(topology_load)                                                                               \
+    X(topology_destroy)                                                                            \
+    X(get_obj_by_depth)                                                                            \
+    X(get_cpubind)                                                                                 \
+    X(set_cpubind)                                                                                 \
+    X(get_membind)                                                                                 \
+    X(set_membind)                                                                                 \
+    X(bitmap_alloc)                                                                                \
+    X(bitmap_free)                                                                                 \
+    X(bitmap_and)                                                                                  \
+    X(bitmap_iszero)                                                                               \
+    X(bitmap_list_snprintf)
+
+static struct {
+#define DECLARE(name) __typeof__(hwloc_##name) *name; // NOLINT(bugprone-macro-parentheses)
+    HWLOC_FUNCTIONS(DECLARE)
+#undef DECLARE
+} hwloc;
+
+static void check_hwloc(int result, const char *name)
 {
-    if (setenv(name, value, replaces) != 0)
-        die("cannot set %s: %s", name, strerror(errno));
+    if (result < 0)
+        die("hwloc_%s: %s", name, strerror(errno));
 }
 
-/* A file that the variable names still gets it. */
+#define HWLOC(name, ...) check_hwloc(hwloc.name(__VA_ARGS__), #name)
+
+/* hwloc is loaded at run time, so that only --bind needs it. Every hwloc 2 has this soname. */
+static void load_hwloc(void)
+{
+    void *handle = dlopen("libhwloc.so.15", RTLD_NOW);
+    bool is_complete = handle != NULL;
+#define RESOLVE(name)                                                                              \
+    *(void **)&hwloc.name = is_complete ? dlsym(handle, "hwloc_" #name) : NULL;                    \
+    is_complete = hwloc.name != NULL;
+    HWLOC_FUNCTIONS(RESOLVE)
+#undef RESOLVE
+    if (!is_complete)
+        die("--bind needs hwloc 2: %s", dlerror());
+}
+
+static bool has_bus_id(const struct hwloc_pcidev_attr_s *device, const char *bus_id)
+{
+    char id[32];
+    snprintf(id, sizeof id, "%04x:%02x:%02x.%x", device->domain, device->bus, device->dev,
+             device->func);
+    return strcasecmp(id, bus_id) == 0;
+}
+
+/* Returns the GPU's nearest ancestor that has cores, or NULL if hwloc does not see the GPU. */
+static hwloc_obj_t find_gpu_parent(hwloc_topology_t topology, const char *bus_id)
+{
+    hwloc_obj_t object = hwloc.get_obj_by_depth(topology, HWLOC_TYPE_DEPTH_PCI_DEVICE, 0);
+    while (object && !has_bus_id(&object->attr->pcidev, bus_id))
+        object = object->next_cousin;
+    while (object && !object->cpuset)
+        object = object->parent;
+    return object;
+}
+
+static void add_set(text_t *summary, const char *what, hwloc_const_bitmap_t set)
+{
+    char list[256];
+    HWLOC(bitmap_list_snprintf, list, sizeof list, set);
+    text_add(summary, ", %s %s", what, list);
+}
+
+static bool bind_cores(hwloc_topology_t topology, hwloc_obj_t parent, hwloc_bitmap_t cores)
+{
+    HWLOC(get_cpubind, topology, cores, HWLOC_CPUBIND_THREAD);
+    HWLOC(bitmap_and, cores, cores, parent->cpuset);
+    if (hwloc.bitmap_iszero(cores))
+        return false;
+    HWLOC(set_cpubind, topology, cores, HWLOC_CPUBIND_THREAD);
+    return true;
+}
+
+/*
+ * The binding is not strict, since a full NUMA node must not end the job. It never replaces the
+ * launcher's policy. A failure is no error, because containers often forbid memory policies.
+ */
+static void bind_memory(hwloc_topology_t topology, hwloc_obj_t parent, hwloc_bitmap_t scratch,
+                        text_t *summary)
+{
+    const int flags = HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET;
+    hwloc_membind_policy_t policy;
+    bool is_known = hwloc.get_membind(topology, scratch, &policy, flags) == 0;
+    if (is_known && policy != HWLOC_MEMBIND_DEFAULT && policy != HWLOC_MEMBIND_FIRSTTOUCH)
+        text_add(summary, ", memory as the launcher set it");
+    else if (is_known &&
+             hwloc.set_membind(topology, parent->nodeset, HWLOC_MEMBIND_BIND, flags) == 0)
+        add_set(summary, "NUMA node", parent->nodeset);
+    else
+        text_add(summary, ", memory not bound (%s)", strerror(errno));
+}
+
+/* Both bindings survive an exec. */
+static void bind_to_gpu(const char *bus_id, text_t *summary)
+{
+    load_hwloc();
+    hwloc_topology_t topology;
+    HWLOC(topology_init, &topology);
+    HWLOC(topology_set_io_types_filter, topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+    HWLOC(topology_load, topology);
+    hwloc_obj_t parent = find_gpu_parent(topology, bus_id);
+    hwloc_bitmap_t set = hwloc.bitmap_alloc();
+    check_hwloc(set ? 0 : -1, "bitmap_alloc");
+    if (!parent) {
+        complain("warning: hwloc does not see GPU %s, so this rank is not bound", bus_id);
+    } else if (!bind_cores(topology, parent, set)) {
+        complain("warning: the launcher allows this rank no core near GPU %s, so it is not moved",
+                 bus_id);
+    } else {
+        add_set(summary, "cores", set);
+        bind_memory(topology, parent, set, summary);
+    }
+    hwloc.bitmap_free(set);
+    hwloc.topology_destroy(topology);
+}
+
+#else
+
+static void bind_to_gpu(const char *bus_id, text_t *summary)
+{
+    (void)bus_id, (void)summary;
+    die("--bind needs a Shunt that was built with hwloc's headers");
+}
+
+#endif
+
+/* ---- Starting the program ---- */
+
+/* If SHUNT_REPORT already names a file, the report still goes there. */
 static void ask_for_report(void)
 {
     bool is_on;
@@ -42,7 +174,7 @@ static void ask_for_report(void)
     set_variable("SHUNT_REPORT", "on", !value || !*value || parse_bool(value, &is_on));
 }
 
-static request_t read_options(int argc, char **argv)
+static run_options_t read_options(int argc, char **argv)
 {
     static const struct option options[] = {
         {"gpu", .val = 'g'},
@@ -53,21 +185,21 @@ static request_t read_options(int argc, char **argv)
         {"help", .val = 'h'},
         {0},
     };
-    request_t request = {.checks = true};
+    run_options_t run = {.checks = true};
     for (int letter; (letter = options_next(argc, argv, options, help)) != OPTIONS_END;) {
-        request.gives_gpu |= letter == 'g' || letter == 'b';
-        request.binds |= letter == 'b';
-        request.is_verbose |= letter == 'v';
-        request.checks &= letter != 'N';
+        run.gives_gpu |= letter == 'g' || letter == 'b';
+        run.binds |= letter == 'b';
+        run.is_verbose |= letter == 'v';
+        run.checks &= letter != 'N';
         if (letter == 'r')
             ask_for_report();
     }
     if (optind == argc)
         die_of_usage("run needs a program");
-    return request;
+    return run;
 }
 
-/* The launcher may have listed the GPUs, by number or by UUID. Then its entry is passed on. */
+/* If the launcher has listed the GPUs, by number or by UUID, the ordinal counts within its list. */
 static void show_only(int ordinal)
 {
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
@@ -83,18 +215,18 @@ static void show_only(int ordinal)
     set_variable("CUDA_VISIBLE_DEVICES", entry.chars, true);
 }
 
-static void give_gpu(bool binds, text_t *account)
+static void give_gpu(bool binds, text_t *summary)
 {
     int local_rank = launcher_local_rank();
     if (local_rank < 0)
         die("--gpu and --bind need a rank's number on its host; start this under mpiexec or srun");
-    int ordinal = local_rank % gpus_require();
-    card_t card = gpus_describe(ordinal);
+    int ordinal = local_rank % devices_require();
+    device_t device = device_get(ordinal);
     show_only(ordinal);
-    text_add(account, "local rank %d: GPU %s", local_rank, card.bus_id);
+    text_add(summary, "local rank %d: GPU %s", local_rank, device.bus_id);
     if (binds)
-        binding_apply(card.bus_id, account);
-    text_add(account, "; ");
+        bind_to_gpu(device.bus_id, summary);
+    text_add(summary, "; ");
 }
 
 static bool is_runnable(const char *path)
@@ -103,7 +235,7 @@ static bool is_runnable(const char *path)
     return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
 }
 
-/* The file that execvp() will run. */
+/* Finds the file that execvp() will run. */
 static bool find_program(const char *name, text_t *path)
 {
     const char *folders = strchr(name, '/') ? "" : getenv("PATH");
@@ -120,7 +252,7 @@ static bool find_program(const char *name, text_t *path)
     return false;
 }
 
-static int become(char **program)
+static int execute(char **program)
 {
     execvp(program[0], program);
     int error = errno;
@@ -132,16 +264,16 @@ static int become(char **program)
 
 int run_main(int argc, char **argv)
 {
-    die_with(EXIT_NOT_STARTED);
-    request_t request = read_options(argc, argv);
+    die_status = EXIT_NOT_STARTED;
+    run_options_t run = read_options(argc, argv);
     char **program = argv + optind;
-    text_t path, account = {0};
-    if (request.checks && find_program(program[0], &path))
-        linkage_check(path.chars);
-    if (request.gives_gpu)
-        give_gpu(request.binds, &account);
-    preload_arrange();
-    if (request.is_verbose)
-        complain("%spreloading %s", account.chars, preload_path());
-    return become(program);
+    text_t path, summary = {0};
+    if (run.checks && find_program(program[0], &path))
+        preload_check_program(path.chars);
+    if (run.gives_gpu)
+        give_gpu(run.binds, &summary);
+    preload_set_environment();
+    if (run.is_verbose)
+        complain("%spreloading %s", summary.chars, preload_path());
+    return execute(program);
 }

@@ -1,19 +1,9 @@
-/* shunt selftest: every available route against known answers, in a form for a bug report. */
-#include "base/util.h"
-#include "cli/commands.h"
-#include "cli/diagnosis.h"
-#include "cli/fail.h"
+/* shunt selftest: checks every available route, and prints what a bug report needs. */
 #include "cli/job.h"
-#include "cli/listing.h"
-#include "cli/machine.h"
-#include "cli/options.h"
 #include "cli/preload.h"
 #include "cli/trial.h"
 #include "config/settings.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char help[] =
@@ -22,130 +12,131 @@ static const char help[] =
     "  -r, --routes LIST    nvls, peer, nccl, mpi (all)\n"
     "  -s, --max-size SIZE  of the one largest call, which should exceed the heap (72M)\n";
 
-/* The least, one whose shares are odd, and one that takes every block of a kernel. */
+/* The first is the smallest call, the second has odd blocks, and the third fills a whole grid. */
 static const size_t usual_sizes[] = {1, 20011, 2 * MIB + 4444};
 
 typedef struct {
-    chosen_t ways;
+    selection_t routes;
     size_t largest;
-} request_t;
+} selftest_options_t;
 
 typedef struct {
     int taken, wrong;
-    int refused;         /* Calls that the route has, but that fell back, */
-    const char *refusal; /* and why the latest did. */
-} score_t;
+    int fallbacks;               /* Calls that the route supports, but that went to the MPI. */
+    const char *fallback_reason; /* Why the latest of them did. */
+} tally_t;
 
-static request_t read_options(int argc, char **argv)
+static selftest_options_t read_options(int argc, char **argv)
 {
-    static const struct option options[] = {{"routes", required_argument, .val = 'r'},
-                                            {"max-size", required_argument, .val = 's'},
-                                            {"help", .val = 'h'},
-                                            {0}};
-    request_t request = {chosen_all(WAY_AUTO), 72 * MIB};
-    for (int letter; (letter = options_next(argc, argv, options, help)) != OPTIONS_END;) {
+    static const struct option table[] = {{"routes", required_argument, .val = 'r'},
+                                          {"max-size", required_argument, .val = 's'},
+                                          {"help", .val = 'h'},
+                                          {0}};
+    selftest_options_t options = {select_all(USE_AUTO), 72 * MIB};
+    for (int letter; (letter = options_next(argc, argv, table, help)) != OPTIONS_END;) {
         if (letter == 'r')
-            request.ways = option_names("--routes", optarg, way_name, WAY_AUTO);
+            options.routes = option_names("--routes", optarg, route_option_name, USE_AUTO);
         else
-            request.largest = option_size("--max-size", optarg);
+            options.largest = option_size("--max-size", optarg);
     }
     options_expect_end(argc, argv);
-    return request;
+    return options;
 }
 
-static bool is_beyond(way_t way, collective_t collective)
+static bool is_unsupported(route_option_t asked, collective_t collective)
 {
-    pattern_t pattern = collective_pattern(collective);
-    return (way == WAY_NVLS && pattern == PATTERN_ALLTOALL) ||
-           (way != WAY_PEER && settings()->deterministic && pattern_reduces(pattern));
+    const collective_info_t *info = &collectives[collective];
+    bool is_alltoall = info->input == HOLDS_BLOCK_OF_EACH_RANK && info->output == info->input;
+    return (asked == USE_NVLS && is_alltoall) ||
+           (asked != USE_PEER && settings()->deterministic && info->reduces);
 }
 
-static bool check_call(score_t *score, way_t way, collective_t collective, workload_t *workload,
-                       size_t bytes)
+static bool check_call(tally_t *tally, route_option_t asked, collective_t collective,
+                       workload_t *workload, size_t bytes)
 {
     bytes = workload_resize(workload, bytes);
-    trial_t trial = trial_run(collective, workload, way, 0);
-    score->taken += trial.is_taken;
-    score->wrong += !trial.is_right;
-    if (!trial.is_taken && !is_beyond(way, collective)) {
-        score->refused++;
-        score->refusal = trial.reason;
+    trial_t trial = trial_run(collective, workload, asked, 0);
+    tally->taken += trial.is_taken;
+    tally->wrong += !trial.is_right;
+    if (!trial.is_taken && !is_unsupported(asked, collective)) {
+        tally->fallbacks++;
+        tally->fallback_reason = trial.reason;
     }
     if (!trial.is_right && this_job.rank == 0)
         printf("%-10s WRONG: %s of %zu bytes of %s in %s memory\n", trial.route,
-               collective_name(collective), bytes, type_name(workload->type),
+               collectives[collective].name, bytes, type_name(workload->type),
                allocator_name(workload->allocator));
     return trial.is_taken;
 }
 
-/* Only a reduction's kernel depends on the type. */
-static void check_collectives(score_t *score, way_t way, workload_t *workload)
+/* Only a reduction's kernel depends on the type, so the others are checked with floats alone. */
+static void check_collectives(tally_t *tally, route_option_t asked, workload_t *workload)
 {
     for (collective_t collective = 0; collective < COLLECTIVE_COUNT; collective++) {
-        bool is_due =
-            workload->type == TYPE_FLOAT || pattern_reduces(collective_pattern(collective));
-        for (size_t i = 0; i < COUNT_OF(usual_sizes) && is_due; i++)
-            is_due = check_call(score, way, collective, workload,
-                                min_size(usual_sizes[i], workload->capacity));
+        bool goes_on = workload->type == TYPE_FLOAT || collectives[collective].reduces;
+        for (size_t i = 0; i < COUNT_OF(usual_sizes) && goes_on; i++)
+            goes_on = check_call(tally, asked, collective, workload,
+                                 min_size(usual_sizes[i], workload->capacity));
     }
 }
 
-/* Pool memory goes through the heap, and this much of it in several windows. */
-static void check_largest(score_t *score, way_t way, size_t largest)
+/* Pool memory goes through the heap, so a call larger than the heap takes several phases. */
+static void check_largest(tally_t *tally, route_option_t asked, size_t largest)
 {
     workload_t workload = workload_create(FROM_POOL, largest);
     workload_fill(&workload, TYPE_FLOAT);
-    check_call(score, way, ALLREDUCE, &workload, largest);
+    check_call(tally, asked, ALLREDUCE, &workload, largest);
     workload_destroy(&workload);
 }
 
-static score_t check_way(way_t way, workload_t workloads[], size_t largest)
+static tally_t check_route(route_option_t asked, workload_t workloads[], size_t largest)
 {
-    score_t score = {.refusal = ""};
-    for (int i = 0; i < ALLOCATOR_COUNT * TYPE_COUNT && (i == 0 || score.taken > 0); i++) {
+    tally_t tally = {.fallback_reason = ""};
+    for (int i = 0; i < ALLOCATOR_COUNT * TYPE_COUNT && (i == 0 || tally.taken > 0); i++) {
         workload_fill(&workloads[i / TYPE_COUNT], i % TYPE_COUNT);
-        check_collectives(&score, way, &workloads[i / TYPE_COUNT]);
+        check_collectives(&tally, asked, &workloads[i / TYPE_COUNT]);
     }
-    if (score.taken > 0)
-        check_largest(&score, way, largest);
-    return score;
+    if (tally.taken > 0)
+        check_largest(&tally, asked, largest);
+    return tally;
 }
 
-/* Why a route need not run in this job, or NULL if it must. */
-static const char *excuse_for(way_t way, diagnosis_t *diagnosis, const score_t *score)
+/* Returns why the route cannot run in this job, or NULL if it should. */
+static const char *why_unavailable(route_option_t asked, const tally_t *tally)
 {
-    if (way == WAY_MPI)
+    static availability_t here;
+    if (asked == USE_MPI)
         return NULL;
-    *diagnosis = diagnose((route_id_t)way, this_job.visible_gpus);
-    if (!job_all(diagnosis->is_available))
-        return diagnosis->is_available ? "another rank lacks it" : diagnosis->detail;
-    if (way == WAY_NVLS && (this_job.gpus < this_job.ranks || this_job.ranks == 1))
+    here = machine_check_route((route_id_t)asked, this_job.visible_gpus);
+    if (!job_all(!here.cure))
+        return here.cure ? here.detail.chars : "another rank lacks it";
+    if (asked == USE_NVLS && (this_job.gpus < this_job.ranks || this_job.ranks == 1))
         return "it needs two ranks or more, each with a GPU of its own";
-    bool is_apart =
-        this_job.hosts > 1 || strcmp(score->refusal, reason_name(REASON_SEVERAL_HOSTS)) == 0;
-    return is_apart && way != WAY_NCCL ? "the ranks are not in one NVLink domain" : NULL;
+    bool is_apart = this_job.hosts > 1 ||
+                    strcmp(tally->fallback_reason, reason_name(REASON_SEVERAL_HOSTS)) == 0;
+    return is_apart && asked != USE_NCCL ? "the ranks are not in one NVLink domain" : NULL;
 }
 
-/* Returns whether the route has passed or is excused. */
-static bool judge(way_t way, const score_t *score)
+/* Collective. Returns true if the route has passed, or cannot be expected to run here. */
+static bool print_verdict(route_option_t asked, const tally_t *tally)
 {
-    diagnosis_t diagnosis;
-    const char *excuse = score->taken == 0 ? excuse_for(way, &diagnosis, score) : NULL;
+    const char *unavailable = tally->taken == 0 ? why_unavailable(asked, tally) : NULL;
     text_t line = {0};
-    if (score->wrong > 0)
-        text_add(&line, "FAILED: %d wrong results", score->wrong);
-    else if (score->taken > 0 && score->refused > 0)
-        text_add(&line, "FAILED: %d calls fell back: %s", score->refused, score->refusal);
-    else if (score->taken > 0)
-        text_add(&line, "passed: %d calls", score->taken);
-    else if (excuse)
-        text_add(&line, "not available: %s", excuse);
+    if (tally->wrong > 0)
+        text_add(&line, "FAILED: %d wrong results", tally->wrong);
+    else if (tally->taken > 0 && tally->fallbacks > 0)
+        text_add(&line, "FAILED: %d calls fell back: %s", tally->fallbacks, tally->fallback_reason);
+    else if (tally->taken > 0)
+        text_add(&line, "passed: %d calls", tally->taken);
+    else if (unavailable)
+        text_add(&line, "not available: %s", unavailable);
     else
-        text_add(&line, "FAILED: it should be available, but took no call: %s", score->refusal);
+        text_add(&line, "FAILED: it should be available, but took no call: %s",
+                 tally->fallback_reason);
     if (this_job.rank == 0)
-        printf("%-10s %s\n", way_name(way), line.chars);
+        printf("%-10s %s\n", route_option_name(asked), line.chars);
     fflush(stdout);
-    return score->wrong == 0 && (score->taken > 0 ? score->refused == 0 : excuse != NULL);
+    return tally->wrong == 0 && (tally->taken > 0 ? tally->fallbacks == 0 : unavailable != NULL);
 }
 
 static void print_heading(void)
@@ -154,23 +145,23 @@ static void print_heading(void)
     job_describe(&job);
     machine_print();
     printf("Job        %s\n\n", job.chars);
-    listing_print_changes();
+    print_settings(false);
     printf("\n");
     fflush(stdout);
 }
 
-static bool selftest(const request_t *request)
+static bool selftest(const selftest_options_t *options)
 {
     workload_t workloads[ALLOCATOR_COUNT];
-    size_t capacity = min_size(usual_sizes[COUNT_OF(usual_sizes) - 1], request->largest);
+    size_t capacity = min_size(usual_sizes[COUNT_OF(usual_sizes) - 1], options->largest);
     for (allocator_t allocator = 0; allocator < ALLOCATOR_COUNT; allocator++)
         workloads[allocator] = workload_create(allocator, capacity);
     bool has_passed = true, has_run = false;
-    for (int i = 0; i < request->ways.count; i++) {
-        way_t way = request->ways.indices[i];
-        score_t score = check_way(way, workloads, request->largest);
-        has_passed &= judge(way, &score);
-        has_run |= score.taken > 0 && (way != WAY_MPI || request->ways.count == 1);
+    for (int i = 0; i < options->routes.count; i++) {
+        route_option_t asked = options->routes.indices[i];
+        tally_t tally = check_route(asked, workloads, options->largest);
+        has_passed &= print_verdict(asked, &tally);
+        has_run |= tally.taken > 0 && (asked != USE_MPI || options->routes.count == 1);
     }
     for (allocator_t allocator = 0; allocator < ALLOCATOR_COUNT; allocator++)
         workload_destroy(&workloads[allocator]);
@@ -183,13 +174,12 @@ static bool selftest(const request_t *request)
 
 int selftest_main(int argc, char **argv)
 {
-    request_t request = read_options(argc, argv);
-    /* A link that loses signals is to show as an error within the minute, not as a hang. */
-    if (setenv("SHUNT_BARRIER_TIMEOUT", "20s", false) != 0)
-        die("cannot set SHUNT_BARRIER_TIMEOUT: %s", strerror(errno));
+    selftest_options_t options = read_options(argc, argv);
+    /* If a link loses signals, the test should fail within a minute and not seem to hang. */
+    set_variable("SHUNT_BARRIER_TIMEOUT", "20s", false);
     preload_self(argv);
     job_start();
     if (this_job.rank == 0)
         print_heading();
-    return job_end(selftest(&request) ? EXIT_SUCCESS : EXIT_FAILURE);
+    return job_end(selftest(&options));
 }

@@ -1,49 +1,48 @@
-/* The buffers that collectives are tried on, and the check of what they leave there. */
+/* The buffers that collectives are tried on, the calls themselves, and their expected results. */
 #ifndef SHUNT_CLI_WORKLOAD_H
 #define SHUNT_CLI_WORKLOAD_H
 
-#include "cli/pattern.h"
+#include "base/call.h"
 
-/* From cudaMalloc, cudaMallocAsync and shunt_malloc. */
+typedef enum { TYPE_FLOAT, TYPE_DOUBLE, TYPE_INT32, TYPE_INT64, TYPE_COUNT } type_t;
+
+/* These stand for cudaMalloc, cudaMallocAsync and shunt_malloc. */
 typedef enum { FROM_DEVICE, FROM_POOL, FROM_SYMMETRIC, ALLOCATOR_COUNT } allocator_t;
 
+const char *type_name(int type);
 const char *allocator_name(int allocator);
 
-/* A vector's blocks, one for each rank, in elements. */
+/* Each array has an entry for each rank, in elements. */
 typedef struct {
     int *counts, *displacements;
 } blocks_t;
 
 typedef struct {
     allocator_t allocator;
-    struct shunt_team *team;
-    size_t capacity;
-    void *send, *recv; /* On the device. No collective writes to `send`. */
+    struct shunt_team *team; /* It owns symmetric memory. */
+    size_t capacity;         /* Bytes of each buffer. */
+    void *send, *recv;       /* Device memory. No collective writes to `send`. */
     void *host;
     type_t type;
-    MPI_Datatype handle;
-    int share; /* Each rank's part of the vector, in elements. */
-    blocks_t even, uneven_out, uneven_in;
+    int block_count; /* Elements in each rank's block of the vector. */
+    blocks_t even, uneven_send, uneven_recv;
 } workload_t;
 
-/* A rank's result is its stretches 0 to ranks - 1, end to end. */
-typedef stretch_t result_t(const workload_t *workload, int index);
-
-/* Both are collective. workload_fill() and workload_resize() are due before a call. */
+/* These two are collective. */
 workload_t workload_create(allocator_t allocator, size_t largest_bytes);
 void workload_destroy(workload_t *workload);
 
+/* Writes this rank's input. A new workload needs this, and then workload_resize(). */
 void workload_fill(workload_t *workload, type_t type);
 
-/* Returns the vector's true size: every rank's share is whole, and at least one element. */
+/* Rounds the vector's size to whole blocks of at least one element, and returns it. */
 size_t workload_resize(workload_t *workload, size_t bytes);
 
-/* Where a sender's uneven block for a receiver starts. */
-int workload_uneven_start(const workload_t *workload, int sender, int receiver);
+/* Calls the collective on MPI_COMM_WORLD. A reduction is a sum. */
+void workload_call(const workload_t *workload, collective_t collective);
 
-void workload_clear_result(const workload_t *workload, result_t *result);
-
-/* On this rank. */
-bool workload_result_is_right(const workload_t *workload, result_t *result);
+/* These two are local to the rank. */
+void workload_clear_result(const workload_t *workload, collective_t collective);
+bool workload_result_is_right(const workload_t *workload, collective_t collective);
 
 #endif

@@ -18,12 +18,15 @@ shunt_status_t shunt_comm_set_routes(MPI_Comm comm, const char *routes)
                : log_failure(SHUNT_ERROR_ARGUMENT, "the communicator has no team");
 }
 
-void shunt_set_shapes(size_t blocks_per_multiprocessor, size_t lockstep_blocks)
+void shunt_set_shapes(size_t blocks_per_multiprocessor, size_t lockstep_blocks, int mover)
 {
     static settings_t changed;
     if (settings() != &changed)
         changed = *settings();
     changed.blocks_per_multiprocessor = blocks_per_multiprocessor;
     changed.lockstep_blocks = lockstep_blocks;
+    changed.mover = (mover_t)mover;
     settings_adopt(&changed);
+    log_at(LOG_DEBUG, "now blocks_per_multiprocessor = %zu, lockstep_blocks = %zu, mover = %s",
+           changed.blocks_per_multiprocessor, changed.lockstep_blocks, mover_names[changed.mover]);
 }

@@ -1,6 +1,6 @@
 /*
- * How the `shunt` command tries routes and launch shapes in one job. The library exports these,
- * but they are not in shunt.h: the command and the library are installed together.
+ * The `shunt` command uses these functions to try routes and kernel settings within one job. They
+ * are exported but are not in shunt.h, since the command and the library are installed together.
  */
 #ifndef SHUNT_PMPI_STEERING_H
 #define SHUNT_PMPI_STEERING_H
@@ -16,9 +16,9 @@
 shunt_status_t shunt_comm_set_routes(MPI_Comm comm, const char *routes);
 
 /*
- * Replaces the settings blocks_per_multiprocessor and lockstep_blocks with legal values. All ranks
- * call it between the same two collectives, while no other thread is in Shunt.
+ * Replaces the three settings of these names, with values that the caller has checked. `mover` is a
+ * mover_t. All ranks call it between the same two collectives, while no other thread is in Shunt.
  */
-void shunt_set_shapes(size_t blocks_per_multiprocessor, size_t lockstep_blocks);
+void shunt_set_shapes(size_t blocks_per_multiprocessor, size_t lockstep_blocks, int mover);
 
 #endif

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2016 # Sourced by tests/run. Ranks' shells expand what is quoted.
-# The shunt command. On the simulated driver its times mean nothing, and no test looks at them.
+# The shunt command. On the simulated driver its times mean nothing, so a test that needs some fakes the clock.
 
 shunt=$build/shunt
 demo=("$build/examples/cg" 12)
@@ -152,6 +152,25 @@ tunes_shapes() {
         sed -En 's/^#?(blocks_per_multiprocessor|lockstep_blocks) = [0-9]+$/\1/p' "$files/shapes.conf"
 }
 
+# tune_with_clock OPTION...: tunes on the clock of tests/command/fake_clock.c.
+tune_with_clock() {
+    SIM_PRELOAD="$build/tests/command/.libs/libfake_clock.so $build/.libs/libshunt.so" \
+        simulate -n 2 --gpus 1 -- "$shunt" tune -c bcast -s 4M -r peer "$@"
+}
+
+# Prints each mover that the library had in force during a 4 MiB Allreduce and Allgather on peer.
+movers_tried() {
+    SHUNT_LOG_LEVEL=debug tune_with_clock -o - 2>&1 | tee "$logs/movers.log" | grep -F 'shunt[0]:' |
+        awk '/mover = / { mover = $NF; sums = 0 } /allreduce.*4194304.*peer/ { sums = 1 }
+            /allgather.*4194304.*peer/ && sums { print mover }' | uniq | paste -sd' '
+}
+
+# mover_written FAST_MOVER GAIN OPTION...: prints the tuned file's line about the mover, if the file is valid.
+mover_written() {
+    FAKE_FAST_MOVER=$1 FAKE_GAIN=$2 tune_with_clock -f -o "$files/mover.conf" "${@:3}" &>"$logs/mover.log" &&
+        SHUNT_CONFIG=$files/mover.conf "$shunt" info -s >/dev/null && sed -n '/mover/p' "$files/mover.conf"
+}
+
 tuned_file_is_used() {
     tune -r nvls,nccl -o "$tuned" && SHUNT_CONFIG=$tuned matches '^allreduce +nccl' alone -n 2 -- "$shunt" run -r "${demo[@]}"
 }
@@ -172,6 +191,12 @@ check "tune, shapes with a switch" prints $'blocks_per_multiprocessor\nlockstep_
 check "tune, shapes without one" prints blocks_per_multiprocessor tunes_shapes 4M
 check "tune, no shapes on one GPU" prints "" tunes_shapes 4M --gpus 1
 check "tune, nor from small calls" prints "" tunes_shapes 64K --nvls
+check "tune, every mover is tried" prints "auto plain bulk cluster2 cluster4 cluster8 auto" movers_tried
+check "tune, a mover that clearly wins" prints "mover = cluster4" mover_written cluster4 0.1
+check "tune, a mover that barely wins" prints "#mover = auto" mover_written bulk 0.04
+check "tune, plain never replaces auto" prints "#mover = auto" mover_written plain 0.1
+slow check "tune, a mover that is set must beat auto too" prints "mover = auto" with SHUNT_MOVER=bulk mover_written bulk 0
+check "tune, no mover from small calls" prints "" mover_written bulk 0.1 -s 64K
 check "tune, a file is not replaced unasked" mentions "--force replaces it" keeps_the_file tune
 check "tune, nor after a wrong result" mentions "a result was wrong" keeps_the_file with_wrong_mpi tune "${brief[@]}" -f
 check "tune, nor if nothing is offloaded" mentions "no call was offloaded" keeps_the_file tune -f -r nvls,mpi
@@ -182,6 +207,7 @@ if "$MPIEXEC" --version | grep HYDRA >/dev/null; then
     check "tune, sizes that get no vote" mentions "set it to 0" with MPIR_CVAR_NOLOCAL=1 \
         alone -n 2 --nodes 2 -- "$shunt" tune "${brief[@]}" -r nccl -o -
     check "tune, shapes across hosts" prints lockstep_blocks with MPIR_CVAR_NOLOCAL=1 tunes_shapes 4M --nodes 2 --fabric
+    check "tune, the mover across hosts" grep -E '^#?mover = ' "$files/shapes.conf"
 else
     skip "tune, across hosts" "only MPICH can be told to see two hosts"
 fi
