@@ -4,9 +4,6 @@
  */
 #include "movers.h"
 
-#include "base/util.h"
-#include "movers_rig.h"
-
 #include <stdio.h>
 #include <string.h>
 
@@ -35,7 +32,7 @@ typedef struct {
 /* The area before a trial, as it should be afterwards, and as it is. */
 static unsigned char *initial, *expected, *actual;
 
-static size_t divisor; /* Of every size. */
+static size_t divisor; /* Every size is divided by this. */
 
 static size_t below(size_t limit)
 {
@@ -73,7 +70,7 @@ static void add_random_moves(trial_t *trial, bool agree)
     }
 }
 
-/* That of a team of one, whose state lies behind the area. */
+/* Returns the barrier of a team of one rank. Its state lies behind the area. */
 static barrier_t lone_barrier(void)
 {
     CUdeviceptr state = rig.arena + AREA_BYTES;
@@ -106,7 +103,7 @@ static void enqueue(const trial_t *trial, way_t way, uint64_t area, launch_compl
     require(launch_end(&launch, &ending) == SHUNT_OK, "a launch failed");
 }
 
-/* Through a graph if asked, which runs once beforehand so that this is a replay. */
+/* With `replayed`, the trial runs as the second launch of a graph. */
 static void run(const trial_t *trial, way_t way, bool replayed, unsigned char *result)
 {
     const launch_completion_t ending = {.syncs = SYNC_PAIRWISE};
@@ -149,7 +146,7 @@ static void compare(const trial_t *trial, const unsigned char *wanted)
     while (at < trial->used - 1 && actual[at] == wanted[at])
         at++;
     fprintf(stderr, "%s, %s, %u SMs, %d moves: byte %zu is %#x, not %#x\n",
-            kernel_name(trial->way.kernel), mover_name(trial->way.mover), trial->way.sms,
+            kernel_name(trial->way.kernel), mover_names[trial->way.mover], trial->way.sms,
             trial->move_count, at, actual[at], wanted[at]);
     require(false, "a result is wrong");
 }
@@ -166,7 +163,7 @@ static void check_random_batches(trial_t empty)
     static const unsigned budgets[] = {1, 2, 3, 8, 13, 0};
     for (unsigned i = 0; i < TRIALS; i++) {
         trial_t trial = empty;
-        trial.way.sms = budgets[i % COUNT_OF(budgets)] * mover_members(trial.way.mover);
+        trial.way.sms = budgets[i % COUNT_OF(budgets)] * mover_cluster_size(trial.way.mover);
         add_random_moves(&trial, below(4));
         check_trial(&trial, below(2));
     }
@@ -185,7 +182,9 @@ static void check_whole_gpu(trial_t empty)
     check_trial(&trial, false);
 }
 
-/* Stores to the host are slow, so a flag that does not wait for them is seen ahead of the last. */
+/*
+ * Stores to the host are slow, so a flag that did not wait for them would arrive before the last.
+ */
 static void check_flag(trial_t empty)
 {
     trial_t trial = one_move(empty, MIB / divisor, 3);
@@ -216,14 +215,14 @@ static void check_way(const char *name, kernel_t kernel, size_t element_bytes, m
 {
     const trial_t empty = {.way = {kernel, mover, 0}, .element_bytes = element_bytes};
     if (!way_exists(empty.way)) {
-        printf("skip %s_%s\n", name, mover_name(mover));
+        printf("skip %s_%s\n", name, mover_names[mover]);
         return;
     }
     check_random_batches(empty);
     check_whole_gpu(empty);
     check_flag(empty);
     check_broken_barrier(empty);
-    printf("ok %s_%s\n", name, mover_name(mover));
+    printf("ok %s_%s\n", name, mover_names[mover]);
 }
 
 void check_movers(bool is_brief)
@@ -235,14 +234,12 @@ void check_movers(bool is_brief)
     set_broken(false);
 
     rig_fill(initial, AREA_BYTES, false);
-    for (mover_t mover = MOVER_BEST; mover < MOVER_COUNT; mover++) {
-        if (mover != MOVER_BULK_REDUCTION)
-            check_way("copy", KERNEL_COPY_U8, 1, mover);
-    }
+    for (mover_t mover = MOVER_AUTO; mover < MOVER_COUNT; mover++)
+        check_way("copy", KERNEL_COPY_U8, 1, mover);
     rig_fill(initial, AREA_BYTES, true);
-    check_way("sum_bf16", KERNEL_SUM_BF16, 2, MOVER_BEST);
-    check_way("sum_bf16", KERNEL_SUM_BF16, 2, MOVER_BULK_REDUCTION);
-    check_way("sum_f16", KERNEL_SUM_F16, 2, MOVER_BULK_REDUCTION);
-    check_way("sum_f32", KERNEL_SUM_F32, 4, MOVER_BULK_REDUCTION);
-    check_way("sum_f64", KERNEL_SUM_F64, 8, MOVER_BULK_REDUCTION);
+    check_way("sum_bf16", KERNEL_SUM_BF16, 2, MOVER_AUTO);
+    check_way("sum_bf16", KERNEL_SUM_BF16, 2, MOVER_BULK);
+    check_way("sum_f16", KERNEL_SUM_F16, 2, MOVER_BULK);
+    check_way("sum_f32", KERNEL_SUM_F32, 4, MOVER_BULK);
+    check_way("sum_f64", KERNEL_SUM_F64, 8, MOVER_BULK);
 }

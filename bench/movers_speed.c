@@ -1,8 +1,5 @@
-/* Times one move with each mover and each budget of SMs. */
+/* Times one move with each mover and each budget of SMs, and with cuMemcpyAsync. */
 #include "movers.h"
-
-#include "base/util.h"
-#include "movers_rig.h"
 
 #include <stdio.h>
 
@@ -58,6 +55,7 @@ static void enqueue(way_t way, job_t job, size_t offset)
     size_t bytes = job.is_cached ? min_size(job.bytes, CACHED_BYTES) : job.bytes;
     for (size_t done = 0; done < job.bytes; done += bytes)
         launch_add(&launch, bytes, addresses, job.sources, job.destinations);
+    require(way.mover < MOVER_BULK || shape_choose(&launch).bulk, "the mover was not taken");
     require(launch_end(&launch, &(launch_completion_t){0}) == SHUNT_OK, "a launch failed");
 }
 
@@ -103,7 +101,8 @@ static double nanoseconds(way_t way, job_t job)
 /* The bytes stored. A job that stores none is rated by those that land in shared memory. */
 static size_t counted_bytes(way_t way, job_t job)
 {
-    return job.bytes * (job.destinations ? (size_t)job.destinations : mover_members(way.mover));
+    return job.bytes *
+           (job.destinations ? (size_t)job.destinations : mover_cluster_size(way.mover));
 }
 
 static void print_cell(way_t way, job_t job)
@@ -120,18 +119,18 @@ static void print_cell(way_t way, job_t job)
         printf(" %5.0f %5s", rate, "");
     else
         printf(" %5.0f %5.1f", rate,
-               rate / cycles_per_ns / (double)round_down(sms, mover_members(way.mover)));
+               rate / cycles_per_ns / (double)round_down(sms, mover_cluster_size(way.mover)));
 }
 
-/* Any mover's row of a table, if it can do the job. */
+/* Prints a mover's row of a table, if the mover can do the job. */
 static void print_row(mover_t mover, job_t job, const unsigned *budgets, size_t count)
 {
     bool copies = job.sources == 1;
-    if (copies ? mover == MOVER_BULK_REDUCTION : mover >= MOVER_BULK)
+    if (!copies && mover > MOVER_BULK)
         return;
     if (job.destinations == 0 && (mover < MOVER_BULK || mover == MEMCPY))
         return;
-    printf("%-8s", mover == MEMCPY ? "memcpy" : mover_name(mover));
+    printf("%-8s", mover == MEMCPY ? "memcpy" : mover_names[mover]);
     for (size_t i = 0; i < count; i++)
         print_cell((way_t){copies ? KERNEL_COPY_U8 : KERNEL_SUM_BF16, mover, budgets[i]}, job);
     printf("\n");
@@ -148,7 +147,7 @@ static void print_table(job_t job)
         printf(" %*u", is_small ? 6 : 11,
                budgets[i] ? budgets[i] : (unsigned)rig.gpu->multiprocessors);
     printf("\n");
-    for (mover_t mover = MOVER_BEST; mover <= MEMCPY; mover++)
+    for (mover_t mover = MOVER_AUTO; mover <= MEMCPY; mover++)
         print_row(mover, job, budgets, COUNT_OF(budgets));
 }
 
@@ -176,4 +175,57 @@ void measure_movers(void)
     print_tables(MIB, true);
     print_tables(64 * KIB, false);
     measure_clock();
+}
+
+/* A copy that ends while a kernel holds every thread of every SM has run on a copy engine. */
+
+#define HOLD_NS (30 * MILLISECOND)
+
+static void hold_all_sms(void)
+{
+    int threads = 0;
+    MUST(DeviceGetAttribute, &threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
+         rig.gpu->device);
+    rig_spin(2 * (unsigned)rig.gpu->multiprocessors, (unsigned)threads / 2, HOLD_NS);
+}
+
+/* Copies from the arena's start on a second stream, or launches the graph if there is one. */
+static uint64_t time_copy(uint64_t to, size_t bytes, CUgraphExec graph)
+{
+    CUstream stream = rig.gpu->lockstep_stream;
+    uint64_t start_ns = clock_ns();
+    if (graph)
+        RIG_MUST(GraphLaunch, graph, stream);
+    else
+        MUST(MemcpyAsync, to, rig.arena, bytes, stream);
+    MUST(StreamSynchronize, stream);
+    return clock_ns() - start_ns;
+}
+
+static void probe(const char *name, uint64_t to, size_t bytes, CUgraphExec graph)
+{
+    time_copy(to, bytes, graph);
+    uint64_t alone = time_copy(to, bytes, graph);
+    hold_all_sms();
+    uint64_t held = time_copy(to, bytes, graph);
+    MUST(StreamSynchronize, rig.stream);
+    printf("%-20s %6zu KiB %8.1f %8.1f  %s\n", name, bytes / KIB, (double)alone / MICROSECOND,
+           (double)held / MICROSECOND, held > HOLD_NS / 2 ? "waits for an SM" : "needs no SM");
+}
+
+void probe_copy_engines(void)
+{
+    static const size_t sizes[] = {64 * KIB, 4 * MIB, 128 * MIB};
+    const uint64_t to = rig.arena + ARENA_BYTES / 2;
+    printf("\ncuMemcpyAsync: microseconds alone, and with all SMs held for %d ms\n",
+           (int)(HOLD_NS / MILLISECOND));
+    probe("to the host", (uintptr_t)rig_host_memory(sizes[0]), sizes[0], NULL);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        capture_begin();
+        MUST(MemcpyAsync, to, rig.arena, sizes[i], rig.stream);
+        CUgraphExec graph = capture_end();
+        probe("on the GPU", to, sizes[i], NULL);
+        probe("on the GPU, replayed", to, sizes[i], graph);
+        RIG_MUST(GraphExecDestroy, graph);
+    }
 }

@@ -75,9 +75,30 @@ need_mpi4py() {
     ln -sf "/usr/lib/$(uname -m)-linux-gnu/libmpich.so.12" "$packages/lib/libmpi.so.12"
 }
 
+# need_header HEADER PACKAGE: for tests/parts/abi.sh, which skips a library whose header is missing.
+need_header() {
+    local folder=$root/build/headers/${1%.h}
+    compgen -G "$folder/nvidia/*/include/$1" >/dev/null && return
+    "$nvcc" -E -x c++ - <<<"#include <$1>" &>/dev/null && return
+    say "installing $1 in build/headers"
+    pip_install "$folder" --no-deps "$2" || say "could not install $1"
+    rm -rf "$folder"/nvidia/*/lib
+}
+
+# The last two packages have hundreds of megabytes, so only CI fetches them.
+need_vendor_headers() {
+    need g++:g++
+    find_cuda
+    need_header nvml.h nvidia-nvml-dev==13.0.87
+    [[ ${CI-} ]] || return 0
+    need_header nccl.h nvidia-nccl-cu13==2.28.9
+    need_header cublasLt.h nvidia-cublas==13.1.0.3
+}
+
 need_test_tools() {
     need /usr/include/CUnit/CUnit.h:libcunit1-dev spin:spin gfortran:gfortran jq:jq xmllint:libxml2-utils groff:groff-base
     need_mpi4py
+    need_vendor_headers
     local tools=$root/build/cuda-tools
     PATH=$PATH:/usr/local/cuda/bin:$tools/nvidia/cu13/bin
     command -v cuobjdump >/dev/null && command -v nvdisasm >/dev/null && return

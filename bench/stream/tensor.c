@@ -1,7 +1,7 @@
 #include "tensor.h"
 
 #include "base/util.h"
-#include "driver/cublaslt_abi.h"
+#include "driver/abi.h"
 #include "harness.h"
 #include "kernels/embed.h"
 

@@ -3,9 +3,9 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/preload.h"
+#include "driver/abi.h"
 #include "driver/nccl.h"
 #include "driver/nvml.h"
-#include "driver/nvml_abi.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -66,9 +66,7 @@ typedef enum { CHOICE_NO, CHOICE_YES, CHOICE_AUTO } choice_t;
 /* How a kernel moves data. docs/movers.md compares the ways. */
 typedef enum {
     MOVER_AUTO,
-    MOVER_BEST = MOVER_AUTO,
-    MOVER_PLAIN, /* Ordinary loads and stores. */
-    MOVER_BULK_REDUCTION,
+    MOVER_PLAIN,     /* Ordinary loads and stores. */
     MOVER_BULK,      /* The bulk copy engine. */
     MOVER_CLUSTER_2, /* The same, with each load multicast to a cluster of this many blocks. */
     MOVER_CLUSTER_4,

@@ -8,7 +8,7 @@
 
 enum { MAX_DEVICES = 128 };
 
-/* Retained once each: dropping the last reference after every call would destroy the context. */
+/* Each stays retained, because releasing the last reference after a call would destroy it. */
 static struct {
     CUdevice device;
     CUcontext context;
@@ -33,7 +33,9 @@ static shunt_status_t retain_primary(int ordinal)
     if (status != SHUNT_OK || (active && primaries[ordinal].context))
         return status;
 
-    /* Either the first use, or a reset has left the context inactive until its next retain. */
+    /*
+     * This is the first use, or a device reset has made the context inactive until it is retained.
+     */
     CUcontext context;
     status = CUDA_CALL(DevicePrimaryCtxRetain, &context, device);
     if (status != SHUNT_OK)
@@ -51,7 +53,7 @@ static bool primary_is_active(CUdevice device)
     return CUDA_CALL(DevicePrimaryCtxGetState, device, &flags, &active) == SHUNT_OK && active;
 }
 
-/* VMM memory may lie on a GPU that only lends it to another. */
+/* VMM memory can reside on one GPU while only another GPU has access to it. */
 static bool owner_lacks_access(const memory_t *memory, uintptr_t address)
 {
     const CUmemLocation owner = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = memory->device};
@@ -61,8 +63,10 @@ static bool owner_lacks_access(const memory_t *memory, uintptr_t address)
            flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
 }
 
-/* The program's unfinished copies are on the default stream of the context that it works in. */
-static bool belongs_to_current(memory_t *memory, uintptr_t address)
+/*
+ * The current context is preferred, because its default stream holds the program's pending copies.
+ */
+static bool use_current_context(memory_t *memory, uintptr_t address)
 {
     CUcontext context = NULL;
     CUdevice device;
@@ -77,7 +81,7 @@ static bool belongs_to_current(memory_t *memory, uintptr_t address)
 
 shunt_status_t context_find(memory_t *memory, uintptr_t address)
 {
-    if (memory->context || belongs_to_current(memory, address))
+    if (memory->context || use_current_context(memory, address))
         return SHUNT_OK;
     if (memory->device < 0 || memory->device >= MAX_DEVICES)
         return log_failure(SHUNT_ERROR_DRIVER, "a buffer is on device %d", memory->device);
@@ -91,7 +95,7 @@ shunt_status_t context_find(memory_t *memory, uintptr_t address)
 bool context_is_primary(CUcontext context, CUdevice device)
 {
     CUcontext primary;
-    /* Retaining one that is not active would create it. */
+    /* Retaining an inactive primary context would create it. */
     if (!primary_is_active(device) ||
         CUDA_CALL(DevicePrimaryCtxRetain, &primary, device) != SHUNT_OK)
         return false;
@@ -109,7 +113,7 @@ void context_release_all(void)
 
 shunt_status_t context_enter(CUcontext context, context_scope_t *scope)
 {
-    CUcontext current = NULL; /* Asking only saves the push. */
+    CUcontext current = NULL; /* If this query fails, the context is simply pushed. */
     scope->pushed = CUDA_CALL(CtxGetCurrent, &current) != SHUNT_OK || current != context;
     shunt_status_t status = scope->pushed ? CUDA_CALL(CtxPushCurrent, context) : SHUNT_OK;
     scope->mode = CU_STREAM_CAPTURE_MODE_RELAXED;

@@ -12,16 +12,16 @@
 
 cublaslt_t cublaslt;
 
-static char obstacle[200]; /* Empty once it is loaded. */
+static char load_failure[200]; /* Empty unless loading failed. */
 
-/* A newer version loads on an older driver too, but then cannot make a handle. */
-static bool driver_is_as_new_as(int version)
+/* A cuBLASLt that is newer than the driver still loads, but then cannot create a handle. */
+static bool driver_is_at_least(int version)
 {
     int found = 0;
     return CUDA_CALL(DriverGetVersion, &found) != SHUNT_OK || found >= version;
 }
 
-/* A version that the program has loaded already comes first. */
+/* Prefers a version that the program has already loaded. */
 static void *open_any_version(void)
 {
     static const struct {
@@ -32,7 +32,7 @@ static void *open_any_version(void)
     for (size_t i = 0; i < COUNT_OF(versions) && !library; i++)
         library = dlopen(versions[i].name, RTLD_NOW | RTLD_NOLOAD);
     for (size_t i = 0; i < COUNT_OF(versions) && !library; i++) {
-        if (driver_is_as_new_as(versions[i].least_driver))
+        if (driver_is_at_least(versions[i].least_driver))
             library = dlopen(versions[i].name, RTLD_NOW);
     }
     return library;
@@ -43,7 +43,7 @@ static void load(void)
     const char *path = settings()->cublaslt_library;
     void *library = strcasecmp(path, "auto") == 0 ? open_any_version() : dlopen(path, RTLD_NOW);
     if (!library) {
-        snprintf(obstacle, sizeof obstacle, "%s", dlerror());
+        snprintf(load_failure, sizeof load_failure, "%s", dlerror());
         return;
     }
 #define RESOLVE(name, result, parameters)                                                          \
@@ -53,17 +53,17 @@ static void load(void)
     CUBLASLT_FUNCTIONS(RESOLVE)
 #undef RESOLVE
     if (missing)
-        snprintf(obstacle, sizeof obstacle, "the library has no %s", missing);
+        snprintf(load_failure, sizeof load_failure, "the library has no %s", missing);
 }
 
 shunt_status_t cublaslt_load(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    return *obstacle
+    return *load_failure
                ? log_failure(SHUNT_ERROR_UNAVAILABLE,
                              "cannot load cuBLASLt, which SHUNT_CUBLASLT_LIBRARY can name: %s",
-                             obstacle)
+                             load_failure)
                : SHUNT_OK;
 }
 

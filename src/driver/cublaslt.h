@@ -1,9 +1,9 @@
-/* cuBLASLt as a table of functions. It is optional, and loaded by the first GEMM. */
+/* cuBLASLt as a table of functions. The library is optional, and the first GEMM loads it. */
 #ifndef SHUNT_DRIVER_CUBLASLT_H
 #define SHUNT_DRIVER_CUBLASLT_H
 
 #include "base/util.h"
-#include "driver/cublaslt_abi.h"
+#include "driver/abi.h"
 
 typedef struct {
 #define DECLARE(name, result, parameters) result(*name) parameters; // NOLINT(bugprone-macro-*)
@@ -11,15 +11,15 @@ typedef struct {
 #undef DECLARE
 } cublaslt_t;
 
-/* Filled in once cublaslt_load() has succeeded. */
+/* This table is valid once cublaslt_load() has succeeded. */
 extern cublaslt_t cublaslt;
 
 shunt_status_t cublaslt_load(void);
 
-/* Logs a failure of cuBLASLt's function `name`. */
+/* Converts the result of cuBLASLt's function `name`, and logs a failure. */
 shunt_status_t cublaslt_check(int result, const char *name);
 
-/* Calls cublasLt<name> and gives a shunt_status_t. */
+/* Calls cublasLt<name> and returns a shunt_status_t. */
 #define LT_CALL(name, ...) cublaslt_check(cublaslt.name(__VA_ARGS__), "cublasLt" #name)
 
 #endif

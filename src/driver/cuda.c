@@ -12,8 +12,12 @@ cuda_t cuda;
 
 typedef enum { DRIVER_ABSENT, DRIVER_LOADED, DRIVER_TOO_OLD } driver_state_t;
 
+/*
+ * The store to `state` publishes the table `cuda` to the unlocked loads in cuda_is_loaded(). The
+ * count is stored after `state`, so a thread that reads the new count also reads the new state.
+ */
 static _Atomic driver_state_t state;
-static atomic_ullong objects_at_last_look;
+static atomic_ullong objects_at_last_search;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 typedef struct {
@@ -28,7 +32,7 @@ static bool resolve_each(PFN_cuGetProcAddress_v12000 resolve, const function_t f
     for (size_t i = 0; i < count; i++) {
         CUresult result = resolve(functions[i].name, functions[i].slot, functions[i].version,
                                   CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
-        /* A function that the driver lacks gives success and NULL. */
+        /* For a function that it lacks, the driver returns success and a null pointer. */
         if (result != CUDA_SUCCESS || !*functions[i].slot)
             return false;
     }
@@ -52,9 +56,9 @@ static bool resolve_all(void *library)
     return resolve && resolve_each(resolve, needed, COUNT_OF(needed));
 }
 
-static void look_for_driver(void)
+static void find_driver(void)
 {
-    /* The reference is kept, since the table outlives any dlclose by the program. */
+    /* The handle is never closed, so the table stays valid if the program calls dlclose. */
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
     if (!library)
         return;
@@ -75,14 +79,17 @@ bool cuda_is_loaded(void)
     if (state != DRIVER_ABSENT)
         return state == DRIVER_LOADED;
 
-    /* A failing dlopen searches the file system, so look only after something new was loaded. */
+    /*
+     * A failing dlopen searches the file system, so it is retried only after a new object is
+     * loaded.
+     */
     unsigned long long objects = 0;
     dl_iterate_phdr(read_object_count, &objects);
-    if (objects != objects_at_last_look) {
+    if (objects != objects_at_last_search) {
         pthread_mutex_lock(&lock);
         if (state == DRIVER_ABSENT)
-            look_for_driver();
-        objects_at_last_look = objects;
+            find_driver();
+        objects_at_last_search = objects;
         pthread_mutex_unlock(&lock);
     }
     return state == DRIVER_LOADED;

@@ -9,10 +9,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Of a 2-D copy, on every GPU that CUDA 12 supports. */
+/* The largest pitch of a 2-D copy on every GPU that CUDA 12 supports. */
 #define CUDA_MAX_PITCH ((size_t)INT32_MAX)
 
-/* Each function is asked for at its typedef's version: later versions may take other arguments. */
+/*
+ * X(name, version). Each function is requested at the version of its typedef, because a later
+ * version may take other arguments.
+ */
 #define CUDA_FUNCTIONS(X)                                                                          \
     X(DriverGetVersion, 2020)                                                                      \
     X(GetErrorName, 6000)                                                                          \
@@ -73,12 +76,12 @@
     X(ThreadExchangeStreamCaptureMode, 10010)
 
 /* Only the bulk movers need these. */
-#define CUDA_BULK_FUNCTIONS(X) X(FuncSetAttribute, 9000)
+#define CUDA_BULK_FUNCTIONS(X) X(FuncSetAttribute, 9000) X(OccupancyMaxActiveClusters, 11070)
 
 /* A driver that lacks this has no green contexts. */
 #define CUDA_GREEN_FUNCTIONS(X) X(CtxGetDevResource, 12040)
 
-/* A driver may lack these, and then has no multicast. */
+/* A driver that lacks these has no multicast. */
 #define CUDA_MULTICAST_FUNCTIONS(X)                                                                \
     X(MulticastGetGranularity, 12010)                                                              \
     X(MulticastCreate, 12010)                                                                      \
@@ -96,22 +99,22 @@ typedef struct {
     bool has_bulk, has_green, has_multicast;
 } cuda_t;
 
-/* Filled in once cuda_is_loaded() has returned true. */
+/* This table is valid once cuda_is_loaded() has returned true. */
 extern cuda_t cuda;
 
 /*
- * Whether the program has loaded the driver. Until it has, it can own no device memory, so Shunt
- * never loads or initialises the driver itself.
+ * Returns whether the program has loaded the driver. Until then the program can own no device
+ * memory, so Shunt never loads or initialises the driver itself.
  */
 bool cuda_is_loaded(void);
 
-/* Logs a failure of the driver function `name`. */
+/* Converts the result of the driver function `name`, and logs a failure. */
 shunt_status_t cuda_check(CUresult result, const char *name);
 
-/* Calls cu<name> and gives a shunt_status_t. */
+/* Calls cu<name> and returns a shunt_status_t. */
 #define CUDA_CALL(name, ...) cuda_check(cuda.name(__VA_ARGS__), "cu" #name)
 
-/* The same for a call that releases something, whose failure must not hide an earlier one. */
+/* Clean-up calls use these. They log a failure without replacing the thread's last one. */
 void cuda_check_release(CUresult result, const char *name);
 #define CUDA_RELEASE(name, ...) cuda_check_release(cuda.name(__VA_ARGS__), "cu" #name)
 

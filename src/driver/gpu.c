@@ -11,8 +11,8 @@ static gpu_t *gpus;
 static _Atomic uint32_t last_serial;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* An older driver does not know these attributes, and fails. */
-static bool claims(const gpu_t *gpu, CUdevice_attribute attribute)
+/* An older driver fails on attributes that it does not know, which counts as false. */
+static bool has_attribute(const gpu_t *gpu, CUdevice_attribute attribute)
 {
     int value = 0;
     return cuda.DeviceGetAttribute(&value, attribute, gpu->device) == CUDA_SUCCESS && value;
@@ -20,10 +20,10 @@ static bool claims(const gpu_t *gpu, CUdevice_attribute attribute)
 
 bool gpu_has_mps(const gpu_t *gpu)
 {
-    return claims(gpu, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
+    return has_attribute(gpu, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
 }
 
-/* A green context has only a part of its device's. */
+/* A green context has only some of its device's SMs. */
 static void limit_multiprocessors(gpu_t *gpu)
 {
     CUdevResource own;
@@ -33,7 +33,7 @@ static void limit_multiprocessors(gpu_t *gpu)
         gpu->multiprocessors = (int)own.sm.smCount;
 }
 
-static shunt_status_t identify(gpu_t *gpu, int ordinal)
+static shunt_status_t query_device(gpu_t *gpu, int ordinal)
 {
     shunt_status_t status = CUDA_CALL(DeviceGet, &gpu->device, ordinal);
     if (status == SHUNT_OK)
@@ -43,14 +43,16 @@ static shunt_status_t identify(gpu_t *gpu, int ordinal)
                            CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device);
     if (status == SHUNT_OK)
         status = CUDA_CALL(DeviceTotalMem, &gpu->memory_bytes, gpu->device);
-    /* Clusters and bulk copies came together, and only the former have an attribute. */
-    if (status == SHUNT_OK && cuda.has_bulk && claims(gpu, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH))
+    /* Bulk copies have no attribute, but every GPU with clusters has them. */
+    if (status == SHUNT_OK && cuda.has_bulk &&
+        has_attribute(gpu, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH))
         status = CUDA_CALL(DeviceGetAttribute, &gpu->bulk_shared_bytes,
                            CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, gpu->device);
     limit_multiprocessors(gpu);
-    gpu->has_multicast = cuda.has_multicast && claims(gpu, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
-    gpu->has_rdma = claims(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
-    gpu->has_fabric_handles = claims(gpu, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED);
+    gpu->has_multicast =
+        cuda.has_multicast && has_attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
+    gpu->has_rdma = has_attribute(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+    gpu->has_fabric_handles = has_attribute(gpu, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED);
     return status;
 }
 
@@ -75,7 +77,7 @@ static shunt_status_t create_streams(gpu_t *gpu)
         status = gpu_create_stream(&gpu->lockstep_stream, CU_STREAM_NON_BLOCKING);
     if (status == SHUNT_OK)
         status = CUDA_CALL(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
-    gpu->default_stream_mark = status == SHUNT_OK ? event : NULL;
+    gpu->default_stream_event = status == SHUNT_OK ? event : NULL;
     return status;
 }
 
@@ -100,22 +102,22 @@ static void close_stream(CUstream stream)
     CUDA_RELEASE(StreamDestroy, stream);
 }
 
-/* Frees all but the object itself, which teams may still point to. */
-static void retire(gpu_t *gpu, bool alive)
+/* Frees everything except the gpu_t itself, which teams may still point to. */
+static void destroy_contents(gpu_t *gpu, bool alive)
 {
     if (alive) {
         close_stream(gpu->stream);
         close_stream(gpu->lockstep_stream);
     }
-    if (alive && gpu->default_stream_mark)
-        CUDA_RELEASE(EventDestroy, gpu->default_stream_mark);
-    for (int i = GPU_MAX_PARTS - 1; i >= 0; i--) {
-        const gpu_part_t *kind = gpu->parts[i].kind;
+    if (alive && gpu->default_stream_event)
+        CUDA_RELEASE(EventDestroy, gpu->default_stream_event);
+    for (int i = GPU_MAX_RESOURCES - 1; i >= 0; i--) {
+        const gpu_part_t *kind = gpu->resources[i].kind;
         if (!kind)
             continue;
-        gpu->parts[i].kind = NULL;
-        kind->destroy(gpu->parts[i].state, alive);
-        free(gpu->parts[i].state);
+        gpu->resources[i].kind = NULL;
+        kind->destroy(gpu->resources[i].state, alive);
+        free(gpu->resources[i].state);
     }
     if (alive && gpu->counter)
         CUDA_RELEASE(MemFree, gpu->counter);
@@ -128,15 +130,15 @@ shunt_status_t gpu_open(CUcontext context, int ordinal, gpu_t **result)
     if (!gpu)
         return log_no_memory("a GPU's state");
     *gpu = (gpu_t){
-        .context = context, .serial = ++last_serial, .parts_lock = PTHREAD_MUTEX_INITIALIZER};
+        .context = context, .serial = ++last_serial, .resources_lock = PTHREAD_MUTEX_INITIALIZER};
 
-    shunt_status_t status = identify(gpu, ordinal);
+    shunt_status_t status = query_device(gpu, ordinal);
     if (status == SHUNT_OK)
         status = create_streams(gpu);
     if (status == SHUNT_OK)
         status = create_counter(gpu);
     if (status != SHUNT_OK) {
-        retire(gpu, true);
+        destroy_contents(gpu, true);
         free(gpu);
         return status;
     }
@@ -158,11 +160,11 @@ static gpu_t *find(CUcontext context)
     return NULL;
 }
 
-static void retire_dead(void)
+static void clean_up_dead(void)
 {
     for (gpu_t *gpu = gpus; gpu; gpu = gpu->next) {
         if (!gpu->dead && !gpu_is_alive(gpu))
-            retire(gpu, false);
+            destroy_contents(gpu, false);
     }
 }
 
@@ -172,7 +174,7 @@ shunt_status_t gpu_get(CUcontext context, int ordinal, gpu_t **gpu)
     pthread_mutex_lock(&lock);
     *gpu = find(context);
     if (!*gpu) {
-        retire_dead();
+        clean_up_dead();
         status = gpu_open(context, ordinal, gpu);
         if (*gpu) {
             (*gpu)->next = gpus;
@@ -192,7 +194,9 @@ shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t b
                         const progress_t *progress)
 {
     shunt_status_t status = CUDA_CALL(MemcpyAsync, to, from, bytes, gpu->lockstep_stream);
-    /* Even after a failure, on which the caller frees what earlier work may still be using. */
+    /*
+     * Wait even if the copy failed: the caller then frees memory that earlier work may still use.
+     */
     shunt_status_t waited = context_wait(gpu->lockstep_stream, progress);
     return status != SHUNT_OK ? status : waited;
 }
@@ -200,12 +204,12 @@ shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t b
 /* Another thread may record the event again, which can only make the wait longer. */
 CUresult gpu_mark_default_stream(const gpu_t *gpu)
 {
-    return gpu ? cuda.EventRecord(gpu->default_stream_mark, gpu->stream) : CUDA_SUCCESS;
+    return gpu ? cuda.EventRecord(gpu->default_stream_event, gpu->stream) : CUDA_SUCCESS;
 }
 
 CUresult gpu_poll_default_stream(const gpu_t *gpu)
 {
-    return gpu ? cuda.EventQuery(gpu->default_stream_mark) : cuda.StreamQuery(CU_STREAM_LEGACY);
+    return gpu ? cuda.EventQuery(gpu->default_stream_event) : cuda.StreamQuery(CU_STREAM_LEGACY);
 }
 
 shunt_status_t gpu_await_default_stream(const gpu_t *gpu, const progress_t *progress)
@@ -222,19 +226,19 @@ shunt_status_t gpu_await_default_stream(const gpu_t *gpu, const progress_t *prog
 
 void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind)
 {
-    for (int i = 0; i < GPU_MAX_PARTS; i++) {
-        if (gpu->parts[i].kind == kind)
-            return gpu->parts[i].state;
+    for (int i = 0; i < GPU_MAX_RESOURCES; i++) {
+        if (gpu->resources[i].kind == kind)
+            return gpu->resources[i].state;
     }
     return NULL;
 }
 
-static void *add_part(gpu_t *gpu, const gpu_part_t *kind)
+static void *add_resource(gpu_t *gpu, const gpu_part_t *kind)
 {
     int slot = 0;
-    while (slot < GPU_MAX_PARTS && gpu->parts[slot].kind)
+    while (slot < GPU_MAX_RESOURCES && gpu->resources[slot].kind)
         slot++;
-    void *state = slot < GPU_MAX_PARTS ? calloc(1, kind->size) : NULL;
+    void *state = slot < GPU_MAX_RESOURCES ? calloc(1, kind->size) : NULL;
     if (!state) {
         log_no_memory("a GPU's state");
         return NULL;
@@ -244,9 +248,9 @@ static void *add_part(gpu_t *gpu, const gpu_part_t *kind)
         free(state);
         return NULL;
     }
-    /* The kind is stored last: gpu_find_part() takes no lock. */
-    gpu->parts[slot].state = state;
-    gpu->parts[slot].kind = kind;
+    /* The atomic store of `kind` publishes `state` to the unlocked load in gpu_find_part(). */
+    gpu->resources[slot].state = state;
+    gpu->resources[slot].kind = kind;
     return state;
 }
 
@@ -255,11 +259,11 @@ void *gpu_part(gpu_t *gpu, const gpu_part_t *kind)
     void *state = gpu_find_part(gpu, kind);
     if (state)
         return state;
-    pthread_mutex_lock(&gpu->parts_lock);
+    pthread_mutex_lock(&gpu->resources_lock);
     state = gpu_find_part(gpu, kind);
     if (!state)
-        state = add_part(gpu, kind);
-    pthread_mutex_unlock(&gpu->parts_lock);
+        state = add_resource(gpu, kind);
+    pthread_mutex_unlock(&gpu->resources_lock);
     return state;
 }
 
@@ -268,7 +272,7 @@ void gpu_close(gpu_t *gpu)
     context_scope_t scope;
     bool alive = !gpu->dead && gpu_enter(gpu, &scope);
     if (!gpu->dead)
-        retire(gpu, alive);
+        destroy_contents(gpu, alive);
     if (alive)
         context_leave(&scope);
     free(gpu);

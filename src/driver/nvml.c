@@ -2,40 +2,17 @@
 
 #include "base/log.h"
 #include "base/util.h"
-#include "driver/nvml_abi.h"
+#include "driver/abi.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
 typedef struct {
-    int (*init)(void);
-    int (*shutdown)(void);
-    int (*find_device)(const char *bus_id, void **device);
-    int (*fabric_info)(void *device, nvml_fabric_info_t *info);
-    int (*common_ancestor)(void *first, void *second, int *level);
-    int (*p2p_status)(void *first, void *second, int capability, int *status);
+#define DECLARE(name, result, parameters) result(*name) parameters; // NOLINT(bugprone-macro-*)
+    NVML_FUNCTIONS(DECLARE)
+    NVML_OPTIONAL_FUNCTIONS(DECLARE)
+#undef DECLARE
 } nvml_t;
-
-/* The library stays loaded: it starts threads of its own. */
-static bool load(nvml_t *nvml)
-{
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-    if (!library) {
-        log_failure(SHUNT_ERROR_DRIVER, "dlopen: %s", dlerror());
-        return false;
-    }
-    *(void **)&nvml->init = dlsym(library, "nvmlInit_v2");
-    *(void **)&nvml->shutdown = dlsym(library, "nvmlShutdown");
-    *(void **)&nvml->find_device = dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2");
-    *(void **)&nvml->fabric_info = dlsym(library, "nvmlDeviceGetGpuFabricInfoV");
-    *(void **)&nvml->common_ancestor = dlsym(library, "nvmlDeviceGetTopologyCommonAncestor");
-    *(void **)&nvml->p2p_status = dlsym(library, "nvmlDeviceGetP2PStatus");
-    if (nvml->init && nvml->shutdown && nvml->find_device && nvml->common_ancestor &&
-        nvml->p2p_status)
-        return true;
-    log_failure(SHUNT_ERROR_DRIVER, "NVML is a stub, or too old");
-    return false;
-}
 
 static shunt_status_t check(int result, const char *name)
 {
@@ -44,21 +21,35 @@ static shunt_status_t check(int result, const char *name)
                : log_failure(SHUNT_ERROR_DRIVER, "%s: NVML error %d", name, result);
 }
 
-/* end() is due after success. */
-static shunt_status_t begin(nvml_t *nvml)
+#define NVML_CALL(nvml, name, ...) check((nvml)->name(__VA_ARGS__), "nvml" #name)
+
+/* After success, the caller must call shut_down(). NVML starts threads, so it is never unloaded. */
+static bool start(nvml_t *nvml)
 {
-    return load(nvml) ? check(nvml->init(), "nvmlInit") : SHUNT_ERROR_DRIVER;
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+    if (!library) {
+        log_failure(SHUNT_ERROR_DRIVER, "dlopen: %s", dlerror());
+        return false;
+    }
+#define RESOLVE(name, result, parameters) *(void **)&nvml->name = dlsym(library, "nvml" #name);
+#define AND_HAS(name, result, parameters) &&nvml->name
+    NVML_FUNCTIONS(RESOLVE)
+    NVML_OPTIONAL_FUNCTIONS(RESOLVE)
+    if (true NVML_FUNCTIONS(AND_HAS))
+        return check(nvml->Init_v2(), "nvmlInit") == SHUNT_OK;
+    log_failure(SHUNT_ERROR_DRIVER, "NVML is a stub, or too old");
+    return false;
 }
 
-static void end(const nvml_t *nvml)
+static void shut_down(const nvml_t *nvml)
 {
-    if (nvml->shutdown() != NVML_SUCCESS)
+    if (nvml->Shutdown() != NVML_SUCCESS)
         log_at(LOG_INFO, "nvmlShutdown failed");
 }
 
-static shunt_status_t find_device(const nvml_t *nvml, const bus_id_t *bus_id, void **device)
+static bool find_device(const nvml_t *nvml, const char *bus_id, void **device)
 {
-    return check(nvml->find_device(bus_id->text, device), "nvmlDeviceGetHandleByPciBusId");
+    return NVML_CALL(nvml, DeviceGetHandleByPciBusId_v2, bus_id, device) == SHUNT_OK;
 }
 
 bus_id_t nvml_bus_id(const gpu_t *gpu)
@@ -71,17 +62,16 @@ bus_id_t nvml_bus_id(const gpu_t *gpu)
 
 static shunt_status_t query_fabric(const bus_id_t *bus_id, nvml_fabric_info_t *info)
 {
-    nvml_t nvml = {0};
+    nvml_t nvml;
     void *device = NULL;
-    shunt_status_t status = begin(&nvml);
-    if (status != SHUNT_OK)
+    shunt_status_t status = SHUNT_ERROR_DRIVER;
+    if (!start(&nvml))
         return status;
-    status = nvml.fabric_info
-                 ? find_device(&nvml, bus_id, &device)
-                 : log_failure(SHUNT_ERROR_DRIVER, "NVML is too old to know of fabrics");
-    if (status == SHUNT_OK && nvml.fabric_info)
-        status = check(nvml.fabric_info(device, info), "nvmlDeviceGetGpuFabricInfoV");
-    end(&nvml);
+    if (!nvml.DeviceGetGpuFabricInfoV)
+        log_failure(status, "NVML is too old to know of fabrics");
+    else if (find_device(&nvml, bus_id->text, &device))
+        status = NVML_CALL(&nvml, DeviceGetGpuFabricInfoV, device, info);
+    shut_down(&nvml);
     return status;
 }
 
@@ -105,22 +95,20 @@ shunt_status_t nvml_fabric(const gpu_t *gpu, fabric_t *fabric)
 
 static bool query_distance(const bus_id_t *first, const bus_id_t *second)
 {
-    nvml_t nvml = {0};
+    nvml_t nvml;
     void *a = NULL, *b = NULL;
     int level = 0, link = NVML_P2P_STATUS_OK;
-    if (begin(&nvml) != SHUNT_OK)
+    if (!start(&nvml))
         return false;
     bool is_known =
-        find_device(&nvml, first, &a) == SHUNT_OK && find_device(&nvml, second, &b) == SHUNT_OK &&
-        check(nvml.common_ancestor(a, b, &level), "nvmlDeviceGetTopologyCommonAncestor") ==
-            SHUNT_OK &&
-        check(nvml.p2p_status(a, b, NVML_P2P_CAPS_INDEX_NVLINK, &link), "nvmlDeviceGetP2PStatus") ==
-            SHUNT_OK;
-    end(&nvml);
+        find_device(&nvml, first->text, &a) && find_device(&nvml, second->text, &b) &&
+        NVML_CALL(&nvml, DeviceGetTopologyCommonAncestor, a, b, &level) == SHUNT_OK &&
+        NVML_CALL(&nvml, DeviceGetP2PStatus, a, b, NVML_P2P_CAPS_INDEX_NVLINK, &link) == SHUNT_OK;
+    shut_down(&nvml);
     return is_known && link != NVML_P2P_STATUS_OK && level > NVML_TOPOLOGY_MULTIPLE;
 }
 
-/* Starting NVML takes many milliseconds, and programs make communicators all the time. */
+/* Answers are cached: starting NVML takes milliseconds, and programs create many communicators. */
 bool nvml_are_distant(const bus_id_t *first, const bus_id_t *second)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

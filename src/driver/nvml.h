@@ -1,4 +1,4 @@
-/* NVML, for what the CUDA driver does not tell: how GPUs are connected. */
+/* Asks NVML how GPUs are connected, which the CUDA driver does not report. */
 #ifndef SHUNT_DRIVER_NVML_H
 #define SHUNT_DRIVER_NVML_H
 
@@ -10,17 +10,17 @@ typedef struct {
     unsigned clique;
 } fabric_t;
 
-/* Loads NVML for the time of the call. Fails if the GPU is on no fabric that can span hosts. */
+/* Fails if the GPU is not on an NVLink fabric that can span hosts. */
 shunt_status_t nvml_fabric(const gpu_t *gpu, fabric_t *fabric);
 
-/* NVML numbers GPUs in its own way. The text is empty if the driver does not tell it. */
+/* NVML and CUDA number GPUs differently, so a PCI bus id names one. It is empty if unknown. */
 typedef struct {
     char text[32];
 } bus_id_t;
 
 bus_id_t nvml_bus_id(const gpu_t *gpu);
 
-/* Whether two GPUs of this host are known to have neither NVLink nor a PCIe switch in common. */
+/* Returns true if two GPUs of this host are known to share neither NVLink nor a PCIe switch. */
 bool nvml_are_distant(const bus_id_t *first, const bus_id_t *second);
 
 #endif

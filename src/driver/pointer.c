@@ -1,5 +1,8 @@
 #include "driver/pointer.h"
 
+#include "base/util.h"
+#include "driver/cuda.h"
+
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
@@ -7,11 +10,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "base/util.h"
-#include "driver/cuda.h"
-
-/* The queries fail before cuInit and after the driver's shutdown, when all is host memory. */
-static uint64_t id_of(uintptr_t address)
+/* Queries fail before cuInit and after the driver's shutdown, when only host memory exists. */
+static uint64_t buffer_id(uintptr_t address)
 {
     CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
     uint64_t id = 0;
@@ -47,23 +47,26 @@ static memory_t ask_driver(uintptr_t address)
     return memory;
 }
 
-/* One attribute costs less than all of them, and is enough for memory that has none. */
-static _Thread_local bool expects_attributes;
+/*
+ * The buffer id alone is cheaper than the full query, and identifies plain host memory. That
+ * shortcut is skipped while this thread's last address was one that the driver knew.
+ */
+static _Thread_local bool last_had_buffer_id;
 
-static bool is_unknown_to_driver(uintptr_t address)
+static bool has_no_buffer_id(uintptr_t address)
 {
-    return !expects_attributes && !id_of(address);
+    return !last_had_buffer_id && !buffer_id(address);
 }
 
 bool pointers_are_plainly_host(uintptr_t first, uintptr_t second)
 {
-    bool doubts_first = !is_surely_host_memory(first);
-    bool doubts_second = second != first && !is_surely_host_memory(second);
-    /* Without a driver, each cuda_is_loaded() takes the loader's lock. One answer serves both. */
-    if ((!doubts_first && !doubts_second) || !cuda_is_loaded())
+    bool first_is_unknown = !is_surely_host_memory(first);
+    bool second_is_unknown = second != first && !is_surely_host_memory(second);
+    /* Until a driver is loaded, cuda_is_loaded() takes the loader's lock, so it is called once. */
+    if ((!first_is_unknown && !second_is_unknown) || !cuda_is_loaded())
         return true;
-    return (!doubts_first || is_unknown_to_driver(first)) &&
-           (!doubts_second || is_unknown_to_driver(second));
+    return (!first_is_unknown || has_no_buffer_id(first)) &&
+           (!second_is_unknown || has_no_buffer_id(second));
 }
 
 memory_t pointer_query(uintptr_t address)
@@ -71,7 +74,7 @@ memory_t pointer_query(uintptr_t address)
     if (pointers_are_plainly_host(address, address))
         return (memory_t){.kind = MEMORY_HOST};
     memory_t memory = ask_driver(address);
-    expects_attributes = memory.id != 0;
+    last_had_buffer_id = memory.id != 0;
     return memory;
 }
 
@@ -97,19 +100,23 @@ size_t pointer_chunk_left(uintptr_t address)
 
 bool pointer_is_alive(uintptr_t base, uint64_t id)
 {
-    return id_of(base) == id;
+    return buffer_id(base) == id;
 }
 
-/* An unlimited stack's stated bounds may take in other mappings, but not this near to its top. */
+/*
+ * The reported bounds of an unlimited stack can include other mappings, but only below this depth.
+ */
 #define TRUSTED_DEPTH (64 * MIB)
 
-/* glibc's record of the break. sbrk(0) returns it too, but slowly once UCX has hooked it. */
+/*
+ * This is glibc's copy of the program break. sbrk(0) returns it too, but is slow once UCX hooks it.
+ */
 extern void *current_break __asm__("__curbrk");
 
 static uintptr_t first_break = UINTPTR_MAX, data_begin, data_size;
 
 /* The first object is the program itself, which is never unloaded. */
-static int note_data(struct dl_phdr_info *program, size_t size, void *unused)
+static int find_static_data(struct dl_phdr_info *program, size_t size, void *unused)
 {
     (void)size, (void)unused;
     for (int i = 0; i < program->dlpi_phnum; i++) {
@@ -122,13 +129,13 @@ static int note_data(struct dl_phdr_info *program, size_t size, void *unused)
     return 1;
 }
 
-__attribute__((constructor)) static void note_program(void)
+__attribute__((constructor)) static void find_program_memory(void)
 {
     first_break = (uintptr_t)sbrk(0);
-    dl_iterate_phdr(note_data, NULL);
+    dl_iterate_phdr(find_static_data, NULL);
 }
 
-/* Both ends are read afresh or fixed, so nothing can have been unmapped in between. */
+/* The lower bound is fixed and the upper one is current, so everything in between is mapped. */
 static bool is_below_break(uintptr_t address)
 {
     return address >= first_break && address < (uintptr_t)current_break;
@@ -136,7 +143,7 @@ static bool is_below_break(uintptr_t address)
 
 typedef struct {
     uintptr_t top;
-    size_t depth; /* 0 if the bounds are not to be had. */
+    size_t depth; /* 0 if the bounds are unknown. */
     bool asked;
 } stack_bounds_t;
 
@@ -154,7 +161,7 @@ static stack_bounds_t find_stack(void)
     return stack;
 }
 
-/* The caller may be a fiber on a stack of its own, so the frame is checked too. */
+/* The caller may be a fiber with its own stack, so its frame must also lie within the bounds. */
 static bool is_in_live_frames(uintptr_t address)
 {
     static _Thread_local stack_bounds_t stack;

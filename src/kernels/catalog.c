@@ -1,13 +1,21 @@
 #include "kernels/catalog.h"
 
+#include "kernels/embed.h"
+
+/* The driver loads these images, so the library needs no CUDA runtime. */
+EMBED_FILE(kernel_image, "src/kernels/kernels.fatbin");
+EMBED_FILE(packet_image, "src/kernels/packet.fatbin");
+
 static const kernel_t kernels[OP_COUNT][ELEMENT_COUNT] = {
 #define ENTRY(op, element) [OP_##op][ELEMENT_##element] = KERNEL_##op##_##element,
     FOR_EACH_KERNEL(ENTRY)
 #undef ENTRY
 };
 
-/* An element type whose kernel gives the same bits. */
-static element_t stand_in(op_t op, element_t element)
+/*
+ * Returns a type whose kernel gives the same bits. A signed sum, for example, equals the unsigned.
+ */
+static element_t equivalent_element(op_t op, element_t element)
 {
     if (op != OP_MIN && op != OP_MAX)
         element = element_unsigned(element);
@@ -29,7 +37,7 @@ static element_t stand_in(op_t op, element_t element)
 
 kernel_t kernel_for(op_t op, element_t element)
 {
-    return kernels[op][stand_in(op, element)];
+    return kernels[op][equivalent_element(op, element)];
 }
 
 bool kernel_is_on_switch(kernel_t kernel)
@@ -40,6 +48,16 @@ bool kernel_is_on_switch(kernel_t kernel)
 #undef ENTRY
     };
     return kernel == KERNEL_COPY_U8 || reduces[kernel];
+}
+
+bool kernel_has_padding(kernel_t kernel)
+{
+    static const element_t elements[KERNEL_COUNT] = {
+#define ENTRY(op, element) [KERNEL_##op##_##element] = ELEMENT_##element,
+        FOR_EACH_KERNEL(ENTRY)
+#undef ENTRY
+    };
+    return element_has_padding(elements[kernel]);
 }
 
 const char *kernel_name(kernel_t kernel)

@@ -1,4 +1,4 @@
-/* Puts a fatbin into the object being compiled, as a hidden array, where cuobjdump finds it. */
+/* Embeds a fatbin in the current object as a hidden array, in the section that cuobjdump reads. */
 #ifndef SHUNT_KERNELS_EMBED_H
 #define SHUNT_KERNELS_EMBED_H
 

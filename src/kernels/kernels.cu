@@ -1,9 +1,9 @@
-/* The kernels of list.h. Each runs a batch of moves and then raises the host's flag. */
-#include "kernels/ending.cuh"
-#include "kernels/switch_move.cuh"
+/* The kernels that catalog.h lists. Each runs a batch of moves and then signals its completion. */
+#include "kernels/barrier.cuh"
+#include "kernels/move.cuh"
 
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-#include "kernels/bulk_kernels.cuh"
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
+#include "kernels/bulk.cuh"
 #endif
 
 /* Finds the move that this thread's warp works on. The grid's last few warps may have none. */
@@ -39,7 +39,7 @@ static DEVICE void run_batch(const small_batch_t &batch)
     end_batch(batch);
 }
 
-/* Copies in and out of the heap run beside the moves that combine. */
+/* A batch can hold copies to and from the heap as well as reductions. */
 template <class Op, class T>
 static DEVICE void run_any_move(const Move &move)
 {
@@ -66,8 +66,8 @@ static DEVICE void run_batch(const batch_t &batch)
         run_batch<op, element>(batch);                                                             \
     }
 
-#define DEFINE_TWINS(op, element)                                                                  \
+#define DEFINE_VARIANTS(op, element)                                                               \
     DEFINE_KERNEL(shunt_##op##_##element, batch_t, op, element)                                    \
     DEFINE_KERNEL(shunt_##op##_##element##_small, small_batch_t, op, element)
 
-FOR_EACH_KERNEL(DEFINE_TWINS)
+FOR_EACH_KERNEL(DEFINE_VARIANTS)

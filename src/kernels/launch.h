@@ -1,4 +1,4 @@
-/* Collects one phase's moves and launches them, in one kernel unless they overflow a batch. */
+/* Collects moves and launches them, as one kernel unless they overflow a batch. */
 #ifndef SHUNT_KERNELS_LAUNCH_H
 #define SHUNT_KERNELS_LAUNCH_H
 
@@ -7,31 +7,30 @@
 
 typedef struct {
     const gpu_t *gpu;
-    CUstream stream; /* One of the GPU's. Only a launch with no flag may have it replaced. */
+    CUstream stream; /* A caller may replace this, but only if the launch has no completion flag. */
     const kernel_variants_t *kernel;
-    mover_t mover; /* MOVER_BEST, unless a benchmark names one that suits its moves and budget. */
     shunt_status_t status;
     unsigned address_count;
-    unsigned blocks;      /* 0 to suit the moves, */
-    unsigned most_blocks; /* and then with no more than this, unless it is 0 too. */
-    unsigned kernels;     /* That have been enqueued. */
+    unsigned blocks;    /* The exact grid that a block barrier needs, or 0 if any grid will do. */
+    unsigned sm_budget; /* The most SMs to use, or 0 for no limit. */
+    unsigned kernels;   /* The number of kernels enqueued so far. */
     batch_t batch;
 } launch_t;
 
 void launch_begin(launch_t *launch, const gpu_t *gpu, const kernel_variants_t *kernel,
                   bool crosses_gpus);
 
-/* Makes it one of the launches that all ranks make with the same barrier and number of blocks. */
+/* Prepares for a block barrier. All ranks must pass the same barrier and number of blocks. */
 void launch_in_lockstep(launch_t *launch, const barrier_t *barrier, unsigned blocks);
 
-/* Makes it a part of a stream call, which takes at most `sms` SMs, or any number for 0. */
+/* Prepares for a stream call, which may use at most `sms` SMs, or any number if `sms` is 0. */
 void launch_on_stream(launch_t *launch, const barrier_t *barrier, CUstream stream, unsigned sms);
 
-/* `addresses` holds the sources, then the destinations. A failure shows in launch_end(). */
+/* `addresses` holds the sources and then the destinations. launch_end() reports any failure. */
 void launch_add(launch_t *launch, size_t bytes, const uint64_t *addresses, int sources,
                 int destinations);
 
-/* Only with a barrier. A multicast address and the length are multiples of VECTOR_BYTES. */
+/* The launch needs a barrier. Multicast addresses and `bytes` are multiples of VECTOR_BYTES. */
 void launch_add_multicast(launch_t *launch, size_t bytes, uint64_t source, uint64_t destination,
                           move_kind_t kind);
 
@@ -43,15 +42,25 @@ static inline bool launch_is_empty(const launch_t *launch)
 /* What the GPU does when all the moves are done. */
 typedef struct {
     sync_t syncs;
-    CUdeviceptr flag; /* It stores `flag_value` in this word of mapped host memory, unless 0. */
+    CUdeviceptr flag; /* A word of mapped host memory that receives `flag_value`, or 0. */
     uint64_t flag_value;
 } launch_completion_t;
 
-shunt_status_t launch_end(launch_t *launch, const launch_completion_t *ending);
+shunt_status_t launch_end(launch_t *launch, const launch_completion_t *completion);
 
-/* Which mover runs a batch. */
+/* Fills in the state from which a block barrier starts. */
+void barrier_state_init(barrier_state_t *state);
 
-/* The fastest for the launch's present batch and budget, of those that its GPU has. */
-mover_t mover_choose(const launch_t *launch);
+/* Marks the barrier as broken on every rank, in stream order. Current and later waits then fail. */
+void barrier_enqueue_break(const barrier_t *barrier, CUstream stream);
+
+/* How one batch is launched. */
+typedef struct {
+    CUfunction bulk; /* A kernel on the bulk copy engine, or NULL for the plain mover. */
+    unsigned blocks, warps_per_block;
+} shape_t;
+
+/* Chooses the mover and the grid for the current batch, and assigns warps to the batch's moves. */
+shape_t shape_choose(launch_t *launch);
 
 #endif

@@ -1,123 +1,133 @@
 #include "kernels/module.h"
 
+#include "base/util.h"
+#include "kernels/batch.h"
+
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "base/util.h"
-#include "kernels/bulk.h"
-#include "kernels/embed.h"
+extern const char kernel_image[], packet_image[]; /* See catalog.c. */
 
-extern const char kernel_image[];
-
-static shunt_status_t find_twins(CUmodule handle, const char *name, kernel_variants_t *twins)
+static shunt_status_t load_image(CUmodule *result, const char *image)
 {
-    char small_name[64];
-    snprintf(small_name, sizeof small_name, "%s_small", name);
-    shunt_status_t status = CUDA_CALL(ModuleGetFunction, &twins->full, handle, name);
-    return status == SHUNT_OK ? CUDA_CALL(ModuleGetFunction, &twins->small, handle, small_name)
-                              : status;
-}
-
-static shunt_status_t find_bulk(CUmodule handle, const char *name, CUfunction *function)
-{
-    shunt_status_t status = CUDA_CALL(ModuleGetFunction, function, handle, name);
-    if (status == SHUNT_OK)
-        status = CUDA_CALL(FuncSetAttribute, *function,
-                           CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, BULK_SHARED_BYTES);
+    CUmodule handle;
+    shunt_status_t status = CUDA_CALL(ModuleLoadData, &handle, image);
+    *result = status == SHUNT_OK ? handle : NULL;
     return status;
 }
 
-static shunt_status_t find_movers(module_t *module)
+/* The state is a module_t or a packet_module_t, and both start with the handle. */
+static void unload(void *state, bool alive)
 {
-#define REDUCTION(op, element)                                                                     \
-    {"shunt_" #op "_" #element "_bulk", &module->kernels[KERNEL_##op##_##element].bulk},
-    const struct {
-        const char *name;
-        CUfunction *function;
-    } movers[] = {{"shunt_bulk", &module->movers[MOVER_BULK]},
-                  {"shunt_cluster_2", &module->movers[MOVER_CLUSTER_2]},
-                  {"shunt_cluster_4", &module->movers[MOVER_CLUSTER_4]},
-                  {"shunt_cluster_8", &module->movers[MOVER_CLUSTER_8]},
-                  FOR_EACH_BULK_REDUCTION(REDUCTION)};
-#undef REDUCTION
-    shunt_status_t status = SHUNT_OK;
-    for (size_t i = 0; i < COUNT_OF(movers) && status == SHUNT_OK; i++)
-        status = find_bulk(module->handle, movers[i].name, movers[i].function);
-    return status;
+    CUmodule handle = *(CUmodule *)state;
+    if (alive && handle)
+        CUDA_RELEASE(ModuleUnload, handle);
+}
+
+static shunt_status_t find(CUfunction *function, CUmodule handle, const char *name,
+                           const char *suffix)
+{
+    char symbol[64];
+    snprintf(symbol, sizeof symbol, "%s%s", name, suffix);
+    return CUDA_CALL(ModuleGetFunction, function, handle, symbol);
 }
 
 /*
- * Every function is looked up now. The driver loads them lazily and may synchronise the context
- * to do so, which at a later call could wait for a kernel that waits for that call.
+ * A cluster must fit in one GPC, so MIG, MPS or a green context can leave room for fewer clusters
+ * than the SM count suggests, or for none. If the driver cannot tell, clusters are not used.
  */
-static shunt_status_t load(const gpu_t *gpu, void *part)
+static unsigned resident_blocks(const gpu_t *gpu, CUfunction function, unsigned cluster_size)
 {
-    module_t *module = part;
-    CUmodule handle;
-    shunt_status_t status = CUDA_CALL(ModuleLoadData, &handle, kernel_image);
-    if (status == SHUNT_OK)
-        module->handle = handle;
-    for (kernel_t k = KERNEL_NONE + 1; k < KERNEL_COUNT && status == SHUNT_OK; k++)
-        status = find_twins(handle, kernel_name(k), &module->kernels[k]);
+    const unsigned sms = (unsigned)gpu->multiprocessors;
+    if (cluster_size == 1)
+        return sms;
+    CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                 .value.clusterDim = {cluster_size, 1, 1}};
+    const CUlaunchConfig config = {
+        cluster_size,         1,        1, BLOCK_THREADS, 1, 1, BULK_SHARED_BYTES,
+        gpu->lockstep_stream, &cluster, 1};
+    int clusters = 0;
+    if (CUDA_CALL(OccupancyMaxActiveClusters, &clusters, function, &config) != SHUNT_OK)
+        return 0;
+    return (unsigned)min_size((size_t)clusters, sms / cluster_size) * cluster_size;
+}
+
+static shunt_status_t find_bulk_kernels(const gpu_t *gpu, module_t *module)
+{
+#define REDUCTION(op, element)                                                                     \
+    {"shunt_" #op "_" #element "_bulk", 1,                                                         \
+     &module->kernels[KERNEL_##op##_##element].bulk_reduction},
+    const struct {
+        const char *name;
+        unsigned cluster_size;
+        bulk_kernel_t *kernel;
+    } all[] = {{"shunt_bulk", 1, &module->copies[MOVER_BULK]},
+               {"shunt_cluster_2", 2, &module->copies[MOVER_CLUSTER_2]},
+               {"shunt_cluster_4", 4, &module->copies[MOVER_CLUSTER_4]},
+               {"shunt_cluster_8", 8, &module->copies[MOVER_CLUSTER_8]},
+               FOR_EACH_BULK_REDUCTION(REDUCTION)};
+#undef REDUCTION
+    for (size_t i = 0; i < COUNT_OF(all); i++) {
+        CUfunction function;
+        shunt_status_t status = find(&function, module->handle, all[i].name, "");
+        if (status == SHUNT_OK)
+            status = CUDA_CALL(FuncSetAttribute, function,
+                               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, BULK_SHARED_BYTES);
+        if (status != SHUNT_OK)
+            return status;
+        const unsigned blocks = resident_blocks(gpu, function, all[i].cluster_size);
+        *all[i].kernel = (bulk_kernel_t){blocks ? function : NULL, blocks};
+    }
+    return SHUNT_OK;
+}
+
+/*
+ * Every function is looked up now. The driver loads functions lazily and may synchronise the
+ * context to do so. In a later call, that could deadlock with a kernel that waits for the call.
+ */
+static shunt_status_t load_kernels(const gpu_t *gpu, void *state)
+{
+    module_t *module = state;
+    shunt_status_t status = load_image(&module->handle, kernel_image);
+    for (kernel_t k = KERNEL_NONE + 1; k < KERNEL_COUNT && status == SHUNT_OK; k++) {
+        kernel_variants_t *variants = &module->kernels[k];
+        variants->copies = kernel_has_padding(k) ? NULL : module->copies;
+        status = find(&variants->full, module->handle, kernel_name(k), "");
+        if (status == SHUNT_OK)
+            status = find(&variants->small, module->handle, kernel_name(k), "_small");
+    }
     if (status == SHUNT_OK && gpu->bulk_shared_bytes >= BULK_SHARED_BYTES + BULK_CONTROL_BYTES)
-        status = find_movers(module);
+        status = find_bulk_kernels(gpu, module);
     return status;
 }
 
-static void unload(void *part, bool alive)
+static shunt_status_t load_packet_kernels(const gpu_t *gpu, void *state)
 {
-    module_t *module = part;
-    if (alive && module->handle)
-        CUDA_RELEASE(ModuleUnload, module->handle);
+    (void)gpu;
+    packet_module_t *module = state;
+    shunt_status_t status = load_image(&module->handle, packet_image);
+    if (status == SHUNT_OK)
+        status = find(&module->packets, module->handle, "shunt_packets", "");
+    return status == SHUNT_OK ? find(&module->delay, module->handle, "shunt_delay", "") : status;
 }
-
-static const gpu_part_t module_part = {sizeof(module_t), load, unload};
 
 const module_t *module_get(gpu_t *gpu)
 {
-    return gpu_part(gpu, &module_part);
+    static const gpu_part_t kind = {sizeof(module_t), load_kernels, unload};
+    return gpu_part(gpu, &kind);
+}
+
+const packet_module_t *packet_module_get(gpu_t *gpu)
+{
+    static const gpu_part_t kind = {sizeof(packet_module_t), load_packet_kernels, unload};
+    return gpu_part(gpu, &kind);
 }
 
 shunt_status_t module_get_gpu(CUcontext context, int ordinal, gpu_t **gpu)
 {
     shunt_status_t status = gpu_get(context, ordinal, gpu);
+    /* The exchange only picks one thread to try. gpu_part() is what publishes the module. */
     if (status == SHUNT_OK && !atomic_exchange(&(*gpu)->has_tried_kernels, true))
-        module_get(*gpu); /* After a failure, a call that needs them tries again and says why. */
+        module_get(*gpu); /* If this fails, the first call that needs a kernel tries again. */
     return status;
-}
-
-CUfunction module_mover(const gpu_t *gpu, const kernel_variants_t *kernel, mover_t mover)
-{
-    const module_t *module = gpu_find_part(gpu, &module_part);
-    return mover == MOVER_BULK_REDUCTION ? kernel->bulk : module->movers[mover];
-}
-
-EMBED_FILE(packet_image, "src/kernels/packet.fatbin");
-extern const char packet_image[];
-
-static shunt_status_t load_packets(const gpu_t *gpu, void *part)
-{
-    (void)gpu;
-    packet_module_t *module = part;
-    CUmodule handle;
-    shunt_status_t status = CUDA_CALL(ModuleLoadData, &handle, packet_image);
-    if (status != SHUNT_OK)
-        return status;
-    module->handle = handle;
-    status = CUDA_CALL(ModuleGetFunction, &module->packets, handle, "shunt_packets");
-    return status == SHUNT_OK ? CUDA_CALL(ModuleGetFunction, &module->delay, handle, "shunt_delay")
-                              : status;
-}
-
-static void unload_packets(void *part, bool alive)
-{
-    packet_module_t *module = part;
-    if (alive && module->handle)
-        CUDA_RELEASE(ModuleUnload, module->handle);
-}
-
-const packet_module_t *packet_module_get(gpu_t *gpu)
-{
-    static const gpu_part_t kind = {sizeof(packet_module_t), load_packets, unload_packets};
-    return gpu_part(gpu, &kind);
 }

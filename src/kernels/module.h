@@ -1,42 +1,51 @@
-/* The kernels, loaded into one context. */
+/* Loads the kernels into a context. */
 #ifndef SHUNT_KERNELS_MODULE_H
 #define SHUNT_KERNELS_MODULE_H
 
+#include "config/settings.h"
 #include "driver/gpu.h"
 #include "kernels/catalog.h"
-#include "kernels/mover.h"
 
+/* The kernel with which one mover on the bulk copy engine runs a batch. */
 typedef struct {
-    CUfunction full, small;
-    CUfunction bulk; /* Its bulk-loading form, or NULL. */
+    CUfunction function;      /* NULL if the GPU cannot run it. */
+    unsigned resident_blocks; /* The most blocks that the context can run at once. */
+} bulk_kernel_t;
+
+/* All the kernels that can run the batches of one kernel_t. */
+typedef struct {
+    CUfunction full, small;       /* These take a batch_t and a small_batch_t. */
+    bulk_kernel_t bulk_reduction; /* For batches that reduce. */
+    const bulk_kernel_t *copies;  /* By mover, for batches that only copy. NULL with padding. */
 } kernel_variants_t;
 
 typedef struct {
     CUmodule handle;
     kernel_variants_t kernels[KERNEL_COUNT];
-    CUfunction movers[MOVER_COUNT]; /* From MOVER_BULK on, if the GPU can run them. */
+    bulk_kernel_t copies[MOVER_COUNT];
 } module_t;
 
-/* Loads them on first use, in the current context. NULL after a logged failure. */
-const module_t *module_get(gpu_t *gpu);
-
-/* What runs `kernel`'s batches with a mover on the bulk copy engine. NULL if nothing does. */
-CUfunction module_mover(const gpu_t *gpu, const kernel_variants_t *kernel, mover_t mover);
-
-/*
- * As gpu_get(), and tries to load the kernels. Loading waits for every kernel of the context, so a
- * process does it in its first call on device buffers, whether or not that call needs them.
- */
-shunt_status_t module_get_gpu(CUcontext context, int ordinal, gpu_t **gpu);
-
-/* The kernels of packet.cu, loaded into one context. */
-
+/* The kernels of packet.cu, which only stream calls need. */
 typedef struct {
     CUmodule handle;
     CUfunction packets, delay;
 } packet_module_t;
 
-/* Loads them on first use, in the current context. NULL after a logged failure. */
+/* Each loads its module on first use, in the current context. It logs a failure and returns NULL.
+ */
+const module_t *module_get(gpu_t *gpu);
 const packet_module_t *packet_module_get(gpu_t *gpu);
+
+/*
+ * Calls gpu_get(), and tries to load the kernels. Loading waits for every kernel in the context, so
+ * a process does it in its first call on device buffers, even if that call needs no kernel.
+ */
+shunt_status_t module_get_gpu(CUcontext context, int ordinal, gpu_t **gpu);
+
+/* Returns the number of blocks in one of the mover's clusters. */
+static inline unsigned mover_cluster_size(mover_t mover)
+{
+    return mover > MOVER_BULK ? 1U << (mover - MOVER_BULK) : 1;
+}
 
 #endif

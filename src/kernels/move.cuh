@@ -1,17 +1,20 @@
 /*
- * Runs one move. It costs (sources + destinations) x bytes of memory traffic. One thread does all
- * that touches an element, reads first, so a destination may be one of the sources.
+ * Runs one move with ordinary or multimem loads and stores. A move costs (sources + destinations) x
+ * bytes of memory traffic. One thread reads all the sources of an element before it writes that
+ * element, so a destination may also be a source.
  */
 #ifndef SHUNT_KERNELS_MOVE_CUH
 #define SHUNT_KERNELS_MOVE_CUH
 
-#include "kernels/operations.cuh"
+#include "kernels/catalog.h"
 #include "kernels/pack.cuh"
+
+#include <multimem.cuh>
 
 /* A thread issues this many loads before it waits for the first. */
 constexpr unsigned LOADS_IN_FLIGHT = 4;
 
-/* A move as one of its threads sees it. */
+/* A move, with this thread's index among the threads that share it. */
 struct Move {
     const uint64_t *sources, *destinations;
     unsigned source_count, destination_count;
@@ -28,7 +31,7 @@ DEVICE void write_all(const Move &move, uint64_t offset, const P &pack)
         pack.write(move.destinations[i] + offset);
 }
 
-/* The sources' packs at `offset`, combined from the first to the last. */
+/* Combines the sources' packs at `offset`, from the first source to the last. */
 template <class Op, class P>
 DEVICE P combine_all(const Move &move, uint64_t offset)
 {
@@ -60,7 +63,7 @@ DEVICE P combine_all(const Move &move, uint64_t offset)
     return packs[0];
 }
 
-/* With one source, the loads in flight are of several packs. */
+/* A copy has only one source, so it loads several packs to keep as many loads in flight. */
 template <class P>
 DEVICE void copy_packs(const Move &move, uint64_t offset, uint64_t stride, uint64_t end)
 {
@@ -75,7 +78,7 @@ DEVICE void copy_packs(const Move &move, uint64_t offset, uint64_t stride, uint6
         write_all(move, offset + i * stride, packs[i]);
 }
 
-/* Does bytes [begin, end) of the move. Neighbouring threads take neighbouring packs. */
+/* Processes bytes [begin, end) of the move. Adjacent threads take adjacent packs. */
 template <class Op, class P>
 DEVICE void sweep(const Move &move, uint64_t begin, uint64_t end)
 {
@@ -91,14 +94,15 @@ DEVICE void sweep(const Move &move, uint64_t begin, uint64_t end)
     }
 }
 
-/* The bytes of a move that packs wider than BytePack have done. */
+/* The byte range of a move that is processed in packs wider than BytePack. */
 struct Body {
     uint64_t begin, end;
 };
 
 /*
- * Does the middle of a long body in tiles, each of which is one warp's. As many bytes are in flight
- * in words as in vectors, and stores fill whole lines of the first destination where they can.
+ * Processes the middle of a long body in tiles of one warp each, and returns that range. Tiles keep
+ * as many bytes in flight for narrow words as for vectors, and they are aligned to the cache lines
+ * of the first destination.
  */
 template <class Op, class P>
 DEVICE Body sweep_tiles(const Move &move, Body body)
@@ -124,7 +128,9 @@ DEVICE Body sweep_tiles(const Move &move, Body body)
     return body;
 }
 
-/* Does what lies in `whole` on either side of `done`, with one copy of the code for both. */
+/*
+ * Processes the parts of `whole` before and after `done`. The loop avoids inlining sweep() twice.
+ */
 template <class Op, class P>
 DEVICE void sweep_around(const Move &move, Body whole, Body done)
 {
@@ -133,7 +139,7 @@ DEVICE void sweep_around(const Move &move, Body whole, Body done)
         sweep<Op, P>(move, tail ? done.end : whole.begin, tail ? whole.end : done.begin);
 }
 
-/* Does as much of the move as fits in aligned packs, unless these would cut an element. */
+/* Processes all that fits in aligned packs. Returns false if P does not suit the addresses. */
 template <class Op, class P>
 DEVICE bool try_body(const Move &move, Body &body)
 {
@@ -142,7 +148,7 @@ DEVICE bool try_body(const Move &move, Body &body)
         move.bytes < head + P::bytes)
         return false;
     body = {head, move.bytes - (move.bytes - head) % P::bytes};
-    /* A reduction of vectors has its bytes in flight already, and one of bytes would spill. */
+    /* Tiles gain nothing in a reduction of vectors, and would spill registers in one of bytes. */
     if constexpr (std::is_same_v<Op, COPY> || (P::bytes < VECTOR_BYTES && P::lanes <= 2))
         sweep_around<Op, P>(move, body, sweep_tiles<Op, P>(move, body));
     else
@@ -154,11 +160,93 @@ template <class Op, class T>
 DEVICE void run_move(const Move &move)
 {
     Body body = {0, 0};
-    bool padded = Padding<T>::end != 0; /* Then no vector access is possible. */
+    bool padded = Padding<T>::end != 0; /* A vector access would touch the padding. */
     if (padded || !try_body<Op, VectorPack<T>>(move, body))
         try_body<Op, ScalarPack<T>>(move, body);
     if (body.begin != 0 || body.end != move.bytes)
         sweep_around<Op, BytePack<T>>(move, {0, move.bytes}, body);
+}
+
+/*
+ * In a switch move the source, the destination or both are multicast addresses: the switch reduces
+ * what is loaded and replicates what is stored. The multicast addresses and the length are
+ * multiples of 16. An ordinary address may have any alignment.
+ */
+
+/* The switch has a long latency, which a small grid must hide. */
+constexpr unsigned SWITCH_LOADS_IN_FLIGHT = 8;
+
+/* The bytes of the switch's widest instruction for an operation, or 0 if it has none. */
+template <class Op, class T>
+constexpr unsigned switch_bytes = 0;
+
+template <>
+inline constexpr unsigned switch_bytes<COPY, U8> = VECTOR_BYTES;
+
+#define DEFINE_WIDTH(op, element, bytes, instruction)                                              \
+    template <>                                                                                    \
+    inline constexpr unsigned switch_bytes<op, element> = bytes;
+FOR_EACH_SWITCH_REDUCTION(DEFINE_WIDTH)
+#undef DEFINE_WIDTH
+
+template <class To, class From>
+DEVICE To same_bits(const From &from)
+{
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+/* `Local` is the pack in which an ordinary address is accessed. */
+template <class Op, class T, class Local>
+DEVICE Word<Local::bytes> switch_read(uint64_t address)
+{
+    if constexpr (std::is_same_v<Op, COPY>) {
+        Local pack;
+        pack.read(address);
+        return same_bits<Word<Local::bytes>>(pack);
+    } else {
+        return multimem_load_reduce<Op, T, Word<Local::bytes>>(address);
+    }
+}
+
+template <class Op, class T, class Local, unsigned IN_FLIGHT>
+DEVICE void switch_sweep(const Move &move, bool multicasts)
+{
+    const uint64_t stride = uint64_t{move.threads} * Local::bytes;
+    ROLLED
+    for (uint64_t offset = uint64_t{move.thread} * Local::bytes; offset < move.bytes;
+         offset += stride * IN_FLIGHT) {
+        Word<Local::bytes> words[IN_FLIGHT];
+        UNROLLED
+        for (unsigned i = 0; i < IN_FLIGHT; i++) {
+            if (offset + i * stride < move.bytes)
+                words[i] = switch_read<Op, T, Local>(move.sources[0] + offset + i * stride);
+        }
+        UNROLLED
+        for (unsigned i = 0; i < IN_FLIGHT && offset + i * stride < move.bytes; i++) {
+            const uint64_t address = move.destinations[0] + offset + i * stride;
+            if (multicasts)
+                multimem_store(address, words[i]);
+            else
+                same_bits<Local>(words[i]).write(address);
+        }
+    }
+}
+
+template <class Op, class T>
+DEVICE void run_switch_move(const Move &move, bool multicasts)
+{
+    constexpr unsigned bytes = switch_bytes<Op, T>;
+    if constexpr (bytes > 0) {
+        if (move.alignment >= bytes)
+            switch_sweep<Op, T, Pack<U8, bytes, bytes>, SWITCH_LOADS_IN_FLIGHT>(move, multicasts);
+        else if (move.alignment >= 4)
+            switch_sweep<Op, T, Pack<U8, bytes, 4>, LOADS_IN_FLIGHT>(move, multicasts);
+        else
+            switch_sweep<Op, T, Pack<U8, bytes, 1>, 1>(move, multicasts);
+    }
 }
 
 #endif

@@ -1,12 +1,119 @@
-/* One struct for each op_t, which combines two widened elements. */
+/* The C++ type of each element_t, and a struct for each op_t that combines two elements. */
 #ifndef SHUNT_KERNELS_OPERATIONS_CUH
 #define SHUNT_KERNELS_OPERATIONS_CUH
 
-#include "kernels/elements.cuh"
+#include <primitives.cuh>
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <math.h>
 
-/* A marker: a copy has one source, so there is nothing to combine. */
+template <class Real>
+struct Complex {
+    Real re, im;
+};
+
+template <class Value, class Index>
+struct Pair {
+    Value value;
+    Index index;
+};
+
+using U8 = uint8_t;
+using U16 = uint16_t;
+using U32 = uint32_t;
+using U64 = uint64_t;
+using I8 = int8_t;
+using I16 = int16_t;
+using I32 = int32_t;
+using I64 = int64_t;
+using F16 = __half;
+using BF16 = __nv_bfloat16;
+using F32 = float;
+using F64 = double;
+using COMPLEX_F16 = Complex<F16>;
+using COMPLEX_F32 = Complex<F32>;
+using COMPLEX_F64 = Complex<F64>;
+using I16_I32 = Pair<I16, I32>;
+using I32_I32 = Pair<I32, I32>;
+using I64_I32 = Pair<I64, I32>;
+using I64_I64 = Pair<I64, I64>;
+using F32_I32 = Pair<F32, I32>;
+using F64_I32 = Pair<F64, I32>;
+using F32_F32 = Pair<F32, F32>;
+using F64_F64 = Pair<F64, F64>;
+
+/* Elements are widened before they are combined, so that 16-bit floats are rounded only once. */
+template <class T>
+DEVICE T widen(T value)
+{
+    return value;
+}
+
+DEVICE F32 widen(F16 value)
+{
+    return __half2float(value);
+}
+
+DEVICE F32 widen(BF16 value)
+{
+    return __bfloat162float(value);
+}
+
+DEVICE COMPLEX_F32 widen(COMPLEX_F16 value)
+{
+    return {widen(value.re), widen(value.im)};
+}
+
+template <class T>
+DEVICE void narrow(T wide, T &value)
+{
+    value = wide;
+}
+
+DEVICE void narrow(F32 wide, F16 &value)
+{
+    value = __float2half_rn(wide);
+}
+
+DEVICE void narrow(F32 wide, BF16 &value)
+{
+    value = __float2bfloat16_rn(wide);
+}
+
+DEVICE void narrow(COMPLEX_F32 wide, COMPLEX_F16 &value)
+{
+    narrow(wide.re, value.re);
+    narrow(wide.im, value.im);
+}
+
+/*
+ * The range of padding bytes in an element. They belong to the program, and those of the last
+ * element may lie past the end of the buffer, so kernels neither read nor write them.
+ */
+template <class T>
+struct Padding {
+    static constexpr int begin = 0, end = 0;
+    static constexpr unsigned widest_word = 16; /* A wider access could span data and padding. */
+};
+
+template <>
+struct Padding<I16_I32> {
+    static constexpr int begin = 2, end = 4;
+    static constexpr unsigned widest_word = 2;
+};
+
+template <>
+struct Padding<I64_I32> {
+    static constexpr int begin = 12, end = 16;
+    static constexpr unsigned widest_word = 4;
+};
+
+template <>
+struct Padding<F64_I32> : Padding<I64_I32> {
+};
+
+/* COPY is only a tag: a copy has one source, so there is nothing to combine. */
 struct COPY {
 };
 
@@ -40,17 +147,17 @@ DEVICE bool is_nan(T value)
 }
 
 template <class T>
-DEVICE bool is_minus(T /* integer */)
+DEVICE bool has_sign_bit(T /* integer */)
 {
     return false;
 }
 
-DEVICE bool is_minus(F32 value)
+DEVICE bool has_sign_bit(F32 value)
 {
     return signbit(value);
 }
 
-DEVICE bool is_minus(F64 value)
+DEVICE bool has_sign_bit(F64 value)
 {
     return signbit(value);
 }
@@ -68,7 +175,7 @@ struct Extreme {
     static DEVICE T combine(T a, T b)
     {
         if (a == b)
-            return is_minus(a) == LEAST ? a : b;
+            return has_sign_bit(a) == LEAST ? a : b;
         return beats(b, a) ? b : a;
     }
 };
@@ -76,9 +183,9 @@ struct Extreme {
 using MIN = Extreme<true>;
 using MAX = Extreme<false>;
 
-/* Of values that tie, the one with the lower index wins. */
+/* If the values are equal, the lower index wins. */
 template <class Order>
-struct Located {
+struct ExtremeWithIndex {
     template <class T>
     static DEVICE T combine(T a, T b)
     {
@@ -88,8 +195,8 @@ struct Located {
     }
 };
 
-using MINLOC = Located<MIN>;
-using MAXLOC = Located<MAX>;
+using MINLOC = ExtremeWithIndex<MIN>;
+using MAXLOC = ExtremeWithIndex<MAX>;
 
 #define INTEGER_OPERATION(name, expression)                                                        \
     struct name {                                                                                  \

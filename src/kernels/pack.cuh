@@ -1,9 +1,9 @@
-/* The elements that a thread handles at once, and the words in which it loads and stores them. */
+/* A pack is the elements that one thread handles at once, held in the words that it loads. */
 #ifndef SHUNT_KERNELS_PACK_CUH
 #define SHUNT_KERNELS_PACK_CUH
 
 #include "kernels/batch.h"
-#include "kernels/elements.cuh"
+#include "kernels/operations.cuh"
 
 #include <string.h>
 #include <type_traits>
@@ -62,21 +62,21 @@ struct Pack {
     }
 };
 
-/* For addresses that agree modulo 16: the full width of the memory system. */
+/* For addresses that are congruent modulo 16. It uses the widest memory accesses. */
 template <class T>
 using VectorPack = Pack<T, VECTOR_BYTES, VECTOR_BYTES>;
 
-/* For addresses that agree in the element's own alignment, or modulo 4: still coalesced. */
+/* For addresses that are congruent modulo 4 and the element's alignment. It still coalesces. */
 template <class T>
 using ScalarPack = Pack<T, (sizeof(T) > 4 ? sizeof(T) : 4), (alignof(T) > 4 ? alignof(T) : 4)>;
 
-/* For any addresses, and for the ends that wider packs leave. */
+/* For any addresses, and for the head and tail that wider packs leave over. */
 template <class T>
 using BytePack = Pack<T, sizeof(T), 1>;
 
 /*
- * A thread's BYTES of a tile, whose rows hold a pack for each thread of a warp. It is used like one
- * wide pack, but needs only P's alignment.
+ * One thread's BYTES of a tile, in which each row holds one P for every thread of the warp. A
+ * Column behaves like one wide pack, but needs only the alignment of P.
  */
 template <class P, unsigned BYTES>
 struct Column {

@@ -1,33 +1,32 @@
 /*
- * The kernels that only stream calls have.
+ * The packet kernel for small stream calls, and a kernel that delays a stream.
  *
- * A packet is two 8-byte halves, each with four bytes of data and a flag. A half arrives whole, so
- * whoever sees its flag has its data, and a small call needs no fence and no barrier: one trip.
+ * A packet has two 8-byte halves, each with four bytes of data and a flag. A half is stored and
+ * loaded atomically, so a reader that sees the flag also has the data. The relaxed store in
+ * send_all() thus pairs with the relaxed load in await_packet(), with no fence and no barrier.
  *
- * Each block has a slice of every inbox, and counts its calls with each partner. The count gives
- * the flag, and its parity one of two slots. Partners always send each other at least one packet,
- * so a rank that starts call n + 2 has heard from call n + 1, and knows that slot n has been read.
- * The reader clears it, so that no flag of 2^31 calls ago can pass for a new one.
+ * Each block has a slice of every inbox, and counts its calls with each partner. This epoch gives
+ * the flag, and its parity selects one of two slots. Partners always exchange at least one packet,
+ * so a rank that starts call n + 2 has received call n + 1, and knows that the slot of call n has
+ * been read. The reader clears the slot, so that a flag from 2^31 calls ago cannot look new.
  * tests/model/packet.pml checks this.
  */
 #include "kernels/packet.h"
 
+#include "kernels/barrier.cuh"
 #include "kernels/catalog.h"
-#include "kernels/meeting.cuh"
-#include "kernels/operations.cuh"
 #include "kernels/pack.cuh"
-#include "kernels/packet_list.h"
 
-/* Polls that come before the first look at the clock. */
+/* A thread polls this often before it first reads the clock. */
 constexpr unsigned EAGER_POLLS = 64;
 
-/* Where this thread's data starts in every leg. */
+/* Returns the offset of this thread's data in every input and output buffer. */
 static DEVICE unsigned own_offset()
 {
     return block_index() * PACKET_BLOCK_BYTES + thread_index() * PACKET_DATA_BYTES;
 }
 
-/* Both ends of a leg agree on this. */
+/* The same block of the partner computes the same answer. */
 static DEVICE bool block_has_partner(const packet_batch_t &batch, unsigned rank)
 {
     const unsigned start = block_index() * PACKET_BLOCK_BYTES;
@@ -46,7 +45,7 @@ static DEVICE uint64_t epoch_address(const packet_batch_t &batch, unsigned partn
            (block_index() * MAX_RANKS + partner) * sizeof(uint32_t);
 }
 
-/* From the state of the rank that receives. */
+/* Returns the slot's offset from the receiver's barrier state. */
 static DEVICE uint64_t slot_of(const packet_batch_t &batch, uint32_t epoch, unsigned sender)
 {
     const unsigned start = (epoch % 2 * batch.barrier.ranks + sender) * batch.capacity;
@@ -58,7 +57,7 @@ static DEVICE uint64_t flag_of(uint32_t epoch)
     return uint64_t{epoch << 1U | 1U} << 32U;
 }
 
-/* This thread's bytes of a buffer, at any alignment. Those past its end are 0. */
+/* Reads this thread's bytes of a buffer at any alignment. Bytes past its end read as 0. */
 static DEVICE uint64_t read_word(uint64_t buffer, unsigned bytes)
 {
     const unsigned offset = own_offset();
@@ -90,11 +89,11 @@ static DEVICE void send_all(const packet_batch_t &batch)
     const barrier_t &barrier = batch.barrier;
     ROLLED
     for (unsigned rank = 0; rank < barrier.ranks; rank++) {
-        const packet_peer_t &leg = batch.peers[rank];
-        if (!has_packet(batch, rank, leg.sent))
+        const packet_peer_t &peer = batch.peers[rank];
+        if (!has_packet(batch, rank, peer.sent))
             continue;
         const uint32_t epoch = load<uint32_t>(epoch_address(batch, rank));
-        const uint64_t word = read_word(leg.input, leg.sent), flag = flag_of(epoch);
+        const uint64_t word = read_word(peer.input, peer.sent), flag = flag_of(epoch);
         store_halves(barrier.first + rank * barrier.stride + slot_of(batch, epoch, barrier.rank),
                      {flag | uint32_t(word), flag | word >> 32U});
     }
@@ -105,7 +104,9 @@ static DEVICE bool has_arrived(Halves packet, uint64_t flag)
     return ((packet.low ^ flag) | (packet.high ^ flag)) >> 32U == 0;
 }
 
-/* Gives up, and breaks the barrier, when the time runs out or another rank has. */
+/*
+ * If the wait times out or a peer has broken the barrier, this breaks it on all ranks and returns.
+ */
 static DEVICE Halves await_packet(const barrier_t &barrier, uint64_t slot, uint64_t flag)
 {
     Halves packet = load_halves(slot);
@@ -116,7 +117,7 @@ static DEVICE Halves await_packet(const barrier_t &barrier, uint64_t slot, uint6
         return packet;
     for (const uint64_t start = time_ns(); !has_arrived(packet, flag); packet = load_halves(slot)) {
         if (time_ns() - start > barrier.timeout_ns || is_broken(barrier)) {
-            break_everywhere(barrier);
+            break_barrier(barrier);
             raise_alarm(barrier);
             break;
         }
@@ -144,7 +145,7 @@ static DEVICE void copy_all(const packet_batch_t &batch, uint64_t own_word)
                    receive(batch, rank, own_word));
 }
 
-/* In rank order, as a move does, so that all ranks get the same bits. */
+/* Combines in rank order, as a move does, so that all ranks get the same bits. */
 template <class Op, class T>
 static DEVICE uint64_t reduce_all(const packet_batch_t &batch, uint64_t own_word)
 {
@@ -190,15 +191,15 @@ KERNEL(shunt_packets, PACKET_THREADS, 1, packet_batch_t, batch)
 {
     const packet_peer_t &own = batch.peers[batch.barrier.rank];
     const uint64_t own_word = read_word(own.input, own.sent);
-    const bool is_dead = was_broken(batch.barrier);
-    if (!is_dead) /* Its input may be what a failed call left, and a partner would trust it. */
+    const bool has_failed = was_broken(batch.barrier);
+    if (!has_failed) /* After a failure the input may be garbage, which a partner would accept. */
         send_all(batch);
-    block_sync(); /* No thread waits before all have sent. */
-    if (is_dead)
+    block_sync(); /* No thread may wait for a packet before all have sent theirs. */
+    if (has_failed)
         raise_alarm(batch.barrier);
     else
         receive_all(batch, own_word);
-    block_sync();
+    block_sync(); /* Orders all threads' loads of the epochs before the increments. */
     const unsigned rank = thread_index();
     if (rank < batch.barrier.ranks && block_has_partner(batch, rank))
         store(epoch_address(batch, rank), load<uint32_t>(epoch_address(batch, rank)) + 1);

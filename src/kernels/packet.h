@@ -1,4 +1,4 @@
-/* The argument of the kernel that does a small stream call at once, with no barrier. */
+/* The argument of the packet kernel, which runs a small stream call without a barrier. */
 #ifndef SHUNT_KERNELS_PACKET_H
 #define SHUNT_KERNELS_PACKET_H
 
@@ -7,17 +7,17 @@
 enum {
     PACKET_DATA_BYTES = 8,
     PACKET_BYTES = 16,
-    PACKET_THREADS = 256, /* Each has one packet for each partner. */
+    PACKET_THREADS = 256, /* Each thread sends one packet to each partner. */
     PACKET_BLOCK_BYTES = PACKET_THREADS * PACKET_DATA_BYTES,
-    PACKET_BLOCKS = 32, /* At most. */
+    PACKET_BLOCKS = 32, /* The largest grid. */
 };
 
-/* How many calls each block has had with each partner. Both start from the same count. */
+/* Each block counts its calls with each partner. Both ranks of a pair start from the same count. */
 typedef struct {
     uint32_t epochs[PACKET_BLOCKS][MAX_RANKS];
 } packet_state_t;
 
-/* What a rank sends to one other, or to itself, and gets from it. */
+/* The buffers and byte counts that this rank exchanges with one peer, which may be itself. */
 typedef struct {
     uint64_t input, output;
     uint32_t sent, expected;
@@ -25,10 +25,9 @@ typedef struct {
 
 typedef struct {
     barrier_t barrier;
-    /* From the barrier's state. The inbox has `capacity` bytes of data for each parity and rank. */
-    uint32_t state_offset, inbox_offset, capacity;
-    uint32_t
-        kernel; /* A kernel_t. A reduction combines what all peers bring, into the rank's own. */
+    uint32_t state_offset, inbox_offset; /* Both are relative to the barrier's state. */
+    uint32_t capacity; /* The inbox holds this many data bytes for each sender and epoch parity. */
+    uint32_t kernel;   /* A kernel_t. A reduction writes only the output of the rank's own entry. */
     packet_peer_t peers[MAX_RANKS];
 } packet_batch_t;
 

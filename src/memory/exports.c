@@ -1,59 +1,126 @@
-#include "memory/exports.h"
-
-#include <pthread.h>
-#include <string.h>
+/* The owner's side of CUDA IPC: its exports, and the budget that limits them. */
+#include "memory/ipc.h"
 
 #include "base/log.h"
 #include "base/system.h"
 #include "base/util.h"
 #include "driver/pointer.h"
 
-enum { MAX_EXPORTS = 256 };
+#include <pthread.h>
+#include <string.h>
 
-/* A look at every export takes up to 50 microseconds. */
+enum { MAX_EXPORTS = 256, BUDGET_FRACTION = 64 };
+
+/* Finds or claims the GPU's entry. Returns NULL on a host with more GPUs than entries. */
+static budget_t *budget_of(control_header_t *header, const gpu_t *gpu)
+{
+    uint64_t words[2];
+    memcpy(words, &gpu->uuid, sizeof words);
+    const uint64_t name = hash_add(hash_add(1, words[0]), words[1]) | 1;
+    for (int i = 0; i < MAX_BUDGETS; i++) {
+        uint64_t found = 0; /* The exchange publishes nothing else: `bytes` starts at 0. */
+        if (atomic_compare_exchange_strong(&header->budgets[i].gpu, &found, name) || found == name)
+            return &header->budgets[i];
+    }
+    return NULL;
+}
+
+/* `bytes` is only a sum, so its atomic updates need not order any other access. */
+static bool budget_add(budget_t *budget, size_t bytes, size_t limit)
+{
+    uint64_t used = budget->bytes;
+    while (used + bytes <= limit) {
+        if (atomic_compare_exchange_weak(&budget->bytes, &used, used + bytes))
+            return true;
+    }
+    return false;
+}
+
+/* Returns the number of a new charge, or 0 if the budget has too few bytes left. */
+static uint32_t charge_create(control_header_t *header, const gpu_t *gpu, size_t bytes)
+{
+    budget_t *budget = budget_of(header, gpu);
+    if (!budget || !budget_add(budget, bytes, gpu->memory_bytes / BUDGET_FRACTION))
+        return 0;
+    for (uint32_t number = 1; number < MAX_LEASES; number++) {
+        lease_t *charge = &header->leases[number];
+        int none = 0;
+        /*
+         * The exchange pairs with the decrement in charge_release(), and orders the last holder's
+         * loads before these stores. The vote that carries the export publishes them to importers.
+         */
+        if (charge->holders == 0 && atomic_compare_exchange_strong(&charge->holders, &none, 1)) {
+            charge->bytes = bytes;
+            charge->budget = (uint32_t)(budget - header->budgets);
+            return number;
+        }
+    }
+    budget->bytes -= bytes;
+    return 0;
+}
+
+/* The owner's reference keeps the charge alive, so this increment need not order anything. */
+void charge_retain(control_block_t *block, uint32_t number)
+{
+    block->header->leases[number].holders++;
+}
+
+void charge_release(control_block_t *block, uint32_t number)
+{
+    if (!number)
+        return;
+    /* The decrement orders these loads before another process's reuse in charge_create(). */
+    lease_t *charge = &block->header->leases[number];
+    budget_t *budget = &block->header->budgets[charge->budget];
+    const uint64_t bytes = charge->bytes;
+    if (--charge->holders == 0)
+        budget->bytes -= bytes;
+}
+
+/* A sweep checks every export for a free, and takes up to 50 microseconds. */
 #define SWEEP_INTERVAL_NS (10 * MILLISECOND)
 
 typedef struct {
     uint64_t last_use;
     export_t export;
-    control_block_t *block; /* That has its lease, if it has one. */
+    control_block_t *block; /* The control block that holds its charge, or NULL. */
 } entry_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t ids[MAX_EXPORTS]; /* Apart from the entries, for a quick search. */
+static uint64_t ids[MAX_EXPORTS]; /* Kept apart from the entries, so that a search is fast. */
 static entry_t entries[MAX_EXPORTS];
 static int entry_count;
 static uint64_t uses, last_sweep_ns;
-static invalidations_t withdrawn;
+static invalidations_t invalidated;
 
-/* Until the next sweep these are not tried again, since a try begins with a sweep. */
-static uint64_t latest_refused[64], refusals;
+/* These buffer ids are not retried until the next sweep, because each attempt costs a sweep. */
+static uint64_t recently_refused[64], refusals;
 
-static void withdraw(int index)
+static void invalidate(int index)
 {
-    budget_release(entries[index].block, entries[index].export.lease);
-    withdrawn.recent[withdrawn.count++ % RECENT_INVALIDATIONS] = ids[index];
+    charge_release(entries[index].block, entries[index].export.charge);
+    invalidated.recent[invalidated.count++ % RECENT_INVALIDATIONS] = ids[index];
     entry_count--;
     ids[index] = ids[entry_count];
     entries[index] = entries[entry_count];
 }
 
-static void withdraw_dead(void)
+static void invalidate_freed(void)
 {
     for (int i = entry_count - 1; i >= 0; i--) {
         if (!pointer_is_alive(entries[i].export.base, ids[i]))
-            withdraw(i);
+            invalidate(i);
     }
 }
 
-static void withdraw_oldest(void)
+static void invalidate_oldest(void)
 {
     int oldest = 0;
     for (int i = 1; i < entry_count; i++) {
         if (entries[i].last_use < entries[oldest].last_use)
             oldest = i;
     }
-    withdraw(oldest);
+    invalidate(oldest);
 }
 
 static int find(uint64_t id)
@@ -66,32 +133,33 @@ static int find(uint64_t id)
 }
 
 /*
- * Closing a mapping waits for every kernel of the importer's context. So under a budget a live
- * allocation never makes room for another, which goes through the heap instead.
+ * Closing a mapping waits for every kernel in the importer's context. So under a budget, a live
+ * export is never evicted for a new one, whose buffer goes through the heap instead.
  */
-static bool make_room(const memory_t *memory, const export_budget_t *budget, uint32_t *lease)
+static bool reserve_entry(const memory_t *memory, const export_budget_t *budget, uint32_t *charge)
 {
     if (!budget && entry_count == MAX_EXPORTS)
-        withdraw_oldest();
-    return entry_count < MAX_EXPORTS &&
-           (!budget || budget_take(budget->block, budget->gpu, mapping_cost(memory->size), lease));
+        invalidate_oldest();
+    if (budget && entry_count < MAX_EXPORTS)
+        *charge = charge_create(budget->block->header, budget->gpu, mapping_cost(memory->size));
+    return !budget || *charge;
 }
 
-/* The dead go first: the driver may refuse to map an address whose earlier life is still mapped. */
+/* Freed exports go first: the driver may refuse an address whose old allocation is still mapped. */
 static int insert(const memory_t *memory, const export_budget_t *budget)
 {
-    uint32_t lease = 0;
-    withdraw_dead();
-    if (!make_room(memory, budget, &lease)) {
-        latest_refused[refusals++ % COUNT_OF(latest_refused)] = memory->id;
+    uint32_t charge = 0;
+    invalidate_freed();
+    if (!reserve_entry(memory, budget, &charge)) {
+        recently_refused[refusals++ % COUNT_OF(recently_refused)] = memory->id;
         return -1;
     }
     entry_t *entry = &entries[entry_count];
-    *entry = (entry_t){.export = {.base = memory->base, .size = memory->size, .lease = lease},
+    *entry = (entry_t){.export = {.base = memory->base, .size = memory->size, .charge = charge},
                        .block = budget ? budget->block : NULL};
     if (CUDA_CALL(IpcGetMemHandle, &entry->export.handle, memory->base) != SHUNT_OK) {
         log_step_down("the buffer goes through the heap");
-        budget_release(entry->block, lease);
+        charge_release(entry->block, charge);
         return -1;
     }
     ids[entry_count] = memory->id;
@@ -101,8 +169,8 @@ static int insert(const memory_t *memory, const export_budget_t *budget)
 static bool was_refused(uint64_t id)
 {
     bool is_listed = false;
-    for (size_t i = 0; i < COUNT_OF(latest_refused); i++)
-        is_listed |= latest_refused[i] == id;
+    for (size_t i = 0; i < COUNT_OF(recently_refused); i++)
+        is_listed |= recently_refused[i] == id;
     return is_listed;
 }
 
@@ -123,18 +191,19 @@ shunt_status_t exports_publish(const memory_t *memories[], export_t exports[], i
 {
     pthread_mutex_lock(&lock);
     if (clock_coarse_ns() - last_sweep_ns >= SWEEP_INTERVAL_NS) {
-        withdraw_dead();
-        memset(latest_refused, 0, sizeof latest_refused);
+        invalidate_freed();
+        memset(recently_refused, 0, sizeof recently_refused);
         last_sweep_ns = clock_coarse_ns();
     }
     for (int i = 0; i < count; i++) {
         if (memories[i] && !add(memories[i], budget, &exports[i]))
             memories[i] = NULL;
     }
-    shunt_status_t status = system_process_id(&withdrawn.process);
-    invalidations_t current = withdrawn;
+    shunt_status_t status = system_process_id(&invalidated.process);
+    invalidations_t current = invalidated;
     pthread_mutex_unlock(&lock);
-    *invalidations = current; /* After the unlock, which would wait for these shared cache lines. */
+    /* This store to shared memory comes after the unlock, which would otherwise wait for it. */
+    *invalidations = current;
     return status;
 }
 
@@ -142,69 +211,6 @@ void exports_invalidate_all(void)
 {
     pthread_mutex_lock(&lock);
     while (entry_count > 0)
-        withdraw(entry_count - 1);
+        invalidate(entry_count - 1);
     pthread_mutex_unlock(&lock);
-}
-
-enum { SHARE_OF_GPU = 64 };
-
-/* NULL on a host with more GPUs than there are budgets. */
-static budget_t *budget_of(control_header_t *header, const gpu_t *gpu)
-{
-    uint64_t words[2];
-    memcpy(words, &gpu->uuid, sizeof words);
-    const uint64_t name = hash_add(hash_add(1, words[0]), words[1]) | 1;
-    for (int i = 0; i < MAX_BUDGETS; i++) {
-        uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&header->budgets[i].gpu, &found, name) || found == name)
-            return &header->budgets[i];
-    }
-    return NULL;
-}
-
-static bool charge(budget_t *budget, size_t bytes, size_t limit)
-{
-    uint64_t used = budget->bytes;
-    while (used + bytes <= limit) {
-        if (atomic_compare_exchange_weak(&budget->bytes, &used, used + bytes))
-            return true;
-    }
-    return false;
-}
-
-bool budget_take(control_block_t *block, const gpu_t *gpu, size_t bytes, uint32_t *number)
-{
-    control_header_t *header = block->header;
-    budget_t *budget = budget_of(header, gpu);
-    if (!budget || !charge(budget, bytes, gpu->memory_bytes / SHARE_OF_GPU))
-        return false;
-    for (uint32_t i = 1; i < MAX_LEASES; i++) {
-        lease_t *lease = &header->leases[i];
-        int none = 0;
-        if (lease->holders == 0 && atomic_compare_exchange_strong(&lease->holders, &none, 1)) {
-            lease->bytes = bytes;
-            lease->budget = (uint32_t)(budget - header->budgets);
-            *number = i;
-            return true;
-        }
-    }
-    budget->bytes -= bytes;
-    return false;
-}
-
-void budget_share(control_block_t *block, uint32_t lease)
-{
-    block->header->leases[lease].holders++;
-}
-
-void budget_release(control_block_t *block, uint32_t number)
-{
-    if (!number)
-        return;
-    /* Read first: once it has no holder, another process may take the lease. */
-    lease_t *lease = &block->header->leases[number];
-    budget_t *budget = &block->header->budgets[lease->budget];
-    const uint64_t bytes = lease->bytes;
-    if (--lease->holders == 0)
-        budget->bytes -= bytes;
 }

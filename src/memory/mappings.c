@@ -1,4 +1,5 @@
-#include "memory/mappings.h"
+/* The importer's side of CUDA IPC: the cache of mappings. */
+#include "memory/ipc.h"
 
 #include "base/log.h"
 #include "base/util.h"
@@ -8,16 +9,16 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-/* Far longer than a thread waits for a core. It only keeps a stopped one from stopping others. */
-#define RELEASE_PATIENCE_NS (5 * SECOND)
+/* This is far longer than a thread waits for a core, and only guards against a stopped thread. */
+#define RELEASE_TIMEOUT_NS (5 * SECOND)
 
 struct owner {
     SLIST_ENTRY(owner) link;
     uint64_t process;
-    uint64_t withdrawals_heard;
+    uint64_t invalidations_applied;
     size_t bytes;
     TAILQ_HEAD(mapping_list, mapping) mappings; /* The most recently used first. */
-    /* A program that cycles through its buffers always wants the last of that list. */
+    /* A program that cycles through its buffers would always search the whole list. */
     LIST_HEAD(bucket, mapping) by_id[64];
 };
 
@@ -30,16 +31,16 @@ struct mapping {
     size_t bytes;
     uint64_t owner_base, owner_size;
     control_block_t *block;
-    uint32_t lease;
-    int holds;   /* By calls in progress, on any thread. */
-    bool doomed; /* To be closed when the last hold goes. */
+    uint32_t charge;
+    int users;       /* The calls in progress that use it, on any thread. */
+    bool is_evicted; /* It is closed when its last user releases it. */
 };
 
 SLIST_HEAD(cache, owner);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* Under the default rule the GPU's budget is reached long before. */
+/* With the default setting, the GPU's budget is reached long before this limit. */
 size_t mappings_limit(void)
 {
     return settings()->cache_size == SIZE_AUTO ? 8192 * MIB : settings()->cache_size;
@@ -60,29 +61,29 @@ static struct bucket *bucket_of(owner_t *owner, uint64_t id)
     return &owner->by_id[hash_add(0, id) % COUNT_OF(owner->by_id)];
 }
 
-static void forget(owner_t *owner, mapping_t *mapping)
+static void remove_mapping(owner_t *owner, mapping_t *mapping)
 {
     LIST_REMOVE(mapping, in_bucket);
     TAILQ_REMOVE(&owner->mappings, mapping, link);
     owner->bytes -= mapping->bytes;
-    budget_release(mapping->block, mapping->lease);
+    charge_release(mapping->block, mapping->charge);
     free(mapping);
 }
 
-static void doom(owner_t *owner, mapping_t *mapping)
+static void evict(owner_t *owner, mapping_t *mapping)
 {
-    mapping->doomed = true;
-    if (mapping->holds == 0) {
+    mapping->is_evicted = true;
+    if (mapping->users == 0) {
         CUDA_RELEASE(IpcCloseMemHandle, mapping->base);
-        forget(owner, mapping);
+        remove_mapping(owner, mapping);
     }
 }
 
-static void doom_all(owner_t *owner)
+static void evict_all(owner_t *owner)
 {
     for (mapping_t *mapping = TAILQ_FIRST(&owner->mappings), *next; mapping; mapping = next) {
         next = TAILQ_NEXT(mapping, link);
-        doom(owner, mapping);
+        evict(owner, mapping);
     }
 }
 
@@ -91,8 +92,8 @@ static void trim(owner_t *owner)
     mapping_t *mapping = TAILQ_LAST(&owner->mappings, mapping_list);
     while (mapping && owner->bytes > mappings_limit()) {
         mapping_t *newer = TAILQ_PREV(mapping, mapping_list, link);
-        if (mapping->holds == 0)
-            doom(owner, mapping);
+        if (mapping->users == 0)
+            evict(owner, mapping);
         mapping = newer;
     }
 }
@@ -112,7 +113,7 @@ static void destroy_cache(void *part, bool alive)
             older = TAILQ_NEXT(mapping, link);
             if (alive)
                 CUDA_RELEASE(IpcCloseMemHandle, mapping->base);
-            budget_release(mapping->block, mapping->lease);
+            charge_release(mapping->block, mapping->charge);
             free(mapping);
         }
         free(owner);
@@ -151,27 +152,27 @@ static mapping_t *find_mapping(owner_t *owner, uint64_t id)
     return mapping;
 }
 
-static void hear(owner_t *owner, const invalidations_t *invalidations)
+static void apply_invalidations(owner_t *owner, const invalidations_t *invalidations)
 {
-    if (invalidations->count - owner->withdrawals_heard > RECENT_INVALIDATIONS) {
-        doom_all(owner); /* Some have gone by unheard, and they could be any. */
+    if (invalidations->count - owner->invalidations_applied > RECENT_INVALIDATIONS) {
+        evict_all(owner); /* Some invalidations were missed, so any mapping may be stale. */
     } else {
-        for (uint64_t n = owner->withdrawals_heard; n < invalidations->count; n++) {
+        for (uint64_t n = owner->invalidations_applied; n < invalidations->count; n++) {
             mapping_t *mapping =
                 find_mapping(owner, invalidations->recent[n % RECENT_INVALIDATIONS]);
             if (mapping)
-                doom(owner, mapping);
+                evict(owner, mapping);
         }
     }
-    owner->withdrawals_heard = invalidations->count;
+    owner->invalidations_applied = invalidations->count;
 }
 
 owner_t *mappings_update(cache_t *cache, const invalidations_t *invalidations)
 {
     owner_t *owner = find_owner(cache, invalidations->process);
-    /* Another thread's team may have brought later news already. */
-    if (owner && invalidations->count > owner->withdrawals_heard)
-        hear(owner, invalidations);
+    /* Another thread's team may have applied newer invalidations already. */
+    if (owner && invalidations->count > owner->invalidations_applied)
+        apply_invalidations(owner, invalidations);
     if (owner)
         return owner;
     owner = malloc(sizeof *owner);
@@ -180,7 +181,7 @@ owner_t *mappings_update(cache_t *cache, const invalidations_t *invalidations)
         return NULL;
     }
     *owner =
-        (owner_t){.process = invalidations->process, .withdrawals_heard = invalidations->count};
+        (owner_t){.process = invalidations->process, .invalidations_applied = invalidations->count};
     TAILQ_INIT(&owner->mappings);
     SLIST_INSERT_HEAD(cache, owner, link);
     return owner;
@@ -208,7 +209,7 @@ static mapping_t *open_mapping(owner_t *owner, uint64_t id, const export_t *expo
     return mapping;
 }
 
-/* What it returns is out of the order of use. */
+/* The caller must put the mapping back into the list of recently used ones. */
 static mapping_t *take_mapping(owner_t *owner, uint64_t id, const export_t *export)
 {
     mapping_t *mapping = find_mapping(owner, id);
@@ -218,29 +219,30 @@ static mapping_t *take_mapping(owner_t *owner, uint64_t id, const export_t *expo
     return mapping;
 }
 
-/* Whether an allocation is still mapped that the owner has freed to make room for this one. */
-static bool has_predecessor(const owner_t *owner, uint64_t id, const export_t *export)
+/* Returns whether a freed allocation is still mapped whose addresses the owner has reused. */
+static bool overlaps_stale_mapping(const owner_t *owner, uint64_t id, const export_t *export)
 {
-    const buffer_t successor = {.address = export->base, .bytes = export->size};
+    const buffer_t wanted = {.address = export->base, .bytes = export->size};
     const mapping_t *mapping;
     TAILQ_FOREACH (mapping, &owner->mappings, link) {
-        if (mapping->id != id &&
-            buffer_overlaps(&successor, mapping->owner_base, mapping->owner_size))
+        if (mapping->id != id && buffer_overlaps(&wanted, mapping->owner_base, mapping->owner_size))
             return true;
     }
     return false;
 }
 
 /*
- * An owner leaves a call on the kernel's word, so it can free and allocate again while the thread
- * that launched still holds the mapping. That thread needs no more from anyone, and is waited for.
- * The holders of live allocations are not: their teams may be waiting for this one.
+ * An owner returns from a call when the kernel's flag arrives, so it can free and allocate again
+ * while the launching thread still holds the old mapping. Waiting for that thread is safe, since it
+ * waits for nobody. Waiting for users of live allocations is not: their teams may wait for this
+ * one.
  */
-static void make_way(owner_t *owner, uint64_t id, const export_t *export)
+static void evict_and_wait(owner_t *owner, uint64_t id, const export_t *export)
 {
-    doom_all(owner);
+    evict_all(owner);
     const uint64_t start_ns = clock_ns();
-    while (has_predecessor(owner, id, export) && clock_ns() - start_ns < RELEASE_PATIENCE_NS) {
+    while (overlaps_stale_mapping(owner, id, export) &&
+           clock_ns() - start_ns < RELEASE_TIMEOUT_NS) {
         mappings_unlock();
         sched_yield();
         mappings_lock();
@@ -252,17 +254,18 @@ mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export,
 {
     mapping_t *mapping = take_mapping(owner, id, export);
     if (!mapping && !TAILQ_EMPTY(&owner->mappings)) {
-        make_way(owner, id, export);
-        mapping = take_mapping(owner, id, export); /* Another thread may have opened it by now. */
+        evict_and_wait(owner, id, export);
+        /* Another thread may have opened it meanwhile. */
+        mapping = take_mapping(owner, id, export);
     }
-    if (mapping && !mapping->lease && export->lease) {
-        budget_share(block, export->lease);
+    if (mapping && !mapping->charge && export->charge) {
+        charge_retain(block, export->charge);
         mapping->block = block;
-        mapping->lease = export->lease;
+        mapping->charge = export->charge;
     }
     if (mapping) {
         TAILQ_INSERT_HEAD(&owner->mappings, mapping, link);
-        mapping->holds++;
+        mapping->users++;
         *base = mapping->base;
     }
     return mapping;
@@ -271,8 +274,8 @@ mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export,
 void mappings_release(mapping_t *mapping, bool keep)
 {
     owner_t *owner = mapping->owner;
-    mapping->holds--;
-    if (!keep || mapping->doomed)
-        doom(owner, mapping);
+    mapping->users--;
+    if (!keep || mapping->is_evicted)
+        evict(owner, mapping);
     trim(owner);
 }

@@ -1,12 +1,11 @@
 #include "memory/segment.h"
 
-#include <string.h>
-
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "memory/handles.h"
-#include "memory/known_answer.h"
+#include "kernels/launch.h"
+
+#include <string.h>
 
 static const char fabric_consequence[] =
     "this communicator's GPUs cannot share memory across hosts (is the IMEX service running, and "
@@ -15,26 +14,26 @@ static const char fabric_consequence[] =
 typedef struct {
     uint64_t id;
     size_t size, slab_size;
-} share_t;
+} slab_info_t;
 
-static shunt_status_t map_all(segment_t *segment, const team_t *team, const share_t shares[],
+static shunt_status_t map_all(segment_t *segment, const team_t *team, const slab_info_t infos[],
                               const handles_t *handles)
 {
     const slab_t *slab = segment->slab;
     size_t stride = 0;
-    segment->id = shares[0].id | 1;
+    segment->id = infos[0].id | 1;
     segment->size = segment->slab_size = SIZE_MAX;
     for (int rank = 0; rank < team->size; rank++) {
-        segment->size = min_size(segment->size, shares[rank].size);
-        segment->slab_size = min_size(segment->slab_size, shares[rank].slab_size);
-        stride = max_size(stride, round_up(shares[rank].slab_size, slab->granularity));
+        segment->size = min_size(segment->size, infos[rank].size);
+        segment->slab_size = min_size(segment->slab_size, infos[rank].slab_size);
+        stride = max_size(stride, round_up(infos[rank].slab_size, slab->granularity));
     }
     shunt_status_t status = range_reserve(&segment->range, team->size, stride, slab->granularity);
     for (int rank = 0; rank < team->size && status == SHUNT_OK; rank++) {
         if (rank == team->rank || handles->has[rank])
             status = range_map(&segment->range, rank,
                                rank == team->rank ? slab->handle : handles->of[rank],
-                               shares[rank].slab_size, slab->request.gpu->device);
+                               infos[rank].slab_size, slab->request.gpu->device);
     }
     return status;
 }
@@ -43,16 +42,16 @@ static shunt_status_t share_slabs(segment_t *segment, const team_t *team, uint64
                                   const char *consequence)
 {
     const slab_t *slab = segment->slab;
-    share_t shares[MAX_RANKS], mine = {id, slab->request.size, slab->size};
+    slab_info_t infos[MAX_RANKS], mine = {id, slab->request.size, slab->size};
     handles_t handles;
-    shunt_status_t status = team_allgather(team, &mine, shares, sizeof mine);
+    shunt_status_t status = team_allgather(team, &mine, infos, sizeof mine);
     if (status == SHUNT_OK)
         status = handles_exchange(team, slab->request.handle_type, &slab->handle,
                                   segment->maps_peers, &handles, consequence);
     if (status != SHUNT_OK)
         return status;
-    status = team_agree(team, map_all(segment, team, shares, &handles), consequence);
-    handles_release(&handles); /* The mappings hold the memory from here on. */
+    status = team_agree(team, map_all(segment, team, infos, &handles), consequence);
+    handles_release(&handles); /* The mappings keep the memory alive from here on. */
     return status;
 }
 
@@ -65,15 +64,16 @@ static shunt_status_t open_as(segment_t *segment, const team_t *team, segment_re
     uint64_t id;
     shunt_status_t status = system_random(&id, sizeof id);
     if (status == SHUNT_OK)
-        status = slab_hold(&request.slab, &segment->slab);
-    /* A full GPU is no fault of the fabric's. */
+        status = slab_acquire(&request.slab, &segment->slab);
+    /* A GPU that is out of memory must not be reported as a fault of the fabric. */
     status = team_agree(team, status,
                         consequence && status == SHUNT_ERROR_NO_MEMORY ? request.consequence
                                                                        : consequence);
     if (status == SHUNT_OK && segment->slab)
         status = share_slabs(segment, team, id, consequence);
     if (status == SHUNT_OK && type == CU_MEM_HANDLE_TYPE_FABRIC)
-        status = known_answer_mappings(segment, team, consequence);
+        status = known_answer_mappings(
+            &(slabs_t){team, &segment->range, segment->maps_peers, consequence}, request.slab.gpu);
     if (status != SHUNT_OK)
         segment_close(segment);
     return status;
@@ -82,7 +82,7 @@ static shunt_status_t open_as(segment_t *segment, const team_t *team, segment_re
 static shunt_status_t open_on_one_host(segment_t *segment, const team_t *team,
                                        const topology_t *topology, const segment_request_t *request)
 {
-    /* Hosts without IMEX claim fabric handles and then refuse them. On one host nothing is lost. */
+    /* A host without IMEX reports fabric handles and then refuses them. Descriptors do as well. */
     if (topology->has_fabric_handles) {
         if (open_as(segment, team, *request, CU_MEM_HANDLE_TYPE_FABRIC, NULL) == SHUNT_OK)
             return SHUNT_OK;
@@ -106,7 +106,9 @@ shunt_status_t segment_open(segment_t *segment, const team_t *team, const topolo
     shunt_status_t status = open_on_one_host(segment, team, topology, request);
     if (status != SHUNT_OK || topology->is_one_gpu)
         return status;
-    status = known_answer_access(segment, team, gpu, "these GPUs go without peer access");
+    const slabs_t slabs = {team, &segment->range, segment->maps_peers,
+                           "these GPUs go without peer access"};
+    status = known_answer_access(&slabs, gpu, segment->id);
     if (status != SHUNT_OK)
         segment_close(segment);
     return status;
@@ -115,7 +117,7 @@ shunt_status_t segment_open(segment_t *segment, const team_t *team, const topolo
 shunt_status_t segment_open_alone(segment_t *segment, const slab_request_t *request)
 {
     *segment = (segment_t){.size = request->size};
-    shunt_status_t status = slab_hold(request, &segment->slab);
+    shunt_status_t status = slab_acquire(request, &segment->slab);
     const slab_t *slab = segment->slab;
     if (status == SHUNT_OK)
         status = range_reserve(&segment->range, 1, slab->size, slab->granularity);
@@ -126,14 +128,33 @@ shunt_status_t segment_open_alone(segment_t *segment, const slab_request_t *requ
     return status;
 }
 
+static barrier_t test_barrier(const segment_t *segment, size_t scratch, bool multicast)
+{
+    return barrier_in(segment, scratch, multicast,
+                      min_size(settings()->barrier_timeout, 20 * SECOND));
+}
+
+shunt_status_t known_answer_peers(const segment_t *segment, const team_t *team, gpu_t *gpu,
+                                  size_t scratch, const char *consequence)
+{
+    const barrier_t barrier = test_barrier(segment, scratch, false);
+    return known_answer_reductions(&barrier, team, gpu, consequence, &(bool){false});
+}
+
 void segment_add_multicast(segment_t *segment, const team_t *team, gpu_t *gpu, size_t scratch)
 {
-    if (segment_multicast(segment) || segment->distrusts_switch ||
+    if (segment_multicast(segment) || segment->switch_failed ||
         multicast_open(&segment->multicast, team, segment->slab, segment->slab_size) != SHUNT_OK)
         return;
-    segment->distrusts_switch = known_answer_multicast(segment, team, gpu, scratch) != SHUNT_OK;
-    if (segment->distrusts_switch)
+    const barrier_t barrier = test_barrier(segment, scratch, true);
+    bool extremes_are_right;
+    segment->switch_failed = known_answer_reductions(&barrier, team, gpu, multicast_consequence,
+                                                     &extremes_are_right) != SHUNT_OK;
+    if (segment->switch_failed)
         multicast_close(&segment->multicast);
+    else
+        segment->switch_ignores_nan =
+            team_agree(team, extremes_are_right ? SHUNT_OK : SHUNT_ERROR_DRIVER, NULL) == SHUNT_OK;
 }
 
 void segment_close(segment_t *segment)
@@ -141,7 +162,7 @@ void segment_close(segment_t *segment)
     multicast_close(&segment->multicast);
     range_close(&segment->range);
     if (segment->slab)
-        slab_drop(segment->slab);
+        slab_release(segment->slab);
     segment->slab = NULL;
 }
 
@@ -149,7 +170,7 @@ bool segment_slots(const segment_t *segment, const team_t *team, int slots[])
 {
     const int count = segment->range.slots;
     for (int rank = 0; rank < team->size; rank++) {
-        int tried = 0; /* Starting at the rank, which is right unless the order differs. */
+        int tried = 0; /* The search starts at the slot that matches if the order is the same. */
         while (tried < count && segment->processes[(rank + tried) % count] != team->processes[rank])
             tried++;
         if (tried == count)
@@ -159,14 +180,10 @@ bool segment_slots(const segment_t *segment, const team_t *team, int slots[])
     return true;
 }
 
-/* Just short of the wrap, so that every job crosses it early and a fault there cannot hide. */
-#define FIRST_COUNT (UINT32_MAX - 100)
-
 shunt_status_t barrier_reset(const segment_t *segment, size_t offset, const team_t *team)
 {
-    barrier_state_t state = {0};
-    for (int block = 0; block < BARRIER_BLOCKS; block++)
-        state.slots[block].arrived = state.slots[block].expected = FIRST_COUNT;
+    barrier_state_t state;
+    barrier_state_init(&state);
     return gpu_copy(segment->slab->request.gpu,
                     segment_address(segment, segment->own_slot) + offset, (uintptr_t)&state,
                     sizeof state, &team->progress);
@@ -188,8 +205,6 @@ barrier_t barrier_in(const segment_t *segment, size_t offset, bool multicast, ui
 
 void barrier_break(const segment_t *segment, size_t offset, CUstream stream)
 {
-    for (int slot = 0; slot < segment->range.slots; slot++)
-        CUDA_RELEASE(MemsetD8Async,
-                     segment_address(segment, slot) + offset + offsetof(barrier_state_t, broken), 1,
-                     sizeof(uint32_t), stream);
+    const barrier_t barrier = barrier_in(segment, offset, false, 0);
+    barrier_enqueue_break(&barrier, stream);
 }

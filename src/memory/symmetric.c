@@ -1,12 +1,12 @@
 #include "memory/symmetric.h"
 
-#include <stdlib.h>
-
 #include "base/log.h"
 #include "driver/pointer.h"
 
+#include <stdlib.h>
+
 typedef struct allocation {
-    segment_t segment; /* First, so that a segment leads to its allocation. */
+    segment_t segment; /* It is first, so that symmetric_free() can cast a segment to this. */
     const team_t *team;
     LIST_ENTRY(allocation) link;
 } allocation_t;
@@ -78,8 +78,8 @@ void symmetric_free(const segment_t *segment)
 
     context_scope_t scope;
     if (gpu_enter(segment->slab->request.gpu, &scope)) {
-        cuda_check_release(cuda.CtxSynchronize(),
-                           "cuCtxSynchronize"); /* Unmapping does not wait. */
+        /* cuMemUnmap does not wait for kernels that still use the memory. */
+        cuda_check_release(cuda.CtxSynchronize(), "cuCtxSynchronize");
         context_leave(&scope);
     }
     segment_close(&allocation->segment);
@@ -110,14 +110,14 @@ static bool is_owned(const allocation_t *allocation, query_t query)
            (!query.number || start_of(&allocation->segment) == query.number);
 }
 
-static bool holds(const allocation_t *allocation, query_t query)
+static bool contains_buffer(const allocation_t *allocation, query_t query)
 {
     const memory_t memory = {.base = start_of(&allocation->segment),
                              .size = allocation->segment.size};
     return memory_holds(&memory, query.buffer->address, query.buffer->bytes);
 }
 
-static bool is_named(const allocation_t *allocation, query_t query)
+static bool has_id(const allocation_t *allocation, query_t query)
 {
     return allocation->segment.id == query.number;
 }
@@ -129,12 +129,14 @@ const segment_t *symmetric_owned(const team_t *team, CUdeviceptr address)
 
 const segment_t *symmetric_holding(const buffer_t *buffer)
 {
-    return buffer->memory.kind == MEMORY_PRIVATE ? find(holds, (query_t){.buffer = buffer}) : NULL;
+    return buffer->memory.kind == MEMORY_PRIVATE
+               ? find(contains_buffer, (query_t){.buffer = buffer})
+               : NULL;
 }
 
 const segment_t *symmetric_named(uint64_t id)
 {
-    return find(is_named, (query_t){.number = id});
+    return find(has_id, (query_t){.number = id});
 }
 
 static size_t range_left(const memory_t *memory, uintptr_t address)
@@ -149,29 +151,28 @@ static bool has_chunks_at(uintptr_t address, int device)
 }
 
 /*
- * The range of VMM memory is its reservation. It may have holes, and a program may have grown its
- * buffer into the next reservation. So the buffer goes on for as long as the chunks do.
+ * For VMM memory the driver reports the reservation. That may have holes, and a program may have
+ * grown its buffer into the next reservation. So the buffer ends where the mapped chunks do.
  */
-static size_t room_in_chunks(const memory_t *memory, uintptr_t address, size_t bytes)
+static size_t bytes_left_in_chunks(const memory_t *memory, uintptr_t address, size_t bytes)
 {
-    size_t room = pointer_chunk_left(address);
-    if (room == 0)
-        return range_left(memory, address); /* The driver does not say. */
-    for (size_t more = room; more > 0 && room < bytes; room += more) {
-        bool goes_on =
-            room < range_left(memory, address) || has_chunks_at(address + room, memory->device);
-        more = goes_on ? pointer_chunk_left(address + room) : 0;
+    size_t left = pointer_chunk_left(address);
+    if (left == 0)
+        return range_left(memory, address); /* The driver reports no chunk. */
+    for (size_t more = left; more > 0 && left < bytes; left += more) {
+        bool continues =
+            left < range_left(memory, address) || has_chunks_at(address + left, memory->device);
+        more = continues ? pointer_chunk_left(address + left) : 0;
     }
-    return room;
+    return left;
 }
 
 size_t allocation_bytes_left(const memory_t *memory, uintptr_t address, size_t bytes)
 {
     if (!pointer_is_vmm(memory, address))
         return min_size(bytes, range_left(memory, address));
-    /* In the reservation of shunt_malloc memory, the next rank's follows. */
+    /* The reservation of shunt_malloc memory continues with the next rank's slab. */
     const segment_t *segment = symmetric_holding(&(buffer_t){address, 1, *memory});
-    return min_size(bytes,
-                    segment ? segment_address(segment, segment->own_slot) + segment->size - address
-                            : room_in_chunks(memory, address, bytes));
+    return min_size(bytes, segment ? start_of(segment) + segment->size - address
+                                   : bytes_left_in_chunks(memory, address, bytes));
 }

@@ -27,6 +27,23 @@ switchless() {
         preload=$build/tests/gpu/.libs/libshunt_switchless.so under_mps "$1" "$suite" "${@:2}"
 }
 
+# with_mover MOVER COMMAND...: the command succeeds, and on Hopper or later it uses that mover.
+with_mover() {
+    local major
+    major=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader | head -n 1 | cut -d. -f1)
+    export SHUNT_MOVER=$1 SHUNT_HEAP_SIZE=2M
+    if [[ $1 == plain ]] || ((major < 9)); then
+        "${@:2}"
+    else
+        SHUNT_LOG_LEVEL=info matches "the $1 mover is in use" "${@:2}"
+    fi
+}
+
+linked_stream_suite() {
+    preload='' LD_LIBRARY_PATH=$build/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+        under_mps 2 "$build/tests/stream/stream_suite" "$@"
+}
+
 # On all of the machine's GPUs.
 on_own_gpus() {
     local launcher
@@ -47,6 +64,11 @@ check "GPU, counts past 2^31" under_mps 2 "$suite" large
 check "GPU, counts past 2^31, mapped" with SHUNT_MAPPINGS=keep under_mps 2 "$suite" large
 check "GPU, contexts and children" on_gpu 2 "$suite" pool_memory_in_another_context isolation
 check "GPU, movers" limited "$build/bench/movers" check
+for mover in plain bulk cluster2 cluster4 cluster8; do
+    check "GPU, mover $mover, MPI calls" with_mover "$mover" under_mps 4 "$suite" shapes exchanges types memory symmetric
+    check "GPU, mover $mover, block barriers" with_mover "$mover" with SHUNT_LOCKSTEP_BLOCKS=8 switchless 2 sizes exchanges
+    check "GPU, mover $mover, stream calls" with_mover "$mover" linked_stream_suite sizes buffers replays
+done
 if [[ -x $build/examples/fft ]]; then
     check "GPU, the FFT example" under_mps 4 "$build/examples/fft" 50 2
 fi

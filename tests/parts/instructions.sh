@@ -51,7 +51,7 @@ has_multimem() {
     for instruction in multimem.st.relaxed.sys.global.{v4.f32,b64,b32} multimem.red.release.sys; do
         grep -qF "$instruction" <<<"$ptx" || { echo "no $instruction" && return 1; }
     done
-    # A barrier has one before the signal, after it and after the wait. A meeting has one.
+    # A block barrier has three: before the signal, after it and after the wait. A pairwise barrier has one.
     (($(grep -c fence.proxy.alias <<<"$ptx") == 4 * $(grep -c multimem.red <<<"$ptx"))) ||
         { echo "a barrier lacks an alias fence" && return 1; }
     while read -r kernel instruction; do
@@ -59,7 +59,7 @@ has_multimem() {
     done < <(switch_instructions)
 }
 
-# A small twin has no copy whose vectors could pass for its reduction's. Padded pairs have none.
+# The small variants hold no copy loop, so their vector accesses are the reduction's. Padded pairs have none.
 moves_whole_vectors() {
     local kernels kernel
     kernels=$(sed -n 's/^shunt_\(.*_small\) .*/\1/p' "$listings"/* | grep -vE '(16|64)_I32' | sort -u) || return

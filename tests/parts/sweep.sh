@@ -55,15 +55,15 @@ check "sweep of releases, the API" with TEST_RELEASES=1 TEST_API=1 sweep -n 2
 
 functions_in_use() {
     sed -n 's/.* X(\([A-Za-z0-9]*\), [0-9]*).*/cu\1/p' "$tests/../src/driver/cuda.h"
-    sed -n 's/^ *X(\([A-Za-z]*\),.*/nccl\1/p' "$tests/../src/driver/nccl_abi.h"
+    sed -n '/define NCCL_FUNCTIONS/,/^$/ s/^ *X(\([A-Za-z]*\),.*/nccl\1/p' "$tests/../src/driver/abi.h"
     sed -n 's/^ *X([^,]*, \([a-z_0-9]*\),.*/\1/p' "$tests/faults/fallible.c"
 }
 
-# Those that name errors or describe memory are not swept, the simulated GPU has no bulk movers, and
+# Those that name errors or describe memory are not swept, the swept GPU has no bulk movers, and
 # the driver and NCCL are asked for their versions only once.
 none_was_missed() {
     ! comm -23 <(functions_in_use | sort) <(sort -u "$swept") |
-        grep -vE 'GetError|PointerGetAttribute|cuMemGetAccess|cuFuncSetAttribute|GetVersion'
+        grep -vE 'GetError|PointerGetAttribute|cuMemGetAccess|cuFuncSetAttribute|cuOccupancy|GetVersion'
 }
 
 slow check "sweep, every function" none_was_missed

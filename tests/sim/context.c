@@ -185,7 +185,7 @@ CUresult cuCtxGetDevResource(CUcontext context, CUdevResource *resource, CUdevRe
         return violation(CUDA_ERROR_INVALID_CONTEXT, "%s needs a live context", __func__);
     if (type != CU_DEV_RESOURCE_TYPE_SM)
         return violation(CUDA_ERROR_INVALID_RESOURCE_TYPE, "there is no resource of type %d", type);
-    *resource = (CUdevResource){.type = type, .sm.smCount = MULTIPROCESSORS};
+    *resource = (CUdevResource){.type = type, .sm.smCount = device_sms()};
     return CUDA_SUCCESS;
 }
 

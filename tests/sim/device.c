@@ -109,7 +109,9 @@ static int attribute_value(CUdevice_attribute attribute)
 {
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-        return MULTIPROCESSORS;
+        return (int)device_sms();
+    case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH:
+        return sim_option("SIM_CLUSTERS", 0);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
         return 9;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE:

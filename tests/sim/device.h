@@ -5,11 +5,16 @@
 #include "world.h"
 
 enum {
-    MULTIPROCESSORS = 2,             /* Few, so that small buffers already take several sweeps. */
     DEFAULT_SHARED_BYTES = 48 << 10, /* Of a block, unless its function has asked for more. */
     MOST_SHARED_BYTES = 227 << 10,
     MAX_PITCH = INT32_MAX,
 };
+
+/* There are few by default, so that small buffers already take several sweeps. */
+static inline unsigned device_sms(void)
+{
+    return (unsigned)sim_option("SIM_SMS", 2);
+}
 
 bool device_is_valid(CUdevice device);
 

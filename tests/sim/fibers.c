@@ -13,19 +13,21 @@
 /* Not a power of two, with which the tops of all stacks would share a few sets of the caches. */
 #define STACK_BYTES (((size_t)64 << 10) + 576)
 
-enum { STEPS_IN_A_TURN = 64 };
+enum { STEPS_IN_A_TURN = 64, WARP_THREADS = 32, MAX_FIBERS = MAX_CLUSTER_SIZE * MAX_BLOCK_THREADS };
 
 typedef void *resumption_t[5];
 
 typedef struct {
     resumption_t resume;
-    bool started, synced, finished;
+    bool started, synced, waits_for_warp, finished;
 } fiber_t;
 
 typedef struct {
     resumption_t scheduler;
     char *stacks;
-    fiber_t fibers[MAX_BLOCK_THREADS];
+    fiber_t fibers[MAX_FIBERS];
+    unsigned running, count; /* An index into `fibers`, and the number in use. */
+    unsigned char warp_arrivals[MAX_FIBERS / WARP_THREADS];
     void (*body)(void **);
     void **arguments;
     sim_place_t place;
@@ -48,13 +50,30 @@ const sim_place_t *sim_place(void)
 
 static void end_turn(void)
 {
-    if (!__builtin_setjmp(block->fibers[block->place.thread].resume))
+    if (!__builtin_setjmp(block->fibers[block->running].resume))
         jump_to(block->scheduler);
 }
 
 void sim_block_sync(void)
 {
-    block->fibers[block->place.thread].synced = true;
+    block->fibers[block->running].synced = true;
+    end_turn();
+}
+
+void sim_warp_sync(void)
+{
+    const unsigned warp = block->running / WARP_THREADS;
+    block->fibers[block->running].waits_for_warp = true;
+    if (++block->warp_arrivals[warp] == WARP_THREADS) {
+        block->warp_arrivals[warp] = 0;
+        for (unsigned lane = 0; lane < WARP_THREADS; lane++)
+            block->fibers[warp * WARP_THREADS + lane].waits_for_warp = false;
+    }
+    end_turn();
+}
+
+void sim_yield(void)
+{
     end_turn();
 }
 
@@ -74,7 +93,7 @@ static void fiber_main(void)
 {
     for (;;) {
         block->body(block->arguments);
-        block->fibers[block->place.thread].finished = true;
+        block->fibers[block->running].finished = true;
         sim_block_sync();
     }
 }
@@ -92,19 +111,24 @@ static void start(unsigned thread)
 
 static void resume(unsigned thread)
 {
-    block->place.thread = thread;
+    sim_place_t *place = &block->place;
+    const unsigned member = place->members > 1 ? thread / place->threads : 0;
+    place->block += member - place->member;
+    place->member = member;
+    place->thread = thread - member * place->threads;
+    block->running = thread;
     block->steps = 0;
     if (__builtin_setjmp(block->scheduler))
         return;
-    if (block->fibers[block->place.thread].started)
-        jump_to(block->fibers[block->place.thread].resume);
-    start(block->place.thread);
+    if (block->fibers[block->running].started)
+        jump_to(block->fibers[block->running].resume);
+    start(block->running);
 }
 
 static void prepare(void)
 {
     block = allocate(sizeof *block);
-    block->stacks = mmap(NULL, MAX_BLOCK_THREADS * STACK_BYTES, PROT_READ | PROT_WRITE,
+    block->stacks = mmap(NULL, MAX_FIBERS * STACK_BYTES, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     require(block->stacks != MAP_FAILED, "mmap of fiber stacks");
 }
@@ -113,9 +137,9 @@ static void prepare(void)
 static bool run_turns(void)
 {
     bool is_behind = false;
-    for (unsigned i = 0; i < block->place.threads && !block->abandoned; i++) {
-        unsigned thread = block->backwards ? block->place.threads - 1 - i : i;
-        if (!block->fibers[thread].synced)
+    for (unsigned i = 0; i < block->count && !block->abandoned; i++) {
+        unsigned thread = block->backwards ? block->count - 1 - i : i;
+        if (!block->fibers[thread].synced && !block->fibers[thread].waits_for_warp)
             resume(thread);
         is_behind |= !block->fibers[thread].synced;
     }
@@ -126,24 +150,25 @@ static bool run_turns(void)
 static bool run_round(void)
 {
     bool unfinished = false;
-    for (unsigned thread = 0; thread < block->place.threads; thread++)
+    for (unsigned thread = 0; thread < block->count; thread++)
         block->fibers[thread].synced = block->fibers[thread].finished;
     while (run_turns())
         continue;
-    for (unsigned thread = 0; thread < block->place.threads; thread++)
+    for (unsigned thread = 0; thread < block->count; thread++)
         unfinished |= !block->fibers[thread].finished;
     return unfinished && !block->abandoned;
 }
 
-bool fibers_run_block(void (*body)(void **), void **arguments, sim_place_t place)
+bool fibers_run_cluster(void (*body)(void **), void **arguments, sim_place_t place)
 {
     if (!block)
         prepare();
     block->body = body;
     block->arguments = arguments;
     block->place = place;
+    block->count = place.threads * place.members;
     block->backwards = !block->backwards; /* No kernel may depend on its threads' order. */
-    for (unsigned thread = 0; thread < place.threads; thread++)
+    for (unsigned thread = 0; thread < block->count; thread++)
         block->fibers[thread].finished = false;
     while (run_round())
         continue;
@@ -156,7 +181,7 @@ bool fibers_run_block(void (*body)(void **), void **arguments, sim_place_t place
 void fibers_release(void)
 {
     if (block)
-        require(munmap(block->stacks, MAX_BLOCK_THREADS * STACK_BYTES) == 0, "munmap");
+        require(munmap(block->stacks, MAX_FIBERS * STACK_BYTES) == 0, "munmap");
     free(block);
     block = NULL;
 }

@@ -1,4 +1,4 @@
-/* Runs a block's threads as fibers on the calling thread, each until it ends or syncs. */
+/* Runs the threads of a block or a cluster as fibers on the calling thread. */
 #ifndef SIM_FIBERS_H
 #define SIM_FIBERS_H
 
@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-enum { MAX_BLOCK_THREADS = 1024 };
+enum { MAX_BLOCK_THREADS = 1024, MAX_CLUSTER_SIZE = 8 };
 
 /*
  * From a fiber, before each access. A block's threads take turns, so that they go through memory
@@ -14,8 +14,10 @@ enum { MAX_BLOCK_THREADS = 1024 };
  */
 void fibers_step(void);
 
-/* False if a thread called fibers_abandon(). */
-bool fibers_run_block(void (*body)(void **), void **arguments, sim_place_t place);
+/*
+ * Runs the cluster that starts at `place.block`. Returns false if a thread called fibers_abandon().
+ */
+bool fibers_run_cluster(void (*body)(void **), void **arguments, sim_place_t place);
 
 /* From a fiber: ends the whole block at once. */
 _Noreturn void fibers_abandon(void);

@@ -17,6 +17,7 @@ typedef struct sim_kernel {
     size_t parameter_count;
     size_t parameter_sizes[SIM_MAX_PARAMETERS];
     unsigned thread_bound; /* From __launch_bounds__, or 0. */
+    unsigned cluster_size; /* From __cluster_dims__, or 1. */
     struct sim_kernel *next;
 } sim_kernel_t;
 
@@ -26,10 +27,23 @@ void sim_register(sim_kernel_t *kernel);
 /* The running thread's place in its one-dimensional grid. */
 typedef struct {
     unsigned thread, threads, block, blocks;
+    unsigned member, members; /* The block's index in its cluster, and the cluster's size. */
 } sim_place_t;
 
 const sim_place_t *sim_place(void);
+
+/* The first waits for all threads of the cluster, which is more than a GPU does for a block. */
 void sim_block_sync(void);
+void sim_warp_sync(void);
+
+/* Lets the cluster's other threads run. */
+void sim_yield(void);
+
+/* A block's shared memory starts at a multiple of the stride, and its static part comes first. */
+enum { SIM_SHARED_STRIDE = 256 << 10, SIM_STATIC_SHARED_BYTES = 1024 };
+
+/* The host's view of the cluster's shared memory. A bad access ends the kernel. */
+void *sim_shared(uint32_t address, size_t bytes, size_t alignment);
 
 /* The host's view of an aligned word. A bad access ends the kernel, as it does on a GPU. */
 void *sim_access(uint64_t address, size_t bytes);

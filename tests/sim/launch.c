@@ -1,4 +1,4 @@
-/* Launches: a grid's blocks run one after another on the stream's thread. */
+/* Launches: a grid's blocks, or its clusters, run one after another on the stream's thread. */
 #include "context.h"
 #include "device.h"
 #include "fibers.h"
@@ -7,6 +7,7 @@
 #include "stream.h"
 
 #include <stdalign.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,7 +15,7 @@ enum { MAX_ARGUMENT_BYTES = 4096 };
 
 typedef struct {
     const sim_kernel_t *kernel;
-    unsigned blocks, threads;
+    unsigned blocks, threads, shared_bytes;
     bool faults, is_late;
     void *arguments[SIM_MAX_PARAMETERS];
     alignas(16) char values[MAX_ARGUMENT_BYTES];
@@ -25,6 +26,8 @@ static _Thread_local unsigned grids_run;
 static _Thread_local uint64_t running_grid;
 static _Thread_local int switch_fault;
 static _Thread_local bool peer_access_is_faulty;
+static _Thread_local char *shared_memory;
+static _Thread_local size_t shared_bytes_per_block;
 
 static _Noreturn void fault(uint64_t address, size_t bytes)
 {
@@ -64,6 +67,15 @@ void *sim_access(uint64_t address, size_t bytes)
     return region->data + (address - region->base);
 }
 
+void *sim_shared(uint32_t address, size_t bytes, size_t alignment)
+{
+    if (!shared_memory || address % alignment != 0 ||
+        address / SIM_SHARED_STRIDE >= sim_place()->members ||
+        address % SIM_SHARED_STRIDE + bytes > shared_bytes_per_block)
+        fault(address, bytes);
+    return shared_memory + address;
+}
+
 sim_switch_t sim_multicast_access(uint64_t address, size_t bytes, void *words[])
 {
     region_t *view = checked_region(address, bytes, true);
@@ -84,11 +96,37 @@ static CUresult run(CUcontext context, void *data)
     grids_run++;
     if (grid->is_late)
         sleep(4);
-    for (unsigned block = 0; block < grid->blocks; block++) {
-        sim_place_t place = {0, grid->threads, block, grid->blocks};
-        if (grid->faults || !fibers_run_block(grid->kernel->run, grid->arguments, place))
-            return CUDA_ERROR_ILLEGAL_ADDRESS;
+    const unsigned members = grid->kernel->cluster_size;
+    shared_bytes_per_block = SIM_STATIC_SHARED_BYTES + (size_t)grid->shared_bytes;
+    shared_memory = grid->shared_bytes ? malloc((size_t)members * SIM_SHARED_STRIDE) : NULL;
+    require(shared_memory || !grid->shared_bytes, "malloc");
+    bool ok = !grid->faults;
+    for (unsigned block = 0; block < grid->blocks && ok; block += members) {
+        sim_place_t place = {0, grid->threads, block, grid->blocks, 0, members};
+        ok = fibers_run_cluster(grid->kernel->run, grid->arguments, place);
     }
+    free(shared_memory);
+    return ok ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_ADDRESS;
+}
+
+/* A cluster must lie within one GPC. */
+static unsigned resident_clusters(const sim_kernel_t *kernel)
+{
+    const unsigned sms = device_sms(), gpc_sms = (unsigned)sim_option("SIM_GPC_SMS", (int)sms);
+    return sms / gpc_sms * (gpc_sms / kernel->cluster_size);
+}
+
+CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
+                                      const CUlaunchConfig *config)
+{
+    ENTER_OR_RETURN(NEEDS_CONTEXT);
+    const sim_kernel_t *kernel = function_kernel(function);
+    if (!kernel)
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (config->gridDimX % kernel->cluster_size != 0 ||
+        config->sharedMemBytes > function_shared_bytes(function))
+        return violation(CUDA_ERROR_INVALID_VALUE, "a bad configuration for %s", kernel->name);
+    *clusters = (int)resident_clusters(kernel);
     return CUDA_SUCCESS;
 }
 
@@ -118,6 +156,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         return violation(CUDA_ERROR_INVALID_VALUE,
                          "a launch of %s with %u x %u threads and %u bytes of shared memory",
                          kernel->name, grid_x, block_x, shared_bytes);
+    if (grid_x % kernel->cluster_size != 0 || resident_clusters(kernel) == 0)
+        return violation(CUDA_ERROR_INVALID_VALUE, "%u blocks of %s cannot run as clusters", grid_x,
+                         kernel->name);
     if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || extra)
         return violation(CUDA_ERROR_NOT_SUPPORTED, "only plain 1-D launches are simulated");
 
@@ -125,10 +166,13 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     grid->kernel = kernel;
     grid->blocks = grid_x;
     grid->threads = block_x;
+    grid->shared_bytes = shared_bytes;
     grid->faults = should_fail("kernel", __builtin_return_address(0));
     grid->is_late = should_fail("punctuality", __builtin_return_address(0));
     capture(grid, arguments);
     count_launch(kernel->name);
+    if (sim_option("SIM_LOG_LAUNCHES", 0))
+        fprintf(stderr, "launch by rank %d: %s, %u blocks\n", sim_rank(), kernel->name, grid_x);
     CUresult result = stream_enqueue(stream, run, grid);
     end_launch();
     return result;

@@ -1,5 +1,5 @@
 /* A libnvidia-ml.so.1 that knows only how GPUs are connected. */
-#include "driver/nvml_abi.h"
+#include "driver/abi.h"
 #include "machine.h"
 
 #include <stdatomic.h>

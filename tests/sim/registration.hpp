@@ -24,8 +24,10 @@ template <auto FUNCTION, class... Parameters>
 struct SimRegistration<FUNCTION, void (*)(Parameters...)> {
     sim_kernel_t kernel;
 
-    explicit SimRegistration(const char *name, unsigned thread_bound = 0) noexcept
-        : kernel{name, run, sizeof...(Parameters), {sizeof(Parameters)...}, thread_bound, nullptr}
+    explicit SimRegistration(const char *name, unsigned thread_bound = 0,
+                             unsigned cluster_size = 1) noexcept
+        : kernel{name,         run,    sizeof...(Parameters), {sizeof(Parameters)...}, thread_bound,
+                 cluster_size, nullptr}
     {
         sim_register(&kernel);
     }

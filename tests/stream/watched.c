@@ -1,7 +1,7 @@
 /* Its other functions are found in the simulated cuBLASLt, which it is linked with. */
 #include "watched.h"
 
-#include "driver/cublaslt_abi.h"
+#include "driver/abi.h"
 
 #include <dlfcn.h>
 

@@ -23,7 +23,7 @@ static void exactly_the_meaningful_pairs_have_kernels(void)
     }
 }
 
-static void stand_ins_keep_the_meaning(void)
+static void shared_kernels_keep_the_meaning(void)
 {
     CU_ASSERT_STRING_EQUAL(kernel_name(kernel_for(OP_SUM, ELEMENT_I32)), "shunt_SUM_U32");
     CU_ASSERT_STRING_EQUAL(kernel_name(kernel_for(OP_MIN, ELEMENT_I32)), "shunt_MIN_I32");
@@ -33,6 +33,6 @@ static void stand_ins_keep_the_meaning(void)
 
 CU_TestInfo catalog_tests[] = {
     TEST(exactly_the_meaningful_pairs_have_kernels),
-    TEST(stand_ins_keep_the_meaning),
+    TEST(shared_kernels_keep_the_meaning),
     CU_TEST_INFO_NULL,
 };

@@ -1,4 +1,4 @@
-#include "kernels/shape.h"
+#include "kernels/launch.h"
 
 #include "base/util.h"
 #include "unit.h"

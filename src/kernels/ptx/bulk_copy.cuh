@@ -1,12 +1,14 @@
 /*
- * Hopper's bulk copies, and the shared memory, mbarriers and clusters that they work with. These
- * have no simulated form. A copy runs in the async proxy: no ordinary fence or barrier orders it.
- * Its addresses and its length are multiples of 16.
+ * The primitives for Hopper's bulk copies, with the shared memory, mbarriers and clusters that they
+ * need. A bulk copy runs in the async proxy, so no ordinary fence or barrier orders it. Its
+ * addresses and its length are multiples of 16.
  */
 #ifndef SHUNT_KERNELS_BULK_COPY_CUH
 #define SHUNT_KERNELS_BULK_COPY_CUH
 
 #include <primitives.cuh>
+
+#define CLUSTER_KERNEL(name, members, ...) KERNEL(__cluster_dims__(members) name, __VA_ARGS__)
 
 /* An offset in the block's shared memory. */
 using Shared = uint32_t;
@@ -16,7 +18,15 @@ DEVICE Shared shared_address(const void *pointer)
     return Shared(__cvta_generic_to_shared(pointer));
 }
 
-/* The shared memory that the launch asked for. */
+/* Returns the block's one object of this type, which lies outside the dynamic shared memory. */
+template <class T>
+DEVICE T &static_shared()
+{
+    __shared__ T object;
+    return object;
+}
+
+/* Returns the start of the shared memory that the launch requested. */
 DEVICE Shared dynamic_shared()
 {
     extern __shared__ __align__(128) unsigned char memory[];
@@ -29,7 +39,7 @@ DEVICE uint4 load_shared(Shared address)
     return *static_cast<const uint4 *>(__cvta_shared_to_generic(address));
 }
 
-/* Orders the accesses of the warp's threads before it ahead of those after it. */
+/* Orders the earlier accesses of all the warp's threads before their later ones. */
 DEVICE void warp_sync()
 {
     __syncwarp();
@@ -42,27 +52,27 @@ DEVICE void abort_kernel()
 }
 
 /*
- * Orders the thread's ordinary accesses to global memory with bulk copies, both ways. The fence for
- * all state spaces at once also costs a fence_gpu().
+ * Orders the thread's ordinary accesses to global memory with its bulk copies, in both directions.
+ * The fence for all state spaces is avoided because it also costs a fence_gpu().
  */
 DEVICE void fence_async_global()
 {
     asm volatile("fence.proxy.async.global;" ::: "memory");
 }
 
-/* The same for the block's shared memory, and so for a new mbarrier. */
+/* The same for the block's shared memory, which includes a newly initialised mbarrier. */
 DEVICE void fence_async_shared()
 {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-/* Release and acquire, among all threads of the cluster. */
+/* Orders the earlier accesses of all the cluster's threads before their later ones. */
 DEVICE void cluster_sync()
 {
     asm volatile("barrier.cluster.arrive.release;\n\tbarrier.cluster.wait.acquire;" ::: "memory");
 }
 
-/* The same place in the cluster's block `member`, which must have started and not yet ended. */
+/* Maps an address to block `member` of the cluster, which must be running when it is accessed. */
 DEVICE Shared in_member(Shared address, unsigned member)
 {
     Shared mapped;
@@ -70,7 +80,7 @@ DEVICE Shared in_member(Shared address, unsigned member)
     return mapped;
 }
 
-/* A weak load from an address that in_member() gave. */
+/* A weak load from an address that in_member() returned. */
 DEVICE uint32_t load_from_member(Shared address)
 {
     uint32_t value;
@@ -78,14 +88,19 @@ DEVICE uint32_t load_from_member(Shared address)
     return value;
 }
 
-/* A phase ends after this many arrivals, once the bytes that they announced have landed. */
+/*
+ * A phase completes after this many arrivals, once all the bytes that they announced are written.
+ */
 DEVICE void mbarrier_init(Shared mbarrier, unsigned arrivals)
 {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(mbarrier), "r"(arrivals)
                  : "memory");
 }
 
-/* Release, toward the block. Arrives and announces `bytes`, which may have landed already. */
+/*
+ * Arrives, and announces `bytes` that may already be written. It is a block-scope release, which
+ * pairs with mbarrier_has_passed().
+ */
 DEVICE void mbarrier_expect(Shared mbarrier, unsigned bytes)
 {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(mbarrier),
@@ -93,15 +108,15 @@ DEVICE void mbarrier_expect(Shared mbarrier, unsigned bytes)
                  : "memory");
 }
 
-/* Arrives at an address that in_member() gave. It publishes none of the thread's stores there. */
+/* Arrives at an address that in_member() returned. It releases no stores to that block. */
 DEVICE void mbarrier_arrive_at_member(Shared mbarrier)
 {
     asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(mbarrier) : "memory");
 }
 
 /*
- * Whether phase number `phase`, the current or the previous one, has ended. It may sleep briefly.
- * Acquire, if so: the thread sees the bytes that the phase waited for.
+ * Returns whether `phase`, the current or the previous one, is complete, and may sleep briefly. If
+ * true, it is an acquire: it orders the phase's bulk loads before the thread's later accesses.
  */
 DEVICE bool mbarrier_has_passed(Shared mbarrier, unsigned phase)
 {
@@ -115,7 +130,7 @@ DEVICE bool mbarrier_has_passed(Shared mbarrier, unsigned phase)
     return passed;
 }
 
-/* Starts a weak copy, whose bytes count toward the mbarrier's phase as they land. */
+/* Starts a weak copy, whose bytes count toward the mbarrier's phase as they are written. */
 DEVICE void bulk_load(Shared to, uint64_t from, unsigned bytes, Shared mbarrier)
 {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -124,7 +139,7 @@ DEVICE void bulk_load(Shared to, uint64_t from, unsigned bytes, Shared mbarrier)
                  : "memory");
 }
 
-/* The same, to that place and that mbarrier in each block of the cluster that `members` has set. */
+/* The same, to that address and mbarrier in each block of the cluster whose bit is in `members`. */
 DEVICE void bulk_load_multicast(Shared to, uint64_t from, unsigned bytes, Shared mbarrier,
                                 uint16_t members)
 {
@@ -142,13 +157,15 @@ DEVICE void bulk_store(uint64_t to, Shared from, unsigned bytes)
                  : "memory");
 }
 
-/* Waits until the thread's bulk stores have read shared memory. They may not have landed. */
+/* Waits until the thread's bulk stores have read their source. They may not be complete yet. */
 DEVICE void bulk_stores_wait_read()
 {
     asm volatile("cp.async.bulk.commit_group;\n\tcp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
-/* Waits until they have landed. Later fences then order them like its ordinary stores. */
+/*
+ * Waits until the thread's bulk stores are complete. Later fences order them like ordinary stores.
+ */
 DEVICE void bulk_stores_finish()
 {
     asm volatile("cp.async.bulk.commit_group;\n\tcp.async.bulk.wait_group 0;" ::: "memory");

@@ -1,11 +1,11 @@
 /*
- * The primitives for multicast addresses, which no other instruction may touch. They are apart from
- * primitives.cuh so that a GPU without a switch can run the kernels with only these replaced.
+ * The only instructions that may access multicast addresses. They have their own header, so that a
+ * test can replace them and run the kernels on a GPU without a switch.
  */
 #ifndef SHUNT_KERNELS_MULTIMEM_CUH
 #define SHUNT_KERNELS_MULTIMEM_CUH
 
-#include "kernels/list.h"
+#include "kernels/catalog.h"
 #include "kernels/operations.cuh"
 
 /* Older GPUs have no multicast, so the host never gives them a multicast address. */
@@ -25,7 +25,7 @@
              : "=r"(word.x), "=r"(word.y), "=r"(word.z), "=r"(word.w)                              \
              : "l"(address))
 
-/* Relaxed. The words at this address on all the GPUs, combined in an order of the switch's own. */
+/* A relaxed load that combines the word of every GPU, in an order that the switch chooses. */
 template <class Op, class T, class Word>
 DEVICE Word multimem_load_reduce(uint64_t address);
 
@@ -40,7 +40,7 @@ DEVICE Word multimem_load_reduce(uint64_t address);
 FOR_EACH_SWITCH_REDUCTION(DEFINE_LOAD)
 #undef DEFINE_LOAD
 
-/* Relaxed. Stores the word's bits, whatever their type, on all the GPUs. */
+/* A relaxed store of the word's bits, whatever their type, to every GPU. */
 DEVICE void multimem_store(uint64_t address, U32 word)
 {
     MULTIMEM("multimem.st.relaxed.sys.global.b32 [%0], %1;" ::"l"(address), "r"(word));
@@ -57,7 +57,7 @@ DEVICE void multimem_store(uint64_t address, uint4 word)
              "r"(word.x), "r"(word.y), "r"(word.z), "r"(word.w));
 }
 
-/* Release, at system scope. Adds one on all the GPUs. */
+/* Adds one on every GPU. It is a system-scope release, which pairs with load_acquire(). */
 DEVICE void multimem_increment_release(uint64_t address)
 {
     MULTIMEM("multimem.red.release.sys.global.add.u32 [%0], 1;" ::"l"(address));

@@ -1,6 +1,6 @@
 /*
- * All that the kernels know of the GPU. They touch memory only through these functions, so that
- * the same source also compiles for the host against another header of this name.
+ * The GPU primitives. Kernels access memory only through these functions, so that the simulated
+ * driver can compile the same kernels for the host with its own header of this name.
  */
 #ifndef SHUNT_KERNELS_PRIMITIVES_CUH
 #define SHUNT_KERNELS_PRIMITIVES_CUH
@@ -11,7 +11,7 @@
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 
-/* __grid_constant__ lets the argument be indexed where it lies, without a copy for each thread. */
+/* With __grid_constant__, threads index the argument in place instead of copying it. */
 #define KERNEL(name, threads, blocks, type, argument)                                              \
     extern "C" __global__ void __launch_bounds__(threads, blocks)                                  \
         name(const __grid_constant__ type argument)
@@ -36,7 +36,7 @@ DEVICE unsigned block_count()
     return gridDim.x;
 }
 
-/* Orders the accesses of the block's threads before it ahead of those after it. */
+/* Orders the earlier accesses of all the block's threads before their later ones. */
 DEVICE void block_sync()
 {
     __syncthreads();
@@ -56,7 +56,7 @@ DEVICE void store(uint64_t address, Word value)
     *static_cast<Word *>(__cvta_global_to_generic(address)) = value;
 }
 
-/* Left to itself, the compiler stores a vector that was made of floats as four words. */
+/* Without this, the compiler stores a vector that was built from floats as four separate words. */
 DEVICE void store(uint64_t address, uint4 value)
 {
     asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(value.x),
@@ -64,19 +64,19 @@ DEVICE void store(uint64_t address, uint4 value)
                  : "memory");
 }
 
-/* Acquire and release, toward the threads of this GPU. */
+/* An acquire-release fence. It pairs with a fence of another thread on this GPU. */
 DEVICE void fence_gpu()
 {
     asm volatile("fence.acq_rel.gpu;" ::: "memory");
 }
 
-/* Acquire and release, toward every GPU and the host. */
+/* An acquire-release fence. It pairs with a fence, acquire or release on any GPU or the host. */
 DEVICE void fence_system()
 {
     asm volatile("fence.acq_rel.sys;" ::: "memory");
 }
 
-/* Relaxed. Adds one, or wraps to 0 from `last`, and returns the old value. */
+/* A relaxed atomic increment that wraps from `last` to 0. Returns the old value. */
 DEVICE uint32_t count_up(uint64_t address, uint32_t last)
 {
     uint32_t old;
@@ -87,13 +87,13 @@ DEVICE uint32_t count_up(uint64_t address, uint32_t last)
     return old;
 }
 
-/* Orders accesses through a multicast view with those through a unicast view of the same memory. */
+/* Orders accesses through a multicast view and through a unicast view of the same memory. */
 DEVICE void fence_alias()
 {
     asm volatile("fence.proxy.alias;" ::: "memory");
 }
 
-/* Acquire, at system scope. */
+/* A system-scope acquire: it orders this load before the thread's later accesses. */
 DEVICE uint32_t load_acquire(uint64_t address)
 {
     uint32_t value;
@@ -101,7 +101,7 @@ DEVICE uint32_t load_acquire(uint64_t address)
     return value;
 }
 
-/* Relaxed, at system scope. */
+/* A relaxed system-scope load. It orders nothing without a fence after it. */
 DEVICE uint32_t load_relaxed(uint64_t address)
 {
     uint32_t value;
@@ -109,7 +109,7 @@ DEVICE uint32_t load_relaxed(uint64_t address)
     return value;
 }
 
-/* Relaxed, and atomic among GPUs that NVLink joins. */
+/* A relaxed increment, which is atomic among GPUs that NVLink connects. */
 DEVICE void increment_relaxed(uint64_t address)
 {
     asm volatile("red.relaxed.sys.global.add.u32 [%0], 1;" ::"l"(address) : "memory");
@@ -122,19 +122,19 @@ DEVICE uint64_t time_ns()
     return time;
 }
 
-/* One turn of a spin. */
+/* Pauses briefly in a spin loop. */
 DEVICE void relax()
 {
     __nanosleep(20);
 }
 
-/* Relaxed: arrives whole, at any GPU or the host. */
+/* A relaxed system-scope store, which any GPU or the host observes atomically. */
 DEVICE void store_relaxed(uint64_t address, uint64_t value)
 {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
 }
 
-/* PTX orders two accesses to a word only if they have the same size. */
+/* The same for a word that is loaded as 32 bits: PTX orders only accesses of the same size. */
 DEVICE void store_relaxed_32(uint64_t address, uint32_t value)
 {
     asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
@@ -144,7 +144,7 @@ struct Halves {
     uint64_t low, high;
 };
 
-/* Relaxed, at system scope. Sixteen aligned bytes, of which only each half is indivisible. */
+/* A relaxed system-scope store of 16 aligned bytes. Each half is atomic, but the whole is not. */
 DEVICE void store_halves(uint64_t address, Halves value)
 {
     asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(address), "l"(value.low),

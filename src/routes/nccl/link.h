@@ -7,7 +7,7 @@
 #ifndef SHUNT_ROUTES_NCCL_LINK_H
 #define SHUNT_ROUTES_NCCL_LINK_H
 
-#include "driver/nccl_thread.h"
+#include "driver/nccl.h"
 #include "routes/nccl/roster.h"
 
 #include <sys/queue.h>

@@ -2,7 +2,7 @@
 #ifndef SIM_CUBLASLT_MATRIX_H
 #define SIM_CUBLASLT_MATRIX_H
 
-#include "driver/cublaslt_abi.h"
+#include "driver/abi.h"
 
 #include <stdbool.h>
 

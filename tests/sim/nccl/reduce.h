@@ -2,7 +2,7 @@
 #ifndef SIM_NCCL_REDUCE_H
 #define SIM_NCCL_REDUCE_H
 
-#include "driver/nccl_abi.h"
+#include "driver/abi.h"
 
 /* 0 for a type that NCCL lacks. */
 size_t type_size(nccl_type_t type);

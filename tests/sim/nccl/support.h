@@ -2,7 +2,7 @@
 #ifndef SIM_NCCL_SUPPORT_H
 #define SIM_NCCL_SUPPORT_H
 
-#include "driver/nccl_abi.h"
+#include "driver/abi.h"
 #include "services.h"
 
 #include <stdio.h>
