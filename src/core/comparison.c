@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Of a real number or of either part of a complex one; 0 if the call computes with neither. */
+/* Returns the size of a real element or of one part of a complex one, and 0 for other types. */
 static size_t real_bytes(const call_t *call)
 {
     element_t element = call->element;
@@ -24,7 +24,7 @@ bool comparison_needs_magnitudes(const call_t *call)
     return call->op == OP_SUM && real_bytes(call) > 0;
 }
 
-/* A buffer need not be aligned. */
+/* This uses memcpy() because a buffer need not be aligned. */
 static double real_at(const char *values, size_t offset, size_t width)
 {
     float narrow;
@@ -47,7 +47,7 @@ void comparison_take_magnitudes(const call_t *call, void *values, size_t bytes)
     }
 }
 
-/* What each step's rounding error is relative to. */
+/* Returns the magnitude that the rounding error of each operation is relative to. */
 static double scale_at(const comparison_t *c, size_t offset, size_t width)
 {
     if (c->call->op == OP_SUM)
@@ -59,7 +59,7 @@ static double scale_at(const comparison_t *c, size_t offset, size_t width)
     return 3 * (scale + fabs(real_at(c->reference, offset ^ width, width)));
 }
 
-/* Either result is within half of this of the exact one. The switch may flush subnormals. */
+/* Each result may miss the exact value by half of this. An NVSwitch may also flush subnormals. */
 static double tolerance_at(const comparison_t *c, size_t offset, size_t width)
 {
     if (!call_depends_on_order(c->call))
@@ -73,7 +73,7 @@ static bool reals_agree(const comparison_t *c, size_t offset, size_t width)
 {
     double result = real_at(c->result, offset, width);
     double reference = real_at(c->reference, offset, width);
-    /* Shunt's minimum and maximum pass over a NaN. An MPI's may not. */
+    /* Shunt's minimum and maximum ignore a NaN, but an MPI's may return it. */
     if (isnan(reference))
         return isnan(result) || !call_depends_on_order(c->call);
     return result == reference || fabs(result - reference) <= tolerance_at(c, offset, width);

@@ -7,7 +7,7 @@
 
 #include "base/call.h"
 
-/* Not for 16-bit floats, which many MPIs name but cannot reduce. */
+/* False for 16-bit floats, which many MPIs have datatypes for but cannot reduce. */
 bool comparison_is_possible(const call_t *call);
 
 /* Terms can cancel, so a sum's rounding error is bounded only by the sum of their magnitudes. */
@@ -18,10 +18,10 @@ typedef struct {
     const call_t *call;
     int ranks;
     const char *result, *reference;
-    const char *magnitudes; /* Read only if they are needed. */
+    const char *magnitudes; /* This is read only if comparison_needs_magnitudes(). */
 } comparison_t;
 
-/* The bytes of the values that differ. If there are any, *first is the offset of the first. */
+/* Returns the total size of the values that differ, and if any does, the offset of the first. */
 size_t comparison_count(const comparison_t *comparison, size_t bytes, size_t *first);
 
 #endif

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-static nvtxDomainHandle_t domain; /* Without a tool, NVTX gives none. */
+static nvtxDomainHandle_t domain; /* NULL if no tool is listening. */
 
 static void create_domain(void)
 {

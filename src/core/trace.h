@@ -7,10 +7,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Whether a tool is listening. That is decided once. */
+/* Whether a tool is listening. The first call decides the answer. */
 bool trace_is_on(void);
 
-/* These do nothing unless it is. The range ends with a mark that names the route and the reason. */
+/* Without a tool these do nothing. A range ends with a mark that names the route and the reason. */
 void trace_begin(const char *name);
 void trace_end(outcome_t outcome, size_t bytes);
 

@@ -11,66 +11,64 @@
 #include "driver/pointer.h"
 #include "memory/symmetric.h"
 
-static bool is_used(const sparse_t *sparse, size_t granule)
+/* *address is a hint or NULL, and gets the address of the mapping. */
+static shunt_status_t map_pageable(char **address, size_t size)
 {
-    return sparse->used[granule / 64] >> granule % 64 & 1;
-}
-
-void sparse_use(sparse_t *sparse, size_t offset, size_t bytes)
-{
-    for (size_t granule = offset / SPARSE_GRANULE;
-         granule < SPARSE_GRANULES && granule * SPARSE_GRANULE < offset + bytes; granule++)
-        sparse->used[granule / 64] |= (uint64_t)1 << granule % 64;
-}
-
-static void unmap_below(const sparse_t *sparse, char *base, size_t end)
-{
-    for (size_t granule = 0; granule < end; granule++) {
-        if (is_used(sparse, granule))
-            system_unmap(base + granule * SPARSE_GRANULE, SPARSE_GRANULE);
-    }
-}
-
-/* The kernel follows a hint if those addresses are free, and never replaces a mapping for one. */
-static shunt_status_t try_at(const sparse_t *sparse, char *base, bool *fits)
-{
-    *fits = false;
-    for (size_t granule = 0; granule < SPARSE_GRANULES; granule++) {
-        if (!is_used(sparse, granule))
-            continue;
-        char *wanted = base + granule * SPARSE_GRANULE;
-        char *got = mmap(wanted, SPARSE_GRANULE, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (got == wanted)
-            continue;
-        shunt_status_t status =
-            got == MAP_FAILED ? log_system_failure("mmap of staging memory") : SHUNT_OK;
-        if (got != MAP_FAILED)
-            system_unmap(got, SPARSE_GRANULE);
-        unmap_below(sparse, base, granule);
-        return status;
-    }
-    *fits = true;
+    void *mapped = mmap(*address, size, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapped == MAP_FAILED)
+        return log_system_failure("mmap of staging memory");
+    *address = mapped;
     return SHUNT_OK;
 }
 
-shunt_status_t sparse_map(const sparse_t *sparse, char **base)
+static bool is_marked(const staging_t *staging, size_t granule)
 {
-    for (size_t granule = 1; granule < SPARSE_GRANULES; granule++) {
-        char *candidate = (char *)(granule * SPARSE_GRANULE);
-        bool fits;
-        shunt_status_t status = try_at(sparse, candidate, &fits);
-        if (fits)
-            *base = candidate;
-        if (fits || status != SHUNT_OK)
+    return staging->marked[granule / 64] >> granule % 64 & 1;
+}
+
+void staging_mark(staging_t *staging, size_t offset, size_t bytes)
+{
+    for (size_t granule = offset / STAGING_GRANULE;
+         granule < STAGING_GRANULES && granule * STAGING_GRANULE < offset + bytes; granule++)
+        staging->marked[granule / 64] |= (uint64_t)1 << granule % 64;
+}
+
+static void unmap_below(const staging_t *staging, char *base, size_t end)
+{
+    for (size_t granule = 0; granule < end; granule++) {
+        if (is_marked(staging, granule))
+            system_unmap(base + granule * STAGING_GRANULE, STAGING_GRANULE);
+    }
+}
+
+/* Linux follows an address hint if the range is free, and never replaces a mapping to follow it. */
+static shunt_status_t try_to_map_at(staging_t *staging, char *base)
+{
+    for (size_t granule = 0; granule < STAGING_GRANULES; granule++) {
+        char *wanted = base + granule * STAGING_GRANULE;
+        char *got = wanted;
+        shunt_status_t status =
+            is_marked(staging, granule) ? map_pageable(&got, STAGING_GRANULE) : SHUNT_OK;
+        if (status == SHUNT_OK && got == wanted)
+            continue;
+        if (status == SHUNT_OK)
+            system_unmap(got, STAGING_GRANULE);
+        unmap_below(staging, base, granule);
+        return status;
+    }
+    staging->bytes = base;
+    return SHUNT_OK;
+}
+
+static shunt_status_t map_sparse(staging_t *staging)
+{
+    for (size_t granule = 1; granule < STAGING_GRANULES; granule++) {
+        shunt_status_t status = try_to_map_at(staging, (char *)(granule * STAGING_GRANULE));
+        if (staging->bytes || status != SHUNT_OK)
             return status;
     }
     return log_no_memory("staging a datatype whose parts lie so far apart");
-}
-
-void sparse_unmap(const sparse_t *sparse, char *base)
-{
-    unmap_below(sparse, base, SPARSE_GRANULES);
 }
 
 /* Freeing pinned memory waits for every kernel of the context, so outgrown buffers are kept. */
@@ -78,8 +76,8 @@ typedef struct pinned {
     atomic_bool taken;
     void *buffers[sizeof(size_t) * CHAR_BIT];
     int count;
-    size_t size;  /* Of the last. */
-    size_t total; /* Of all. */
+    size_t size;  /* The size of the last buffer, which is the one in use. */
+    size_t total; /* The size of all buffers together. */
 } pinned_t;
 
 static shunt_status_t create(const gpu_t *gpu, void *part)
@@ -125,16 +123,12 @@ static pinned_t *borrow(gpu_t *gpu, size_t size)
 shunt_status_t staging_acquire(staging_t *staging, gpu_t *gpu, size_t size)
 {
     staging->size = size;
-    if (sparse_suits(size))
-        return sparse_map(&staging->sparse, &staging->bytes);
-    pinned_t *pinned = borrow(gpu, size);
-    void *bytes = pinned ? pinned->buffers[pinned->count - 1]
-                         : mmap(NULL, size, PROT_READ | PROT_WRITE,
-                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (bytes == MAP_FAILED)
-        return log_system_failure("mmap of staging memory");
-    staging->bytes = bytes;
-    staging->pinned = pinned;
+    if (staging_is_sparse(size))
+        return map_sparse(staging);
+    staging->pinned = borrow(gpu, size);
+    if (!staging->pinned)
+        return map_pageable(&staging->bytes, size);
+    staging->bytes = staging->pinned->buffers[staging->pinned->count - 1];
     return SHUNT_OK;
 }
 
@@ -142,90 +136,90 @@ void staging_release(staging_t *staging)
 {
     if (staging->pinned)
         staging->pinned->taken = false;
-    else if (sparse_suits(staging->size))
-        sparse_unmap(&staging->sparse, staging->bytes);
-    else
+    else if (staging->bytes && staging_is_sparse(staging->size))
+        unmap_below(staging, staging->bytes, STAGING_GRANULES);
+    else if (staging->bytes)
         system_unmap(staging->bytes, staging->size);
 }
 
-mirror_t mirror_begin(const gpu_t *gpu, const memory_t *memory, uintptr_t shift,
-                      direction_t direction)
+staging_copy_t staging_copy_begin(const gpu_t *gpu, const memory_t *memory, uintptr_t shift,
+                                  direction_t direction)
 {
-    return (mirror_t){.stream = gpu ? gpu->stream : CU_STREAM_LEGACY,
-                      .memory = memory,
-                      .shift = shift,
-                      .direction = direction};
+    return (staging_copy_t){.stream = gpu ? gpu->stream : CU_STREAM_LEGACY,
+                            .memory = memory,
+                            .shift = shift,
+                            .direction = direction};
 }
 
-/* A run may go on in the next allocation, but a copy may not. */
-static shunt_status_t copy_run(const mirror_t *mirror, CUdeviceptr to, CUdeviceptr from)
+/* A run may continue in the next allocation, but one CUDA copy may not. */
+static shunt_status_t enqueue_run(const staging_copy_t *copy, CUdeviceptr to, CUdeviceptr from)
 {
     shunt_status_t status = SHUNT_OK;
-    for (size_t done = 0, bytes; done < mirror->width && status == SHUNT_OK; done += bytes) {
-        uintptr_t address = mirror->start + done;
+    for (size_t done = 0, bytes; done < copy->width && status == SHUNT_OK; done += bytes) {
+        uintptr_t address = copy->start + done;
         memory_t memory =
-            memory_holds(mirror->memory, address, 1) ? *mirror->memory : pointer_query(address);
-        bytes = mirror->width - done;
+            memory_holds(copy->memory, address, 1) ? *copy->memory : pointer_query(address);
+        bytes = copy->width - done;
         if (memory_on_device(&memory))
             bytes = allocation_bytes_left(&memory, address, bytes);
-        status = CUDA_CALL(MemcpyAsync, to + done, from + done, bytes, mirror->stream);
+        status = CUDA_CALL(MemcpyAsync, to + done, from + done, bytes, copy->stream);
     }
     return status;
 }
 
-static shunt_status_t copy(const mirror_t *mirror)
+static shunt_status_t enqueue_rows(const staging_copy_t *copy)
 {
-    CUdeviceptr from = mirror->start + (mirror->direction == FROM_MIRROR ? mirror->shift : 0);
-    CUdeviceptr to = mirror->start + (mirror->direction == TO_MIRROR ? mirror->shift : 0);
-    if (mirror->rows == 1)
-        return copy_run(mirror, to, from);
+    CUdeviceptr from = copy->start + (copy->direction == FROM_STAGING ? copy->shift : 0);
+    CUdeviceptr to = copy->start + (copy->direction == TO_STAGING ? copy->shift : 0);
+    if (copy->rows == 1)
+        return enqueue_run(copy, to, from);
     const CUDA_MEMCPY2D rows = {
         .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
         .srcDevice = from,
-        .srcPitch = mirror->pitch,
+        .srcPitch = copy->pitch,
         .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
         .dstDevice = to,
-        .dstPitch = mirror->pitch,
-        .WidthInBytes = mirror->width,
-        .Height = mirror->rows,
+        .dstPitch = copy->pitch,
+        .WidthInBytes = copy->width,
+        .Height = copy->rows,
     };
-    return CUDA_CALL(Memcpy2DAsync, &rows, mirror->stream);
+    return CUDA_CALL(Memcpy2DAsync, &rows, copy->stream);
 }
 
-static void flush(mirror_t *mirror)
+static void flush(staging_copy_t *copy)
 {
-    if (mirror->rows > 0 && mirror->status == SHUNT_OK)
-        mirror->status = copy(mirror);
-    mirror->rows = 0;
+    if (copy->rows > 0 && copy->status == SHUNT_OK)
+        copy->status = enqueue_rows(copy);
+    copy->rows = 0;
 }
 
 /* The rows of one copy must lie in one allocation, at a pitch that the driver accepts. */
-static bool is_next_row(const mirror_t *mirror, uintptr_t address, size_t bytes)
+static bool is_next_row(const staging_copy_t *copy, uintptr_t address, size_t bytes)
 {
-    size_t pitch = mirror->rows == 1 ? address - mirror->start : mirror->pitch;
-    return mirror->rows > 0 && bytes == mirror->width && pitch >= bytes &&
-           pitch <= CUDA_MAX_PITCH && address == mirror->start + mirror->rows * pitch &&
-           memory_holds(mirror->memory, mirror->start, mirror->rows * pitch + bytes);
+    size_t pitch = copy->rows == 1 ? address - copy->start : copy->pitch;
+    return copy->rows > 0 && bytes == copy->width && pitch >= bytes && pitch <= CUDA_MAX_PITCH &&
+           address == copy->start + copy->rows * pitch &&
+           memory_holds(copy->memory, copy->start, copy->rows * pitch + bytes);
 }
 
-void mirror_add(mirror_t *mirror, uintptr_t address, size_t bytes)
+void staging_copy_add(staging_copy_t *copy, uintptr_t address, size_t bytes)
 {
-    if (mirror->rows == 1 && address == mirror->start + mirror->width) {
-        mirror->width += bytes;
-    } else if (is_next_row(mirror, address, bytes)) {
-        mirror->pitch = (address - mirror->start) / mirror->rows++;
+    if (copy->rows == 1 && address == copy->start + copy->width) {
+        copy->width += bytes;
+    } else if (is_next_row(copy, address, bytes)) {
+        copy->pitch = (address - copy->start) / copy->rows++;
     } else {
-        flush(mirror);
-        mirror->start = address;
-        mirror->width = bytes;
-        mirror->rows = 1;
+        flush(copy);
+        copy->start = address;
+        copy->width = bytes;
+        copy->rows = 1;
     }
 }
 
-shunt_status_t mirror_end(mirror_t *mirror, const progress_t *progress)
+shunt_status_t staging_copy_end(staging_copy_t *copy, const progress_t *progress)
 {
-    flush(mirror);
-    /* Even after a failure: earlier copies may still be using the mirror. */
-    shunt_status_t waited = context_wait(mirror->stream, progress);
-    return mirror->status != SHUNT_OK ? mirror->status : waited;
+    flush(copy);
+    /* Even after a failure, earlier copies may still be using the staging buffer. */
+    shunt_status_t waited = context_wait(copy->stream, progress);
+    return copy->status != SHUNT_OK ? copy->status : waited;
 }

@@ -5,14 +5,14 @@
 #include <mpi.h>
 #include <string.h>
 
-/* Both MPICH and Open MPI offer it, but not in every version and build. */
+/* Both MPICH and Open MPI offer this query, but not in every version and build. */
 static int query_cuda_support(void) __attribute__((weakref("MPIX_Query_cuda_support")));
 
-/* MPICH's own form of it, in which CUDA is type 0. */
+/* This is MPICH's own query, in which CUDA is type 0. */
 static int query_gpu_support(int type, int *is_supported)
     __attribute__((weakref("MPIX_GPU_query_support")));
 
-/* MPICH 3.4, and the MPIs that are built on it, fail an assertion in the first function. */
+/* MPICH 3.4, and the MPIs that are built on it, fail an assertion in MPIX_Query_cuda_support. */
 static bool ask_mpi(void)
 {
     int version = 0, subversion, is_supported = 0;

@@ -1,28 +1,39 @@
-/* A communicator as a team's bootstrap. */
+/*
+ * Implements a team's bootstrap on an MPI communicator. Its collectives are nonblocking where that
+ * is safe, so that Shunt can name the ranks that are late while it waits.
+ */
 #ifndef SHUNT_PMPI_BOOTSTRAP_H
 #define SHUNT_PMPI_BOOTSTRAP_H
 
-#include "pmpi/roll_call.h"
+#include <mpi.h> /* This comes before shunt.h, which then declares shunt_team_create(). */
+
 #include "team/bootstrap.h"
 
-#include <mpi.h>
-
-/* Its rounds are nonblocking collectives, so that Shunt can watch over the wait. */
 typedef struct {
     MPI_Comm comm;
-    MPI_Comm node; /* That of node.h, if the communicator is the program's. */
+    MPI_Comm node; /* The ranks on this host. Only the program's communicators have it. */
     MPI_Request request;
-    bool blocks;            /* But see idup.h. */
-    bool has_met;           /* Its ranks have been in a round, or have made the communicator. */
-    roll_call_t *roll_call; /* Until they all have come to the first round. */
-} channel_t;
+    bool blocks;               /* The collectives are blocking ones. */
+    bool all_have_arrived;     /* The ranks have been together in a collective or a constructor. */
+    struct arrivals *arrivals; /* Tracks who has reached the first collective, until all have. */
+} bootstrap_state_t;
 
-/* The channel, of which only `comm` is given, must outlive the bootstrap. */
-shunt_status_t bootstrap_on(channel_t *channel, bootstrap_t *bootstrap);
-/* The same without a call of the MPI, so `comm` may be given later. */
-bootstrap_t bootstrap_of(channel_t *channel, int rank, int size);
+/* The caller sets state->comm, and keeps the state for as long as the bootstrap is in use. */
+shunt_status_t bootstrap_on(bootstrap_state_t *state, bootstrap_t *bootstrap);
 
-/* Collective. The bootstrap has a communicator of its own. */
-shunt_status_t bootstrap_split(MPI_Comm comm, int colour, int key, bootstrap_t *bootstrap);
+/* The same without calling the MPI, so that state->comm may be set later. */
+bootstrap_t bootstrap_of(bootstrap_state_t *state, int rank, int size);
+
+/* Call this after MPI_Comm_idup, with its parent. Returns an MPI error code. */
+int bootstrap_note_idup(MPI_Comm parent);
+
+/* Keeps the program's pending messages moving while Shunt waits. */
+void bootstrap_drive_mpi(void *unused);
+
+/* Frees the request that drives the MPI. Call this before the MPI shuts down. */
+void bootstrap_stop_driving(void);
+
+/* Forgets the handles of an MPI that has shut down. */
+void bootstrap_restart(void);
 
 #endif

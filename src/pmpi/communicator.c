@@ -1,20 +1,17 @@
 #include "pmpi/communicator.h"
 
-#include "base/log.h"
-#include "base/util.h"
 #include "pmpi/error.h"
-#include "pmpi/idup.h"
 #include "team/control_block.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* The last list has the duplicates whose handles are not known yet. */
+/* The extra bucket has the duplicates whose handles are not known yet. */
 enum { BUCKETS = 256 };
 static LIST_HEAD(bucket, communicator) table[BUCKETS + 1];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic(communicator_t *) world; /* It outlasts the MPI, so it needs no lock. */
+static _Atomic(communicator_t *) world; /* This entry outlives the MPI, so it needs no lock. */
 static _Atomic int keyval = MPI_KEYVAL_INVALID;
 static bool is_shut_down;
 
@@ -22,13 +19,13 @@ static bool is_shut_down;
  * A communicator that this thread is freeing. The program's attribute callbacks may still make
  * collective calls on it, and MPICH 4.0 crashes if its attributes are touched then.
  */
-typedef struct dying {
+typedef struct freeing {
     MPI_Comm comm;
     communicator_t *communicator;
-    struct dying *outer;
-} dying_t;
+    struct freeing *outer;
+} freeing_t;
 
-static _Thread_local dying_t *dying;
+static _Thread_local freeing_t *freeing;
 static _Thread_local MPI_Comm duplicated = MPI_COMM_NULL;
 
 static struct bucket *bucket_of(MPI_Comm comm)
@@ -53,7 +50,7 @@ static void set_listed(communicator_t *communicator, MPI_Comm comm, bool is_list
     pthread_mutex_lock(&lock);
     if (communicator->is_listed)
         LIST_REMOVE(communicator, link);
-    communicator->comm = communicator->channel.comm = comm;
+    communicator->comm = communicator->bootstrap_state.comm = comm;
     communicator->is_listed = is_listed;
     if (is_listed)
         LIST_INSERT_HEAD(bucket_of(comm), communicator, link);
@@ -67,18 +64,18 @@ shunt_status_t communicator_form_team(communicator_t *communicator, node_t *node
     if (is_shut_down)
         return SHUNT_OK;
     if (node)
-        node->holders++;
+        node->references++;
     communicator->node = node;
     communicator->key = key;
     communicator->spans_hosts = spans_hosts;
     if (communicator->obstacle != REASON_NONE)
         return SHUNT_OK;
 
-    /* On one host, Shunt's rounds come only after a vote has found all ranks in the call. */
-    communicator->channel.has_met = !spans_hosts;
-    communicator->channel.node = node ? node->comm : MPI_COMM_NULL;
+    /* On one host, the bootstrap is used only after a vote has found all ranks in the call. */
+    communicator->bootstrap_state.all_have_arrived = !spans_hosts;
+    communicator->bootstrap_state.node = node ? node->comm : MPI_COMM_NULL;
     bootstrap_t bootstrap =
-        bootstrap_of(&communicator->channel, communicator->rank, communicator->size);
+        bootstrap_of(&communicator->bootstrap_state, communicator->rank, communicator->size);
     bootstrap.block = node ? node->block : control_block_of_host();
     bool needs_key = !spans_hosts && communicator->size > 1;
     return dispatcher_create(&bootstrap, needs_key ? key | 1 : 0, &communicator->dispatcher);
@@ -126,7 +123,7 @@ MPI_Comm communicator_set_duplicated(MPI_Comm parent)
     return outer;
 }
 
-/* Open MPI calls this in MPI_Comm_create_group too, whose result has other ranks. */
+/* Open MPI also calls this in MPI_Comm_create_group, whose result must not copy the entry. */
 static int on_copy(MPI_Comm comm, int key, void *unused, void *value, void *copy, int *is_copied)
 {
     (void)key, (void)unused;
@@ -134,7 +131,7 @@ static int on_copy(MPI_Comm comm, int key, void *unused, void *value, void *copy
     *is_copied =
         comm == duplicated && parent->node && parent->obstacle == REASON_NONE && parent->size > 1;
     if (*is_copied && duplicate(parent, &child) != SHUNT_OK)
-        mpi_abort(comm, log_last_failure());
+        error_abort(comm, log_last_failure());
     *(void **)copy = child;
     return MPI_SUCCESS;
 }
@@ -150,7 +147,7 @@ static int on_delete(MPI_Comm comm, int key, void *value, void *unused)
 
 static shunt_status_t attach(communicator_t *communicator)
 {
-    /* Not the table's lock, which on_delete() takes while the MPI may hold one of its own. */
+    /* The table's lock could deadlock here: on_delete() takes it while the MPI holds its own. */
     static pthread_mutex_t keyval_lock = PTHREAD_MUTEX_INITIALIZER;
     shunt_status_t status = SHUNT_OK;
     int created = MPI_KEYVAL_INVALID;
@@ -169,14 +166,14 @@ static bool is_predefined(MPI_Comm comm)
     return comm == MPI_COMM_WORLD || comm == MPI_COMM_SELF;
 }
 
-static shunt_status_t enter(communicator_t *communicator)
+static shunt_status_t attach_and_list(communicator_t *communicator)
 {
     shunt_status_t status = communicator->comm == MPI_COMM_SELF ? SHUNT_OK : attach(communicator);
     set_listed(communicator, communicator->comm, status == SHUNT_OK);
     return status;
 }
 
-static shunt_status_t read_shape(communicator_t *communicator)
+static shunt_status_t read_rank_and_sizes(communicator_t *communicator)
 {
     MPI_Comm comm = communicator->comm;
     shunt_status_t status = MPI_CALL(Comm_rank, comm, &communicator->rank);
@@ -188,26 +185,27 @@ static shunt_status_t read_shape(communicator_t *communicator)
                : status;
 }
 
-static int create(MPI_Comm comm, const char *function, bool is_dying, communicator_t **result)
+static int create(MPI_Comm comm, const char *function, bool is_being_freed, communicator_t **result)
 {
     int is_inter;
-    int code = PMPI_Comm_test_inter(comm, &is_inter); /* Raises the error about a bad handle. */
+    int code =
+        PMPI_Comm_test_inter(comm, &is_inter); /* This raises the error if the handle is bad. */
     if (code != MPI_SUCCESS)
         return code;
     communicator_t *communicator = malloc(sizeof *communicator);
     if (!communicator)
-        return mpi_raise_alone(comm, function, log_no_memory("a communicator's state"));
+        return error_raise_alone(comm, function, log_no_memory("a communicator's state"));
 
-    *communicator = (communicator_t){comm, .channel.comm = comm, .is_inter = is_inter,
+    *communicator = (communicator_t){comm, .bootstrap_state.comm = comm, .is_inter = is_inter,
                                      .obstacle = is_inter       ? REASON_INTERCOMMUNICATOR
                                                  : is_shut_down ? REASON_DISABLED
                                                                 : REASON_UNSEEN};
-    shunt_status_t status = read_shape(communicator);
-    if (status == SHUNT_OK && !is_dying)
-        status = enter(communicator);
+    shunt_status_t status = read_rank_and_sizes(communicator);
+    if (status == SHUNT_OK && !is_being_freed)
+        status = attach_and_list(communicator);
     if (status != SHUNT_OK) {
         free(communicator);
-        return mpi_raise_alone(comm, function, status);
+        return error_raise_alone(comm, function, status);
     }
     if (comm == MPI_COMM_WORLD)
         world = communicator;
@@ -220,7 +218,7 @@ communicator_t *communicator_find(MPI_Comm comm)
     return comm == MPI_COMM_WORLD ? atomic_load(&world) : comm == MPI_COMM_NULL ? NULL : find(comm);
 }
 
-/* Returns an MPI error code. *communicator is NULL unless the handle is a duplicate's. */
+/* Lists and gives the entry of an unused duplicate, or gives NULL. Returns an MPI error code. */
 static int find_duplicate(MPI_Comm comm, communicator_t **communicator)
 {
     int is_found = 0;
@@ -234,9 +232,9 @@ static int find_duplicate(MPI_Comm comm, communicator_t **communicator)
     return code;
 }
 
-static dying_t *find_dying(MPI_Comm comm)
+static freeing_t *find_freeing(MPI_Comm comm)
 {
-    dying_t *entry = dying;
+    freeing_t *entry = freeing;
     while (entry && entry->comm != comm)
         entry = entry->outer;
     return entry;
@@ -249,7 +247,7 @@ int communicator_get(MPI_Comm comm, const char *function, communicator_t **commu
     *communicator = communicator_find(comm);
     if (*communicator)
         return MPI_SUCCESS;
-    dying_t *entry = find_dying(comm);
+    freeing_t *entry = find_freeing(comm);
     if (entry)
         *communicator = entry->communicator;
     int code = entry ? MPI_SUCCESS : find_duplicate(comm, communicator);
@@ -267,20 +265,21 @@ int communicator_free(MPI_Comm *comm, int (*next)(MPI_Comm *comm))
 {
     if (!comm || *comm == MPI_COMM_NULL || is_predefined(*comm))
         return next(comm);
-    dying_t entry = {*comm, find(*comm), dying};
+    freeing_t entry = {*comm, find(*comm), freeing};
     int code = entry.communicator ? MPI_SUCCESS : find_duplicate(*comm, &entry.communicator);
     if (code != MPI_SUCCESS)
         return code;
 
-    /* It leaves the table first: another thread may be given the handle at any moment after. */
+    /* The entry leaves the table first, since another thread may get the handle once it is free. */
     if (entry.communicator) {
         set_listed(entry.communicator, *comm, false);
         MPI_CALL(Comm_delete_attr, *comm, keyval);
     }
-    dying = &entry;
+    freeing = &entry;
     code = next(comm);
-    dying = entry.outer;
-    if (entry.communicator && (code == MPI_SUCCESS || enter(entry.communicator) != SHUNT_OK))
+    freeing = entry.outer;
+    if (entry.communicator &&
+        (code == MPI_SUCCESS || attach_and_list(entry.communicator) != SHUNT_OK))
         destroy(entry.communicator);
     return code;
 }
@@ -310,7 +309,7 @@ void communicator_close_all(void)
     }
 }
 
-void communicator_start_afresh(void)
+void communicator_restart(void)
 {
     world = NULL;
     for (size_t i = 0; i < COUNT_OF(table); i++) {
@@ -322,6 +321,6 @@ void communicator_start_afresh(void)
         }
     }
     keyval = MPI_KEYVAL_INVALID;
-    idup_start_afresh();
+
     is_shut_down = false;
 }

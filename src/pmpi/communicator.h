@@ -1,75 +1,74 @@
 /*
- * What Shunt keeps for a communicator, in an attribute and in a table by handle. Handles are
- * reused, so an entry goes when its communicator does: in MPI_Comm_free or, if that call is not
- * seen, with the attribute. There is no hidden duplicate, which would use up MPICH's 2,046.
+ * Shunt's entry for each communicator, kept in an attribute and in a table by handle. The MPI
+ * reuses handles, so an entry is removed in MPI_Comm_free or, if that call is hidden, when the
+ * attribute is deleted. Shunt makes no private duplicates, which would use up MPICH's 2,046.
  */
 #ifndef SHUNT_PMPI_COMMUNICATOR_H
 #define SHUNT_PMPI_COMMUNICATOR_H
 
-#include "core/dispatch.h"
 #include "pmpi/node.h"
 
-#include <mpi.h>
+#include "core/dispatch.h"
+
 #include <sys/queue.h>
 
 typedef struct communicator {
-    MPI_Comm comm; /* MPI_COMM_NULL for a duplicate that has yet to be used. */
-    channel_t channel;
+    MPI_Comm comm; /* MPI_COMM_NULL for a duplicate that has not been used yet. */
+    bootstrap_state_t bootstrap_state;
     int rank, size;
-    int remote_size; /* Of the group that sends to this rank: `size`, unless `is_inter`. */
+    int remote_size; /* Equals `size`, except on an intercommunicator. */
     bool is_inter;
 
-    /* See identity.h. Without a node the other three mean nothing. */
+    /* setup.h explains keys. The three members after `node` mean nothing if it is NULL. */
     node_t *node;
     uint64_t key;
-    uint64_t children; /* The constructors that it has been the parent in. */
+    uint64_t children; /* Counts the constructors in which this communicator was the parent. */
     bool spans_hosts;
 
     dispatcher_t *dispatcher;
-    reason_t obstacle; /* Why it has no dispatcher. */
+    reason_t obstacle; /* Why there is no dispatcher. */
 
     bool is_listed;
     LIST_ENTRY(communicator) link;
 } communicator_t;
 
 /*
- * Local. Makes the entry if there is none, and then `is_new` is set. Returns an MPI error code,
- * which has been raised already for `function`.
+ * Local. Finds the entry, or makes one and sets *is_new. Returns an MPI error code, which has been
+ * raised already in the name of `function`.
  */
 int communicator_get(MPI_Comm comm, const char *function, communicator_t **communicator,
                      bool *is_new);
 
-/* The quick way, which misses a duplicate before its first use, and one that is being freed. */
+/* Looks only in the table, which lacks unused duplicates and communicators that are being freed. */
 communicator_t *communicator_find(MPI_Comm comm);
 
 /*
- * Local. Makes the dispatcher, unless the node has an obstacle. `node` is NULL only for a rank that
- * is alone, which needs no key.
+ * Local. Makes the dispatcher, unless the node has an obstacle. `node` may be NULL only for a
+ * communicator of one rank, which needs no key.
  */
 shunt_status_t communicator_form_team(communicator_t *communicator, node_t *node, uint64_t key,
                                       bool spans_hosts);
 
-/* The key of what the next constructor makes from this parent. The same on all its ranks. */
+/* Returns the key for the parent's next constructor, which is the same on all its ranks. */
 uint64_t communicator_next_key(communicator_t *parent);
 
 /*
- * Names the parent of the duplication that this thread is in, and returns the one to restore after
- * it. The duplicate gets its entry when the MPI copies the attribute, since MPI_Comm_idup's handle
- * may not be used yet.
+ * Says which communicator this thread is about to duplicate, and returns the value to restore
+ * afterwards. The duplicate gets its entry when the MPI copies the attribute, because the handle
+ * from MPI_Comm_idup may not be used until its request completes.
  */
 MPI_Comm communicator_set_duplicated(MPI_Comm parent);
 
-/* Calls the `next` MPI_Comm_free or MPI_Comm_disconnect, and ends the team afterwards. */
+/* Calls `next`, which is MPI_Comm_free or MPI_Comm_disconnect, and then destroys the entry. */
 int communicator_free(MPI_Comm *comm, int (*next)(MPI_Comm *comm));
 
 /* Ends the teams of MPI_COMM_WORLD and MPI_COMM_SELF, which a session may outlive. */
 void communicator_close_predefined(void);
 
-/* Ends every team, and makes no more. */
+/* Ends every team, and makes no new ones until communicator_restart(). */
 void communicator_close_all(void);
 
-/* Forgets the handles of an MPI that has shut down, and makes teams again. Calls no MPI function.
- */
-void communicator_start_afresh(void);
+/* Forgets the handles of an MPI that has shut down, without calling any MPI function. */
+void communicator_restart(void);
 
 #endif

@@ -1,121 +1,144 @@
-/* The constructors of intracommunicators, which give each its key. */
-#include "pmpi/identity.h"
-#include "pmpi/idup.h"
-#include "pmpi/next.h"
-#include "pmpi/sessions.h"
+/*
+ * The wrappers of the functions that make and free intracommunicators. Each row of the table yields
+ * a constructor's C function and its Fortran procedures.
+ */
+#include "pmpi/setup.h"
+#include "pmpi/wrapper.h"
 
-#define CONSTRUCT(name, origin, parent, child, ...)                                                \
-    adopt(NEXT(name)(__VA_ARGS__), __func__, origin, parent, child)
+/* A call of a constructor that is in progress. */
+typedef struct {
+    const char *function;
+    comm_origin_t origin;
+    MPI_Comm parent;
+    MPI_Comm outer_parent; /* An attribute's copy function may nest one duplication in another. */
+    unsigned set_ups;      /* The value of `set_ups` when the call began. */
+} construction_t;
 
-static int adopt(int code, const char *function, origin_kind_t origin, MPI_Comm parent,
-                 const MPI_Comm *child)
+static _Thread_local unsigned set_ups; /* Counts this thread's calls of setup_child(). */
+
+static bool is_duplicate(comm_origin_t origin)
 {
-    return code == MPI_SUCCESS ? identity_adopt(function, origin, parent, *child) : code;
+    return origin == BY_DUP || origin == BY_IDUP;
 }
 
-static int end_duplication(int code, MPI_Comm outer)
+static construction_t begin(const char *function, comm_origin_t origin, MPI_Comm parent)
 {
-    communicator_set_duplicated(outer);
-    return code;
+    MPI_Comm outer = is_duplicate(origin) ? communicator_set_duplicated(parent) : MPI_COMM_NULL;
+    return (construction_t){function, origin, parent, outer, set_ups};
 }
 
-int MPI_Comm_dup(MPI_Comm comm, MPI_Comm *newcomm)
+static int end(const construction_t *c, int code, const MPI_Comm *child)
 {
-    MPI_Comm outer = communicator_set_duplicated(comm);
-    return end_duplication(NEXT(Comm_dup)(comm, newcomm), outer);
+    if (is_duplicate(c->origin))
+        communicator_set_duplicated(c->outer_parent);
+    if (code != MPI_SUCCESS || c->origin == BY_DUP)
+        return code;
+    if (c->origin == BY_IDUP)
+        return setup_is_disabled() ? code : bootstrap_note_idup(c->parent);
+    set_ups++;
+    return setup_child(c->function, c->origin, c->parent, *child);
 }
 
-int MPI_Comm_dup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *newcomm)
+static int end_in_fortran(const construction_t *c, int code, const MPI_Fint *handle)
 {
-    MPI_Comm outer = communicator_set_duplicated(comm);
-    return end_duplication(NEXT(Comm_dup_with_info)(comm, info, newcomm), outer);
+    MPI_Comm child = MPI_COMM_NULL;
+    if (code == MPI_SUCCESS && !is_duplicate(c->origin)) {
+        if (set_ups != c->set_ups)
+            return code; /* The MPI's procedure has called the C wrapper, which did the set-up. */
+        child = PMPI_Comm_f2c(*handle);
+    }
+    return end(c, code, &child);
 }
 
-int MPI_Comm_idup(MPI_Comm comm, MPI_Comm *newcomm, MPI_Request *request)
-{
-    MPI_Comm outer = communicator_set_duplicated(comm);
-    int code = end_duplication(NEXT(Comm_idup)(comm, newcomm, request), outer);
-    return code == MPI_SUCCESS ? idup_note(comm) : code;
-}
+/* The parameters that a row can list, as a name and a C type. */
+#define PARENT (parent, MPI_Comm)
+#define CHILD (child, MPI_Comm *)
+#define GROUP (group, MPI_Group)
+#define INFO (info, MPI_Info)
+#define REQUEST (request, MPI_Request *)
+#define INT(name) (name, int)
+#define INTS(name) (name, const int *)
 
-#if HAS_SESSIONS /* It came with them, in MPI 4. */
-int MPI_Comm_idup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *newcomm, MPI_Request *request)
-{
-    MPI_Comm outer = communicator_set_duplicated(comm);
-    int code = end_duplication(NEXT(Comm_idup_with_info)(comm, info, newcomm, request), outer);
-    return code == MPI_SUCCESS ? idup_note(comm) : code;
-}
-#endif
+#define DECLARE(name, type) type name
+#define DECLARE_FORTRAN(name, type) void *name // NOLINT(bugprone-macro-parentheses)
+#define PASS(name, type) name
 
-int MPI_Comm_split(MPI_Comm comm, int color, int key, MPI_Comm *newcomm)
-{
-    return CONSTRUCT(Comm_split, MADE_BY_PARENT, comm, newcomm, comm, color, key, newcomm);
-}
+#define C_WRAPPER(name, origin, parent_comm, ...)                                                  \
+    int MPI_##name(EACH(DECLARE, __VA_ARGS__))                                                     \
+    {                                                                                              \
+        const construction_t call = begin(__func__, origin, parent_comm);                          \
+        return end(&call, NEXT(name)(EACH(PASS, __VA_ARGS__)), child);                             \
+    }
 
-int MPI_Comm_split_type(MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm *newcomm)
-{
-    return CONSTRUCT(Comm_split_type, MADE_BY_PARENT, comm, newcomm, comm, split_type, key, info,
-                     newcomm);
-}
+/*
+ * Only the Fortran compiler knows how logicals, strings and MPI_UNWEIGHTED are passed. So a wrapper
+ * hands its arguments to the MPI's own Fortran procedure, and reads only the two communicators.
+ */
+#define FORTRAN_WRAPPER(lower, upper, name, origin, parent_comm, parameters, ...)                  \
+    static void wrap_##lower parameters                                                            \
+    {                                                                                              \
+        static const char *const names[] = {#lower "_", #lower "__",    #lower,                    \
+                                            #upper,     "p" #lower "_", NULL};                     \
+        static any_function_t *_Atomic found;                                                      \
+        if (!found)                                                                                \
+            found = next_fortran_procedure(names, __builtin_return_address(0));                    \
+        const construction_t call = begin("MPI_" #name, origin, parent_comm);                      \
+        MPI_Fint code = MPI_SUCCESS;                                                               \
+        ((__typeof__(wrap_##lower) *)found)(__VA_ARGS__);                                          \
+        fortran_return(error, end_in_fortran(&call, code, child));                                 \
+    }                                                                                              \
+    FORTRAN_NAMES(lower, upper, wrap_##lower)
 
-int MPI_Comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm *newcomm)
-{
-    return CONSTRUCT(Comm_create, MADE_BY_PARENT, comm, newcomm, comm, group, newcomm);
-}
+#define CONSTRUCTOR(name, lower, upper, origin, ...)                                               \
+    C_WRAPPER(name, origin, parent, __VA_ARGS__)                                                   \
+    BYPASSING_BINDINGS(FORTRAN_WRAPPER, mpi_##lower, MPI_##upper, name, origin,                    \
+                       PMPI_Comm_f2c(*(MPI_Fint *)parent),                                         \
+                       (EACH(DECLARE_FORTRAN, __VA_ARGS__), MPI_Fint * error),                     \
+                       EACH(PASS, __VA_ARGS__), &code)
 
-int MPI_Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *newcomm)
-{
-    return CONSTRUCT(Comm_create_group, MADE_BY_GROUP, comm, newcomm, comm, group, tag, newcomm);
-}
-
-int MPI_Intercomm_merge(MPI_Comm intercomm, int high, MPI_Comm *newintracomm)
-{
-    return CONSTRUCT(Intercomm_merge, MADE_BY_GROUP, intercomm, newintracomm, intercomm, high,
-                     newintracomm);
-}
-
-int MPI_Cart_create(MPI_Comm comm_old, int ndims, const int dims[], const int periods[],
-                    int reorder, MPI_Comm *comm_cart)
-{
-    return CONSTRUCT(Cart_create, MADE_BY_PARENT, comm_old, comm_cart, comm_old, ndims, dims,
-                     periods, reorder, comm_cart);
-}
-
-int MPI_Cart_sub(MPI_Comm comm, const int remain_dims[], MPI_Comm *newcomm)
-{
-    return CONSTRUCT(Cart_sub, MADE_BY_PARENT, comm, newcomm, comm, remain_dims, newcomm);
-}
-
-int MPI_Graph_create(MPI_Comm comm_old, int nnodes, const int indx[], const int edges[],
-                     int reorder, MPI_Comm *comm_graph)
-{
-    return CONSTRUCT(Graph_create, MADE_BY_PARENT, comm_old, comm_graph, comm_old, nnodes, indx,
-                     edges, reorder, comm_graph);
-}
-
-int MPI_Dist_graph_create(MPI_Comm comm_old, int n, const int sources[], const int degrees[],
-                          const int destinations[], const int weights[], MPI_Info info, int reorder,
-                          MPI_Comm *comm_dist_graph)
-{
-    return CONSTRUCT(Dist_graph_create, MADE_BY_PARENT, comm_old, comm_dist_graph, comm_old, n,
-                     sources, degrees, destinations, weights, info, reorder, comm_dist_graph);
-}
-
-int MPI_Dist_graph_create_adjacent(MPI_Comm comm_old, int indegree, const int sources[],
-                                   const int sourceweights[], int outdegree,
-                                   const int destinations[], const int destweights[], MPI_Info info,
-                                   int reorder, MPI_Comm *comm_dist_graph)
-{
-    return CONSTRUCT(Dist_graph_create_adjacent, MADE_BY_PARENT, comm_old, comm_dist_graph,
-                     comm_old, indegree, sources, sourceweights, outdegree, destinations,
-                     destweights, info, reorder, comm_dist_graph);
-}
+// clang-format off
+CONSTRUCTOR(Comm_dup, comm_dup, COMM_DUP, BY_DUP, PARENT, CHILD);
+CONSTRUCTOR(Comm_dup_with_info, comm_dup_with_info, COMM_DUP_WITH_INFO, BY_DUP, PARENT, INFO, CHILD);
+CONSTRUCTOR(Comm_idup, comm_idup, COMM_IDUP, BY_IDUP, PARENT, CHILD, REQUEST);
+CONSTRUCTOR(Comm_split, comm_split, COMM_SPLIT, BY_PARENT, PARENT, INT(color), INT(key), CHILD);
+CONSTRUCTOR(Comm_split_type, comm_split_type, COMM_SPLIT_TYPE, BY_PARENT, PARENT, INT(type), INT(key), INFO, CHILD);
+CONSTRUCTOR(Comm_create, comm_create, COMM_CREATE, BY_PARENT, PARENT, GROUP, CHILD);
+CONSTRUCTOR(Comm_create_group, comm_create_group, COMM_CREATE_GROUP, BY_GROUP, PARENT, GROUP, INT(tag), CHILD);
+CONSTRUCTOR(Intercomm_merge, intercomm_merge, INTERCOMM_MERGE, BY_GROUP, PARENT, INT(high), CHILD);
+CONSTRUCTOR(Cart_create, cart_create, CART_CREATE, BY_PARENT, PARENT, INT(ndims), INTS(dims), INTS(periods), INT(reorder), CHILD);
+CONSTRUCTOR(Cart_sub, cart_sub, CART_SUB, BY_PARENT, PARENT, INTS(remain_dims), CHILD);
+CONSTRUCTOR(Graph_create, graph_create, GRAPH_CREATE, BY_PARENT, PARENT, INT(nnodes), INTS(indices), INTS(edges), INT(reorder), CHILD);
+CONSTRUCTOR(Dist_graph_create, dist_graph_create, DIST_GRAPH_CREATE, BY_PARENT,
+            PARENT, INT(n), INTS(sources), INTS(degrees), INTS(destinations), INTS(weights), INFO, INT(reorder), CHILD);
+CONSTRUCTOR(Dist_graph_create_adjacent, dist_graph_create_adjacent, DIST_GRAPH_CREATE_ADJACENT, BY_PARENT,
+            PARENT, INT(indegree), INTS(sources), INTS(sourceweights), INT(outdegree), INTS(destinations), INTS(destweights), INFO, INT(reorder), CHILD);
 
 #if HAS_SESSIONS
-int MPI_Comm_create_from_group(MPI_Group group, const char *stringtag, MPI_Info info,
-                               MPI_Errhandler errhandler, MPI_Comm *newcomm)
-{
-    return CONSTRUCT(Comm_create_from_group, MADE_BY_SESSION, MPI_COMM_NULL, newcomm, group,
-                     stringtag, info, errhandler, newcomm);
-}
+CONSTRUCTOR(Comm_idup_with_info, comm_idup_with_info, COMM_IDUP_WITH_INFO, BY_IDUP, PARENT, INFO, CHILD, REQUEST);
+
+/* This one has no parent, and Fortran passes the length of its string after the error argument. */
+C_WRAPPER(Comm_create_from_group, BY_SESSION, MPI_COMM_NULL, GROUP, (tag, const char *), INFO, (handler, MPI_Errhandler), CHILD)
+BYPASSING_BINDINGS(FORTRAN_WRAPPER, mpi_comm_create_from_group, MPI_COMM_CREATE_FROM_GROUP, Comm_create_from_group, BY_SESSION, MPI_COMM_NULL,
+                   (void *group, void *tag, void *info, void *handler, void *child, MPI_Fint *error, size_t length),
+                   group, tag, info, handler, child, &code, length);
 #endif
+// clang-format on
+
+#define DESTRUCTOR(name, lower, upper)                                                             \
+    int MPI_##name(MPI_Comm *comm)                                                                 \
+    {                                                                                              \
+        int (*next)(MPI_Comm *) = NEXT(name);                                                      \
+        return setup_is_disabled() ? next(comm) : communicator_free(comm, next);                   \
+    }                                                                                              \
+    static void fortran_##lower(MPI_Fint *handle, MPI_Fint *error)                                 \
+    {                                                                                              \
+        MPI_Comm comm = PMPI_Comm_f2c(*handle);                                                    \
+        int code = MPI_##name(&comm);                                                              \
+        if (code == MPI_SUCCESS)                                                                   \
+            *handle = PMPI_Comm_c2f(comm);                                                         \
+        fortran_return(error, code);                                                               \
+    }                                                                                              \
+    BYPASSING_BINDINGS(FORTRAN_NAMES, mpi_##lower, MPI_##upper, fortran_##lower)
+
+DESTRUCTOR(Comm_free, comm_free, COMM_FREE);
+DESTRUCTOR(Comm_disconnect, comm_disconnect, COMM_DISCONNECT);

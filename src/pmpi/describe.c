@@ -1,15 +1,72 @@
 #include "pmpi/describe.h"
 
-#include "base/util.h"
 #include "core/mismatch.h"
 #include "driver/pointer.h"
 #include "pmpi/awareness.h"
-#include "pmpi/bounds.h"
 #include "pmpi/error.h"
 
+/* The root only sends and the others only receive, so MPI gives such a collective one buffer. */
+static bool has_one_buffer(const collective_info_t *info)
+{
+    return info->output == HOLDS_VECTOR_ELSEWHERE;
+}
+
+/* Whether the result of a reduction is divided among the ranks. */
+static bool scatters_reduction(const collective_info_t *info)
+{
+    return info->reduces && holds_blocks(info->output);
+}
+
+static bool depends_on_root(holds_t holds)
+{
+    return holds == HOLDS_VECTOR_AT_ROOT || holds == HOLDS_VECTOR_ELSEWHERE;
+}
+
+static bool is_root(const arguments_t *a, const communicator_t *communicator)
+{
+    return a->root == (communicator->is_inter ? MPI_ROOT : communicator->rank);
+}
+
+/* Whether a buffer is significant on this rank, as the standard says. */
+static bool is_significant(holds_t holds, bool at_root)
+{
+    return !depends_on_root(holds) || at_root == (holds == HOLDS_VECTOR_AT_ROOT);
+}
+
+static MPI_Count count_of_rank(const side_t *side, int rank)
+{
+    return side->counts ? int_array_at(side->counts, rank) : side->count;
+}
+
+static bool side_is_legal(const side_t *side, int peers)
+{
+    if (side->buffer == MPI_IN_PLACE || side->type == MPI_DATATYPE_NULL || side->count < 0 ||
+        (side->displacements && !side->displacements->values))
+        return false;
+    bool is_legal = !side->counts || side->counts->values;
+    for (int i = 0; side->counts && is_legal && i < peers; i++)
+        is_legal = int_array_at(side->counts, i) >= 0;
+    return is_legal;
+}
+
+/* Whether the arguments name some memory. If they do not, the MPI is left to judge them. */
+static bool names_memory(const arguments_t *a, const communicator_t *communicator,
+                         const collective_info_t *info)
+{
+    const int peers = scatters_reduction(info) ? communicator->size : communicator->remote_size;
+    const bool at_root = is_root(a, communicator), receives = is_significant(info->output, at_root);
+    if ((depends_on_root(info->input) || depends_on_root(info->output)) && !at_root &&
+        (a->root < 0 || a->root >= peers))
+        return false;
+    if (a->send.buffer == MPI_IN_PLACE)
+        return !communicator->is_inter && receives && side_is_legal(&a->recv, peers);
+    return (!is_significant(info->input, at_root) || side_is_legal(&a->send, peers)) &&
+           (!receives || side_is_legal(&a->recv, peers));
+}
+
 /*
- * MPI's datatype queries raise errors on no communicator in particular, and accept a type that is
- * not committed. A send to nobody checks it as the collective would, on the right communicator.
+ * MPI's datatype queries accept a type that is not committed, and raise their errors on no
+ * communicator in particular. A send to MPI_PROC_NULL checks the type as the collective would.
  */
 static int read_type(const arguments_t *a, MPI_Datatype handle, datatype_t *storage,
                      const datatype_t **type)
@@ -22,7 +79,8 @@ static int read_type(const arguments_t *a, MPI_Datatype handle, datatype_t *stor
         return code;
     *type = storage;
     shunt_status_t status = datatype_read(handle, storage);
-    return status == SHUNT_OK ? MPI_SUCCESS : mpi_raise(a->comm, a->function, status);
+    datatype_classify_f90(storage);
+    return status == SHUNT_OK ? MPI_SUCCESS : error_raise(a->comm, a->function, status);
 }
 
 static int read_types(const arguments_t *a, description_t *d)
@@ -34,40 +92,63 @@ static int read_types(const arguments_t *a, description_t *d)
     return code;
 }
 
-static void locate(description_t *d)
+static void set_blocks(operand_t *operand, const side_t *side, holds_t holds, const arguments_t *a,
+                       const communicator_t *communicator)
 {
-    pattern_t pattern = d->call.pattern;
-    region_locate(&d->output);
-    if (d->call.in_place && (pattern == PATTERN_ALLREDUCE || pattern == PATTERN_ALLTOALL))
-        d->input = d->output;
-    else
-        region_locate(&d->input);
-    d->call.data_bytes = pattern == PATTERN_ALLTOALL
-                             ? d->input.data_bytes
-                             : max_size(d->input.data_bytes, d->output.data_bytes);
-}
-
-/* Of a region whose blocks are plain runs of bytes. */
-static extent_t extent_of(const region_t *region, int index)
-{
-    block_t block = region_block(region, index);
-    size_t bytes = (size_t)(block.count * region->type->size);
-    uintptr_t address = region_origin(region, block) + (uintptr_t)region->type->true_lb;
-    return (extent_t){bytes ? address - region->span.address : 0, bytes};
-}
-
-static bool overlaps_output(const description_t *d, const buffer_t *sent)
-{
-    const call_t *call = &d->call;
-    for (int rank = 0; rank < d->output.block_count; rank++) {
-        extent_t output = call->portions[rank].output;
-        if (buffer_overlaps(sent, call->output.address + output.offset, output.bytes))
-            return true;
+    operand->base = side->buffer;
+    operand->block_count = 1;
+    operand->counts = side->displacements ? side->counts : NULL;
+    operand->displacements = side->displacements;
+    operand->block = (block_t){0};
+    if (!is_significant(holds, is_root(a, communicator)))
+        return;
+    if (holds != HOLDS_BLOCK_OF_EACH_RANK) {
+        operand->block.count = count_of_rank(side, communicator->rank);
+    } else if (collectives[a->collective].reduces) {
+        /* A reduction's blocks have no displacements, so together they are one vector. */
+        for (int rank = 0; rank < communicator->size; rank++)
+            operand->block.count += count_of_rank(&a->recv, rank);
+    } else {
+        operand->block_count = communicator->remote_size;
+        operand->block.count = side->count;
     }
-    return false;
 }
 
-/* The two buffers' blocks may lie between each other. Too many to compare in pairs count as so. */
+static void find_operands(const arguments_t *a, const communicator_t *communicator,
+                          description_t *d)
+{
+    const collective_info_t *info = d->info;
+    operand_t *input = &d->input, *output = &d->output;
+    set_blocks(output, &a->recv, info->output, a, communicator);
+    operand_locate(output);
+    if (input_is_output(d)) {
+        *input = *output;
+        return;
+    }
+    set_blocks(input, d->call.in_place ? &a->recv : &a->send, info->input, a, communicator);
+    if (d->call.in_place && info->input == HOLDS_OWN_BLOCK) {
+        input->counts = NULL;
+        input->block = operand_block(output, communicator->rank);
+    }
+    /* On an intercommunicator, the root receives from the other group and contributes nothing. */
+    if (communicator->is_inter && info->output == HOLDS_VECTOR_AT_ROOT && is_root(a, communicator))
+        input->block.count = 0;
+    operand_locate(input);
+}
+
+/* Returns where a block lies within its operand's span. The block must be contiguous. */
+static extent_t extent_of(const operand_t *operand, int index)
+{
+    block_t block = operand_block(operand, index);
+    size_t bytes = (size_t)(block.count * operand->type->size);
+    uintptr_t address = operand_origin(operand, block) + (uintptr_t)operand->type->true_lb;
+    return (extent_t){bytes ? address - operand->span.address : 0, bytes};
+}
+
+/*
+ * The blocks of the two buffers may be interleaved, so overlapping spans prove nothing. If there
+ * are too many blocks to compare in pairs, they are taken to overlap.
+ */
 static bool blocks_overlap(const description_t *d)
 {
     enum { MOST_BLOCKS = 512 };
@@ -77,15 +158,18 @@ static bool blocks_overlap(const description_t *d)
     if (d->input.block_count > MOST_BLOCKS)
         return true;
     for (int index = 0; index < d->input.block_count; index++) {
-        extent_t input = extent_of(&d->input, index);
-        if (overlaps_output(d,
-                            &(buffer_t){call->input.address + input.offset, .bytes = input.bytes}))
-            return true;
+        const extent_t input = extent_of(&d->input, index);
+        const buffer_t sent = {call->input.address + input.offset, .bytes = input.bytes};
+        for (int rank = 0; rank < d->output.block_count; rank++) {
+            extent_t output = call->portions[rank].output;
+            if (buffer_overlaps(&sent, call->output.address + output.offset, output.bytes))
+                return true;
+        }
     }
     return false;
 }
 
-/* For an erroneous call that some MPIs let pass. */
+/* Warns of an erroneous call that some MPIs let pass. */
 static reason_t warn(const arguments_t *a, warning_t warning, const char *fault)
 {
     if (control_block_claim_warning(warning))
@@ -107,51 +191,37 @@ static reason_t warn_of_operation(const arguments_t *a, const datatype_t *type)
                 "that is passed as bytes gets a wrong result");
 }
 
-static reason_t describe_copy(const arguments_t *a, int rank, portion_t portions[],
-                              description_t *d)
+static reason_t describe_copy(const arguments_t *a, portion_t portions[], description_t *d)
 {
     call_t *call = &d->call;
-    if (!region_is_plain(&d->output) || !region_is_plain(&d->input))
+    const int rank = d->rank;
+    if (!operand_is_contiguous(&d->output) || !operand_is_contiguous(&d->input))
         return REASON_LAYOUT;
     call->bytes = call->data_bytes;
     call->op = OP_COPY;
     call->element = ELEMENT_U8;
-    if (call->pattern == PATTERN_BROADCAST) {
+    if (has_one_buffer(d->info)) {
         call->input = call->output = rank == call->root ? d->input.span : d->output.span;
         return REASON_NONE;
     }
-    bool exchanges = call->pattern == PATTERN_ALLTOALL;
+    const bool sends_blocks = d->info->input == HOLDS_BLOCK_OF_EACH_RANK;
     for (int other = 0; other < d->output.block_count; other++)
-        portions[other] = (portion_t){exchanges ? extent_of(&d->input, other) : (extent_t){0},
+        portions[other] = (portion_t){sends_blocks ? extent_of(&d->input, other) : (extent_t){0},
                                       extent_of(&d->output, other)};
-    size_t own_bytes = exchanges ? portions[rank].input.bytes : call->input.bytes;
-    size_t room = portions[rank].output.bytes;
-    if (own_bytes < room) {
-        mismatch_warn_of_short_message(call->collective, rank, rank, own_bytes, room);
+
+    /* A rank can check its message to itself without the others. */
+    size_t sent = sends_blocks ? portions[rank].input.bytes : call->input.bytes;
+    size_t expected = portions[rank].output.bytes;
+    if (sent < expected) {
+        mismatch_warn_of_short_message(call->collective, rank, rank, sent, expected);
         return REASON_MISMATCH;
     }
-    return own_bytes > room    ? REASON_ARGUMENTS
-           : blocks_overlap(d) ? warn_of_overlap(a)
-                               : REASON_NONE;
+    if (sent > expected)
+        return REASON_ARGUMENTS;
+    return blocks_overlap(d) ? warn_of_overlap(a) : REASON_NONE;
 }
 
-static bool has_host_buffer(const description_t *d)
-{
-    return d->input.span.memory.kind == MEMORY_HOST || d->output.span.memory.kind == MEMORY_HOST ||
-           region_has_migrated_to_host(&d->input) || region_has_migrated_to_host(&d->output);
-}
-
-static reason_t describe_host_call(const arguments_t *a, const description_t *d)
-{
-    op_t unused;
-    const datatype_t *type = d->input.type;
-    if (pattern_reduces(d->call.pattern) && type->family == FAMILY_BYTE &&
-        datatype_operation(type, a->op, &unused) == REASON_ARGUMENTS)
-        warn_of_operation(a, type);
-    return REASON_HOST_BUFFER;
-}
-
-/* The call counts whole elements, padding and all. The kernels leave the padding alone. */
+/* The call's sizes include the padding of its elements, which the kernels leave unchanged. */
 static reason_t describe_reduction(const arguments_t *a, int ranks, portion_t portions[],
                                    description_t *d)
 {
@@ -165,17 +235,29 @@ static reason_t describe_reduction(const arguments_t *a, int ranks, portion_t po
     call->element = type->element;
     call->bytes = (size_t)(d->input.block.count * type->extent);
     size_t offset = 0;
-    for (int rank = 0; rank < ranks && call->pattern == PATTERN_REDUCE_SCATTER; rank++) {
-        size_t bytes = (size_t)(operands_share(a, rank) * type->extent);
+    for (int rank = 0; rank < ranks && scatters_reduction(d->info); rank++) {
+        size_t bytes = (size_t)(count_of_rank(&a->recv, rank) * type->extent);
         portions[rank] = (portion_t){.input = {bytes ? offset : 0, bytes}};
         offset += bytes;
     }
     return REASON_NONE;
 }
 
-/* A rank with no data in an Alltoallv goes along on its pointers' GPU, unless they are the host's.
+static reason_t describe_host_call(const arguments_t *a, const description_t *d)
+{
+    op_t unused;
+    const datatype_t *type = d->input.type;
+    if (d->info->reduces && type->family == FAMILY_BYTE &&
+        datatype_operation(type, a->op, &unused) == REASON_ARGUMENTS)
+        warn_of_operation(a, type);
+    return REASON_HOST_BUFFER;
+}
+
+/*
+ * A rank that has no data may still have to join the others' call. It does so on the GPU that its
+ * pointers point to, or on any GPU if they are NULL. Returns false if they point to host memory.
  */
-static bool suggest_gpu(const arguments_t *a, call_t *call)
+static bool choose_gpu_without_data(const arguments_t *a, call_t *call)
 {
     const void *pointers[] = {a->recv.buffer, call->in_place ? NULL : a->send.buffer};
     for (size_t i = 0; i < COUNT_OF(pointers) && call->output.memory.kind == MEMORY_NONE; i++) {
@@ -190,47 +272,54 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
                               description_t *d)
 {
     call_t *call = &d->call;
-    bool is_empty = d->input.data_bytes == 0 && d->output.data_bytes == 0;
-    if ((d->output.is_mixed && bounds_check(&d->output, "receive") != SHUNT_OK) ||
-        (d->input.is_mixed && bounds_check(&d->input, "send") != SHUNT_OK))
+    const operand_t *input = &d->input, *output = &d->output;
+    const bool is_empty = input->data_bytes == 0 && output->data_bytes == 0;
+    if ((output->leaves_allocation && operand_check_bounds(output, "receive") != SHUNT_OK) ||
+        (input->leaves_allocation && operand_check_bounds(input, "send") != SHUNT_OK))
         return REASON_OVERRUN;
-    if (has_host_buffer(d))
+    if (input->span.memory.kind == MEMORY_HOST || output->span.memory.kind == MEMORY_HOST ||
+        operand_has_migrated_to_host(input) || operand_has_migrated_to_host(output))
         return describe_host_call(a, d);
-    if (is_empty && call_has_common_size(call))
+    if (is_empty && d->info->has_common_size)
         return REASON_EMPTY;
     if (!communicator->dispatcher)
         return communicator->obstacle;
-    if (d->input.is_mixed || d->output.is_mixed)
+    if (input->leaves_allocation || output->leaves_allocation)
         return REASON_TWO_ALLOCATIONS;
     portion_t *portions = dispatcher_portions(communicator->dispatcher);
     call->portions = portions;
     call->root = a->root;
     call->shares_ipc = mpi_is_cuda_aware();
-    call->sends_empty_messages = call->collective == ALLTOALLV && mpi_sends_empty_messages();
-    call->input = d->input.span;
-    call->output = d->output.span;
-    if (is_empty && !suggest_gpu(a, call))
+    call->sends_empty_messages = !d->info->has_common_size && mpi_sends_empty_messages();
+    call->input = input->span;
+    call->output = output->span;
+    if (is_empty && !choose_gpu_without_data(a, call))
         return REASON_EMPTY;
-    return pattern_reduces(call->pattern) ? describe_reduction(a, communicator->size, portions, d)
-                                          : describe_copy(a, communicator->rank, portions, d);
+    return d->info->reduces ? describe_reduction(a, communicator->size, portions, d)
+                            : describe_copy(a, portions, d);
 }
 
-int describe(const arguments_t *arguments, const communicator_t *communicator, description_t *d)
+int describe(const arguments_t *a, const communicator_t *communicator, description_t *d)
 {
+    const collective_info_t *info = d->info = &collectives[a->collective];
+    d->rank = communicator->rank;
     d->input.span.memory = d->output.span.memory = (memory_t){.kind = MEMORY_NONE};
     d->obstacle = communicator->is_inter ? REASON_INTERCOMMUNICATOR : REASON_ARGUMENTS;
-    d->call.collective = arguments->collective;
-    d->call.pattern = collective_pattern(arguments->collective);
+    d->call.collective = a->collective;
+    d->call.pattern = collective_pattern(a->collective);
     d->call.data_bytes = 0;
-    d->rank = communicator->rank;
-    d->call.in_place = arguments->send.buffer == MPI_IN_PLACE || arguments->collective == BCAST;
-    if (!operands_exist(arguments, communicator))
+    d->call.in_place = a->send.buffer == MPI_IN_PLACE || has_one_buffer(info);
+    if (!names_memory(a, communicator, info))
         return MPI_SUCCESS;
-    int code = read_types(arguments, d);
+    int code = read_types(a, d);
     if (code != MPI_SUCCESS)
         return code;
-    operands_lay_out(arguments, communicator, &d->input, &d->output);
-    locate(d);
-    d->obstacle = describe_call(arguments, communicator, d);
+    find_operands(a, communicator, d);
+
+    /* If both buffers hold the same thing, as in an all-to-all, the size is that of the input. */
+    d->call.data_bytes = info->input == info->output
+                             ? d->input.data_bytes
+                             : max_size(d->input.data_bytes, d->output.data_bytes);
+    d->obstacle = describe_call(a, communicator, d);
     return MPI_SUCCESS;
 }

@@ -1,18 +1,34 @@
-/* Turns a call's arguments into the memory that it touches, and into a call_t if it can be one. */
+/*
+ * Works out which memory a call reads and writes on this rank, from its arguments and its row in
+ * collectives[]. If the call can be offloaded, the description also has it as a call_t.
+ */
 #ifndef SHUNT_PMPI_DESCRIBE_H
 #define SHUNT_PMPI_DESCRIBE_H
 
-#include "pmpi/operands.h"
+#include "pmpi/communicator.h"
+#include "pmpi/intercept.h"
 
 typedef struct {
-    region_t input, output; /* Of a call that is not on a device, perhaps only the memory kind. */
-    datatype_t types[2];    /* For the regions to point to, where theirs are not predefined. */
-    reason_t obstacle;
+    const collective_info_t *info;
     int rank;
-    call_t call; /* With an obstacle, only its kind, `data_bytes` and `in_place` are set. */
+    operand_t input, output; /* If the arguments name no memory, only the memory kind is set. */
+    datatype_t types[2];     /* Storage for the operands' types, unless they are predefined. */
+    reason_t obstacle;       /* Why this rank cannot offload the call, or REASON_NONE. */
+    call_t call; /* With an obstacle, only `collective`, `data_bytes` and `in_place` are set. */
 } description_t;
 
-/* Returns the code of an error that the MPI has raised about a datatype, or MPI_SUCCESS. */
+static inline bool holds_blocks(holds_t holds)
+{
+    return holds == HOLDS_OWN_BLOCK || holds == HOLDS_BLOCK_OF_EACH_RANK;
+}
+
+/* Whether the call is in place, and its input is all of its output buffer. */
+static inline bool input_is_output(const description_t *d)
+{
+    return d->call.in_place && d->info->input == d->info->output;
+}
+
+/* Returns MPI_SUCCESS, or the code of an error about a datatype, which has been raised already. */
 int describe(const arguments_t *arguments, const communicator_t *communicator,
              description_t *description);
 

@@ -1,12 +1,10 @@
 #include "pmpi/error.h"
 
-#include "base/log.h"
 #include "base/system.h"
-#include "pmpi/world.h"
 
 #include <stdlib.h>
 
-shunt_status_t mpi_check(int code, const char *name)
+shunt_status_t error_check(int code, const char *name)
 {
     if (code == MPI_SUCCESS)
         return SHUNT_OK;
@@ -16,7 +14,14 @@ shunt_status_t mpi_check(int code, const char *name)
     return log_failure(SHUNT_ERROR_BOOTSTRAP, "%s: %s", name, known ? text : "an unknown error");
 }
 
-int mpi_raise(MPI_Comm comm, const char *function, shunt_status_t status)
+bool world_is_valid(void)
+{
+    int has_begun, has_ended;
+    return MPI_CALL(Initialized, &has_begun) == SHUNT_OK && has_begun &&
+           MPI_CALL(Finalized, &has_ended) == SHUNT_OK && !has_ended;
+}
+
+int error_raise(MPI_Comm comm, const char *function, shunt_status_t status)
 {
     log_at(LOG_ERROR, "%s failed: %s", function, log_last_failure());
     int code = status == SHUNT_ERROR_NO_MEMORY  ? MPI_ERR_NO_MEM
@@ -27,24 +32,24 @@ int mpi_raise(MPI_Comm comm, const char *function, shunt_status_t status)
     return code;
 }
 
-int mpi_raise_alone(MPI_Comm comm, const char *function, shunt_status_t status)
+int error_raise_alone(MPI_Comm comm, const char *function, shunt_status_t status)
 {
-    int code = mpi_raise(comm, function, status), size, is_inter;
+    int code = error_raise(comm, function, status), size, is_inter;
     if (MPI_CALL(Comm_size, comm, &size) == SHUNT_OK && size == 1 &&
         MPI_CALL(Comm_test_inter, comm, &is_inter) == SHUNT_OK && !is_inter)
         return code;
-    mpi_abort(comm, "the other ranks are going on without this one");
+    error_abort(comm, "the other ranks are going on without this one");
     return code;
 }
 
-void mpi_abort(MPI_Comm comm, const char *why)
+void error_abort(MPI_Comm comm, const char *why)
 {
     log_at(LOG_ERROR, "%s, so the job ends", why);
     launcher_await_reading();
-    MPI_CALL(Abort, world_is_up() ? MPI_COMM_WORLD : comm, EXIT_FAILURE);
+    MPI_CALL(Abort, world_is_valid() ? MPI_COMM_WORLD : comm, EXIT_FAILURE);
 }
 
-void mpi_name_communicator(const void *comm, text_t *text)
+void error_name_communicator(const void *comm, text_t *text)
 {
     char name[MPI_MAX_OBJECT_NAME] = "";
     int length, rank, size;

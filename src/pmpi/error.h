@@ -1,33 +1,36 @@
-/* Between MPI's error codes and Shunt's. */
+/* Checks Shunt's calls of the MPI, and reports Shunt's failures to the program as MPI errors. */
 #ifndef SHUNT_PMPI_ERROR_H
 #define SHUNT_PMPI_ERROR_H
 
-#include "base/text.h"
-#include "base/util.h"
-
 #include <mpi.h>
 
-/* Logs a failure of the MPI function `name`. */
-shunt_status_t mpi_check(int code, const char *name);
+#include "base/log.h"
+#include "base/text.h"
 
-/* Calls PMPI_<name> and gives a shunt_status_t. */
-#define MPI_CALL(name, ...) mpi_check(PMPI_##name(__VA_ARGS__), "MPI_" #name)
+/* Turns the error code of the MPI function `name` into a status, and logs a failure. */
+shunt_status_t error_check(int code, const char *name);
+
+/* Calls PMPI_<name> and returns a shunt_status_t. */
+#define MPI_CALL(name, ...) error_check(PMPI_##name(__VA_ARGS__), "MPI_" #name)
+
+/* Whether the process is between MPI_Init and MPI_Finalize, so that MPI_COMM_WORLD is valid. */
+bool world_is_valid(void);
 
 /*
- * Prints this thread's last failure and raises it through the communicator's handler. Returns the
- * code for the intercepted `function` to return.
+ * Prints this thread's last failure and calls the communicator's error handler. Returns the code
+ * that the intercepted `function` should return.
  */
-int mpi_raise(MPI_Comm comm, const char *function, shunt_status_t status);
+int error_raise(MPI_Comm comm, const char *function, shunt_status_t status);
 
 /*
- * The same for a rank that cannot join a call that the others have handed to the MPI. They would
- * wait for ever, or meet its next call, so if the handler returns this ends the job.
+ * The same for a failure that the other ranks do not know of. They would wait for this rank for
+ * ever, or match its next call, so this aborts the job if the handler returns.
  */
-int mpi_raise_alone(MPI_Comm comm, const char *function, shunt_status_t status);
+int error_raise_alone(MPI_Comm comm, const char *function, shunt_status_t status);
 
-void mpi_abort(MPI_Comm comm, const char *why);
+void error_abort(MPI_Comm comm, const char *why);
 
-/* For messages. `comm` points to the handle. */
-void mpi_name_communicator(const void *comm, text_t *text);
+/* Adds the communicator's name to a message. `comm` points to an MPI_Comm. */
+void error_name_communicator(const void *comm, text_t *text);
 
 #endif

@@ -1,13 +1,34 @@
 /*
- * Hands a call to the MPI. The routes `mpi` and `staged` make the same PMPI call, so each rank
- * chooses between them on its own.
+ * Hands a call to the MPI. If the MPI cannot take device memory, it gets staging buffers in host
+ * memory instead. They have the layout of the device buffers, so the call's other arguments stay.
  */
 #ifndef SHUNT_PMPI_FALLBACK_H
 #define SHUNT_PMPI_FALLBACK_H
 
+#include "memory/staging.h"
 #include "pmpi/describe.h"
 
-/* Returns an MPI error code, which has been raised already. */
+/*
+ * Sets *route to `mpi` or `staged`. Both make the same MPI call, so each rank chooses on its own.
+ * Returns an MPI error code, which has been raised already.
+ */
 int fallback(const arguments_t *arguments, description_t *description, route_id_t *route);
+
+/* A call whose device buffers are replaced by staging buffers. */
+typedef struct {
+    const description_t *description;
+    staging_t staging;
+    /* A byte's staging address minus its own address, or 0 if the operand is not staged. */
+    uintptr_t input_shift, output_shift;
+} staged_call_t;
+
+/* See staging_acquire() for `gpu`. Call staging_release() afterwards, even if this fails. */
+shunt_status_t staged_open(staged_call_t *staged, const description_t *description, gpu_t *gpu);
+
+shunt_status_t staged_load_input(const staged_call_t *staged);
+shunt_status_t staged_copy_output(const staged_call_t *staged, direction_t direction);
+
+/* Has the MPI make the call on the staging buffers, and returns its error code. */
+int staged_forward(const staged_call_t *staged, const arguments_t *arguments);
 
 #endif

@@ -7,31 +7,15 @@
 #include "driver/pointer.h"
 #include "pmpi/error.h"
 #include "pmpi/fallback.h"
-#include "pmpi/identity.h"
+#include "pmpi/lifetime.h"
 #include "pmpi/verify.h"
 
 #include <stdatomic.h>
 
-/* What became of a call. */
-typedef struct {
-    outcome_t outcome;
-    size_t bytes;
-} record_t;
-
-static shunt_status_t dispatch_and_verify(const arguments_t *a, dispatcher_t *dispatcher,
-                                          const description_t *d, outcome_t *outcome)
-{
-    verification_t verification;
-    verify_begin(&verification, d);
-    shunt_status_t status = dispatch(dispatcher, &d->call, REASON_NONE, outcome);
-    if (status == SHUNT_OK && outcome->route != ROUTE_MPI &&
-        !verify_result(&verification, a, outcome->route))
-        outcome->reason = REASON_DIFFERS;
-    verify_end(&verification);
-    return status;
-}
-
-/* A truncated message is an error of a call that has been made. */
+/*
+ * Tells the dispatcher if the MPI has refused a call on this rank, and returns `code`. A truncated
+ * message is no refusal, because that call has taken place.
+ */
 static int note_result(dispatcher_t *dispatcher, int code)
 {
     int class = MPI_ERR_OTHER;
@@ -43,68 +27,63 @@ static int note_result(dispatcher_t *dispatcher, int code)
     return code;
 }
 
-static int route_call(const arguments_t *a, const communicator_t *communicator, record_t *record)
+/*
+ * Leaves *communicator NULL if Shunt is disabled. A communicator whose constructor Shunt has missed
+ * is set up here, but only in a call that waits for all ranks anyway. A disabled rank takes part in
+ * that set-up too, so that the others learn that it is disabled.
+ */
+static int get_communicator(const arguments_t *a, communicator_t **communicator)
 {
-    description_t d;
-    int code = describe(a, communicator, &d);
-    outcome_t *outcome = &record->outcome;
-    *record = (record_t){{ROUTE_MPI, d.obstacle}, d.call.data_bytes};
+    if (setup_is_disabled())
+        return MPI_SUCCESS;
+    int code = setup_get(a->comm, a->function, communicator);
+    if (code == MPI_SUCCESS && (*communicator)->obstacle == REASON_UNSEEN &&
+        collectives[a->collective].synchronizes && a->recv.count > 0)
+        code = lifetime_set_up_late(*communicator, a->function);
+    if (settings()->disable)
+        *communicator = NULL;
+    return code;
+}
 
-    /* Even a rank whose arguments are wrong votes, so that the ranks' call numbers stay in step. */
+/* Describes the call, dispatches it, and falls back to the MPI if it was not offloaded. */
+static int make_call(const arguments_t *a, outcome_t *outcome, size_t *bytes)
+{
+    communicator_t *communicator = NULL;
+    if (a->comm == MPI_COMM_NULL)
+        return a->forward(a);
+    int code = get_communicator(a, &communicator);
+    if (code != MPI_SUCCESS)
+        return code;
+    if (!communicator) {
+        outcome->reason = REASON_DISABLED;
+        return a->forward(a);
+    }
+
+    description_t d;
+    code = describe(a, communicator, &d);
+    outcome->reason = d.obstacle;
+    *bytes = d.call.data_bytes;
+
+    /* Even a rank with illegal arguments votes, so that the ranks' call numbers stay in step. */
     dispatcher_t *dispatcher = communicator->dispatcher;
-    shunt_status_t status = SHUNT_OK;
-    if (dispatcher && d.obstacle == REASON_NONE && settings()->verify)
-        status = dispatch_and_verify(a, dispatcher, &d, outcome);
-    else if (dispatcher)
-        status = dispatch(dispatcher, &d.call, d.obstacle, outcome);
-    if (status != SHUNT_OK)
-        return mpi_raise(a->comm, a->function, status);
+    if (dispatcher) {
+        verification_t verification;
+        const bool verifies = d.obstacle == REASON_NONE && settings()->verify;
+        if (verifies)
+            verify_begin(&verification, a, &d);
+        shunt_status_t status = dispatch(dispatcher, &d.call, d.obstacle, outcome);
+        if (verifies)
+            verify_end(&verification, status, outcome);
+        if (status != SHUNT_OK)
+            return error_raise(a->comm, a->function, status);
+    }
     if (code == MPI_SUCCESS && outcome->route == ROUTE_MPI)
         code = fallback(a, &d, &outcome->route);
     return note_result(dispatcher, code);
 }
 
-/* Whether no rank can finish the call before all have begun it. All ranks find the same. */
-static bool waits_for_all(const arguments_t *a)
-{
-    return (a->collective == ALLREDUCE || a->collective == REDUCE_SCATTER_BLOCK ||
-            a->collective == ALLGATHER || a->collective == ALLTOALL) &&
-           a->recv.count > 0;
-}
-
-/* A disabled rank joins a start-up that is still due, where the others learn that it is disabled.
- */
-static int make_call(const arguments_t *a, record_t *record)
-{
-    *record = (record_t){{ROUTE_MPI, REASON_ARGUMENTS}, 0};
-    if (a->comm == MPI_COMM_NULL)
-        return forward_untouched(a);
-    communicator_t *communicator = NULL;
-    int code =
-        identity_is_disabled() ? MPI_SUCCESS : identity_get(a->comm, a->function, &communicator);
-    if (code == MPI_SUCCESS && communicator && communicator->obstacle == REASON_UNSEEN &&
-        waits_for_all(a))
-        code = identity_catch_up(communicator, a->function);
-    if (code != MPI_SUCCESS)
-        return code;
-    if (communicator && !settings()->disable)
-        return route_call(a, communicator, record);
-    record->outcome.reason = REASON_DISABLED;
-    return forward_untouched(a);
-}
-
-static int make_observed_call(const arguments_t *a, record_t *record)
-{
-    trace_begin(a->function);
-    uint64_t start = clock_ns();
-    int code = make_call(a, record);
-    tally_add_time(a->collective, record->outcome, clock_ns() - start);
-    trace_end(record->outcome, record->bytes);
-    return code;
-}
-
-/* One load, so that a call that nobody watches reads no clock and calls no tool. */
-static bool is_observed(void)
+/* Whether a report or a tracing tool wants calls timed. After the first call this is one load. */
+static bool calls_are_observed(void)
 {
     static _Atomic choice_t answer = CHOICE_AUTO;
     choice_t known = atomic_load_explicit(&answer, memory_order_relaxed);
@@ -113,26 +92,30 @@ static bool is_observed(void)
     return known == CHOICE_YES;
 }
 
-/* Of a call on one array of a predefined type, plainly the host's. 0 for any other. */
-static size_t bytes_on_host(const arguments_t *a)
+/* Returns the size of a call on one vector of a predefined type in host memory, or else 0. */
+static size_t host_vector_bytes(const arguments_t *a)
 {
-    if (pattern_has_portions(collective_pattern(a->collective)) || a->recv.count <= 0)
+    const collective_info_t *info = &collectives[a->collective];
+    if (holds_blocks(info->input) || holds_blocks(info->output) || a->recv.count <= 0)
         return 0;
-    bool has_one_buffer = a->send.buffer == MPI_IN_PLACE || a->collective == BCAST;
-    uintptr_t recv = (uintptr_t)a->recv.buffer;
-    if (!pointers_are_plainly_host(recv, has_one_buffer ? recv : (uintptr_t)a->send.buffer))
+    const void *send = a->send.buffer == MPI_IN_PLACE ? a->recv.buffer : a->send.buffer;
+    if (!pointers_are_plainly_host((uintptr_t)a->recv.buffer, (uintptr_t)send))
         return 0;
     const datatype_t *type = datatype_find(a->recv.type);
-    bool may_need_warning = type && type->family == FAMILY_BYTE && a->collective != BCAST;
+    bool may_need_warning = type && type->family == FAMILY_BYTE && info->reduces;
     return type && !may_need_warning ? (size_t)(a->recv.count * type->size) : 0;
 }
 
-/* The commonest calls of all, on a few numbers of the host's, need no description and no wait. */
+/*
+ * The quick path for the commonest calls, those on a few numbers in host memory. It declines with
+ * one store, and describes nothing. Returns the dispatcher if it has declined, or else NULL.
+ */
 static dispatcher_t *decline_at_once(const arguments_t *a)
 {
     const communicator_t *communicator = settings()->disable ? NULL : communicator_find(a->comm);
     dispatcher_t *dispatcher = communicator ? communicator->dispatcher : NULL;
-    size_t bytes = dispatcher && dispatch_can_decline_at_once(dispatcher) ? bytes_on_host(a) : 0;
+    size_t bytes =
+        dispatcher && dispatch_can_decline_at_once(dispatcher) ? host_vector_bytes(a) : 0;
     if (bytes == 0)
         return NULL;
     dispatch_decline_at_once(dispatcher);
@@ -142,15 +125,26 @@ static dispatcher_t *decline_at_once(const arguments_t *a)
 
 int intercept(const arguments_t *a)
 {
-    dispatcher_t *declined = is_observed() ? NULL : decline_at_once(a);
+    const bool is_observed = calls_are_observed();
+    dispatcher_t *declined = is_observed ? NULL : decline_at_once(a);
     if (declined)
-        return note_result(declined, forward_untouched(a));
+        return note_result(declined, a->forward(a));
 
-    record_t record;
-    activity_t activity = {a->function, mpi_name_communicator, .place = &a->comm};
+    outcome_t outcome = {ROUTE_MPI, REASON_ARGUMENTS};
+    size_t bytes = 0;
+    uint64_t start = 0;
+    activity_t activity = {a->function, error_name_communicator, .place = &a->comm};
     activity_begin(&activity);
-    int code = is_observed() ? make_observed_call(a, &record) : make_call(a, &record);
+    if (is_observed) {
+        trace_begin(a->function);
+        start = clock_ns();
+    }
+    int code = make_call(a, &outcome, &bytes);
+    if (is_observed) {
+        tally_add_time(a->collective, outcome, clock_ns() - start);
+        trace_end(outcome, bytes);
+    }
     activity_end(&activity);
-    tally_add(a->collective, record.outcome, record.bytes);
+    tally_add(a->collective, outcome, bytes);
     return code;
 }

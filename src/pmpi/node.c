@@ -27,7 +27,7 @@ static shunt_status_t compare_settings(node_t *node, const team_t *team, uint64_
     return status == SHUNT_ERROR_ARGUMENT ? SHUNT_OK : status;
 }
 
-/* Not by MPI_Comm_split_type, which knows nothing of NCCL_HOSTID. */
+/* MPI_Comm_split_type cannot do this, because it ignores NCCL_HOSTID. */
 static shunt_status_t find_first_on_host(const team_t *team, int *first)
 {
     uint64_t mine = 0, *hosts = calloc((size_t)team->size, sizeof *hosts);
@@ -43,9 +43,9 @@ static shunt_status_t find_first_on_host(const team_t *team, int *first)
 
 static shunt_status_t share_block(node_t *node)
 {
-    channel_t channel = {.comm = node->comm, .blocks = true};
+    bootstrap_state_t state = {.comm = node->comm, .blocks = true};
     bootstrap_t bootstrap;
-    shunt_status_t status = bootstrap_on(&channel, &bootstrap);
+    shunt_status_t status = bootstrap_on(&state, &bootstrap);
     if (status != SHUNT_OK)
         return status;
     team_t team;
@@ -71,44 +71,45 @@ static shunt_status_t gather_host(node_t *node, const team_t *team, MPI_Comm com
     return status == SHUNT_OK ? team_agree(team, share_block(node), NULL) : status;
 }
 
-static shunt_status_t start_up(node_t *node, const team_t *team, channel_t *channel, uint64_t *key)
+static shunt_status_t start_up(node_t *node, const team_t *team, bootstrap_state_t *state,
+                               uint64_t *key)
 {
     shunt_status_t status =
         team_agree(team, node ? system_unique_key(key) : log_no_memory("start-up"), NULL);
     if (status != SHUNT_OK || !node)
         return status;
 
-    /* All have come, so no wait needs watching, and an MPI's blocking collectives scale best. */
-    channel->blocks = true;
+    /* All ranks have arrived, so none can be late, and blocking collectives scale best. */
+    state->blocks = true;
     status = compare_settings(node, team, key);
     if (status == SHUNT_OK && node->obstacle == REASON_NONE &&
-        gather_host(node, team, channel->comm) != SHUNT_OK) {
+        gather_host(node, team, state->comm) != SHUNT_OK) {
         node->obstacle = REASON_FAILURE;
         node_close(node);
     }
-    channel->blocks = false;
+    state->blocks = false;
     return fate_is_sealed(team) ? fate_failure(team) : status;
 }
 
-shunt_status_t node_open(channel_t *channel, node_t **result, uint64_t *key)
+shunt_status_t node_open(bootstrap_state_t *state, node_t **result, uint64_t *key)
 {
     bootstrap_t bootstrap;
-    shunt_status_t status = bootstrap_on(channel, &bootstrap);
+    shunt_status_t status = bootstrap_on(state, &bootstrap);
     if (status != SHUNT_OK)
         return status;
     node_t *node = malloc(sizeof *node);
     if (node)
-        *node = (node_t){.comm = MPI_COMM_NULL, .group = MPI_GROUP_NULL, .holders = 1};
+        *node = (node_t){.comm = MPI_COMM_NULL, .group = MPI_GROUP_NULL, .references = 1};
 
     team_t team;
     team_begin(&team, &bootstrap);
-    status = start_up(node, &team, channel, key);
+    status = start_up(node, &team, state, key);
     team_close(&team);
     if (status == SHUNT_OK)
         *result = node;
     else
         node_drop(node);
-    return status; // NOLINT(clang-analyzer-unix.Malloc): it cannot count the holders.
+    return status; // NOLINT(clang-analyzer-unix.Malloc): it cannot count references.
 }
 
 static shunt_status_t locate_group(const node_t *node, MPI_Group group, int size, int *first)
@@ -153,7 +154,7 @@ void node_close(node_t *node)
 
 void node_drop(node_t *node)
 {
-    if (!node || --node->holders > 0)
+    if (!node || --node->references > 0)
         return;
     node_close(node);
     free(node);

@@ -3,12 +3,12 @@
 #include "base/log.h"
 #include "config/settings.h"
 #include "pmpi/error.h"
-#include "pmpi/identity.h"
+#include "pmpi/setup.h"
 
 shunt_status_t shunt_comm_set_routes(MPI_Comm comm, const char *routes)
 {
     communicator_t *communicator;
-    shunt_status_t status = mpi_check(identity_get(comm, __func__, &communicator), __func__);
+    shunt_status_t status = error_check(setup_get(comm, __func__, &communicator), __func__);
     if (status != SHUNT_OK)
         return status;
     if (communicator->node && communicator->obstacle != REASON_NONE)

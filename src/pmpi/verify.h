@@ -1,24 +1,29 @@
-/* The `verify` setting: the MPI repeats an offloaded call on copies, and the results are compared.
+/*
+ * The `verify` setting: the MPI repeats each offloaded call on host copies of its input, and each
+ * rank compares the two results.
  */
 #ifndef SHUNT_PMPI_VERIFY_H
 #define SHUNT_PMPI_VERIFY_H
 
-#include "pmpi/stand_in.h"
+#include "pmpi/fallback.h"
 
 typedef struct {
+    const arguments_t *arguments;
+    const description_t *description;
     shunt_status_t status;
-    stand_in_t reference;  /* The input as it was, and then the MPI's result. */
-    stand_in_t magnitudes; /* The same for the inputs' absolute values, in a floating-point sum. */
-    stand_in_t result;
+    staged_call_t reference;  /* A copy of the input, and then the MPI's result. */
+    staged_call_t magnitudes; /* The same for the input's absolute values, in a sum of floats. */
+    staged_call_t result;     /* A copy of Shunt's result. */
 } verification_t;
 
-/* Local, before a call that has no obstacle: a call in place destroys its input. */
-void verify_begin(verification_t *verification, const description_t *description);
+/* Local. Copies the input before a call that has no obstacle, since the call may overwrite it. */
+void verify_begin(verification_t *verification, const arguments_t *arguments,
+                  const description_t *description);
 
-/* Collective, after the call was offloaded. Logs a difference on this rank, and then gives false.
+/*
+ * Takes the status and the outcome of the call, and frees the copies. If the call was offloaded,
+ * this is collective: it logs any difference on this rank, and sets the reason to REASON_DIFFERS.
  */
-bool verify_result(verification_t *verification, const arguments_t *arguments, route_id_t route);
-
-void verify_end(verification_t *verification);
+void verify_end(verification_t *verification, shunt_status_t status, outcome_t *outcome);
 
 #endif

@@ -1,4 +1,4 @@
-! A program that never loads the CUDA driver. The tests build it with the MPI that Shunt is not for.
+! A program that never loads the CUDA driver. The tests build it with either MPI.
 program host_only
     use mpi
     implicit none

@@ -123,7 +123,12 @@ language_runs() {
 # It takes its functions' calls from Shunt, so this program must be one that needs no offloading.
 profiler_first() {
     preload="$profiler $library" prints "profiler: 1 Init, 1 Allreduce, 0 Comm_free" \
-        on_simulator 2 "$build/tests/mpi/host_only"
+        on_simulator 2 "$1"
+}
+
+# Shunt's Fortran wrappers must call the C functions in a way that the profiler can interpose.
+profiler_first_in_fortran() {
+    "mpif90.$own" -o "$logs/own_mpif90" "$tests/languages/host_only.F90" && profiler_first "$logs/own_mpif90"
 }
 
 # is_refused COMMAND...: it exits with status 1, and says why in one line and nothing else.
@@ -173,7 +178,10 @@ if has_mpi4py; then
 fi
 check "two hosts, threads" prints "" on_two_hosts 2 "$scenarios" contending_threads
 check "two hosts, reset before Comm_free" prints "" on_two_hosts 2 "$scenarios" reset
-check "a profiler ahead of Shunt" profiler_first
+check "a profiler ahead of Shunt" profiler_first "$build/tests/mpi/host_only"
+if [[ -x $programs/fortran_f08 ]] && command -v "mpif90.$own" >/dev/null; then
+    check "a profiler ahead of Shunt, Fortran" profiler_first_in_fortran
+fi
 if [[ -x $programs/fortran_f08 ]]; then
     check "bad setting stops a Fortran job" mentions 'SHUNT_HEAP_SIZE is "lots"' \
         fails with SHUNT_HEAP_SIZE=lots on_simulator 1 "$programs/fortran_f08"

@@ -11,7 +11,7 @@ built_with_5_runs_under_4() {
     read -ra cuda < <(sed -n 's/^CUDA_CPPFLAGS = //p' "$build/Makefile")
     read -ra inih < <(sed -n 's/^INIH_LIBS = //p' "$build/Makefile")
     "${CC:-cc}" -shared -fPIC -std=c11 -D_GNU_SOURCE -I"$tests/../src" -I"$tests/../include" -I"$TEST_OPENMPI_5/include" \
-        "${cuda[@]}" "$tests"/../src/pmpi/*.c "$build/src/.libs/libcore.a" "${inih[@]}" \
+        "${cuda[@]}" "$tests"/../src/pmpi/{,datatype/}*.c "$build/src/.libs/libcore.a" "${inih[@]}" \
         -L"$TEST_OPENMPI_5/lib" -lmpi -Wl,-z,now -o "$other" &&
         SIM_PRELOAD=$other one_gpu 2 "$suite" sizes every_operation fallback
 }

@@ -1,4 +1,4 @@
-#include "base/layout.h"
+#include "pmpi/datatype/layout.h"
 
 #include "unit.h"
 

@@ -1,73 +1,57 @@
-#include "pmpi/identity.h"
+#include "pmpi/setup.h"
 
 #include "base/system.h"
-#include "base/util.h"
 #include "base/wait.h"
 #include "config/settings.h"
 #include "pmpi/error.h"
-#include "pmpi/world.h"
 
-/* Ranks leave MPI_Init together, so one that is missing after this is not merely late. */
+/* Ranks leave MPI_Init together, so one that is missing for this long is not merely late. */
 #define START_UP_PATIENCE_NS (30 * SECOND)
 
-static const char advice[] = "every rank of a job must have Shunt loaded";
-
-/* Written only inside MPI_Init, so that all ranks see the same at every later call. */
+/* These are written only inside MPI_Init, so all ranks see the same at every later call. */
 static const communicator_t *started_world;
-static reason_t world_obstacle;
-static bool world_has_report;
+static bool needs_collective_shutdown = true;
 
-static _Thread_local unsigned adoptions;
-
-bool identity_is_disabled(void)
+bool setup_is_disabled(void)
 {
     return started_world && settings()->disable;
 }
 
-bool identity_needs_no_shutdown(void)
+bool setup_needs_collective_shutdown(void)
 {
-    return started_world && world_obstacle != REASON_NONE && !world_has_report;
+    return needs_collective_shutdown;
 }
 
-unsigned identity_adoptions(void)
-{
-    return adoptions;
-}
-
-/* NULL after MPI_Finalize, too. */
+/* Returns NULL before MPI_Init and after MPI_Finalize. */
 static node_t *world_node(void)
 {
     return started_world && started_world == communicator_find(MPI_COMM_WORLD) ? started_world->node
                                                                                : NULL;
 }
 
-/* Siblings have the same key so far, and no first rank in common. */
-static shunt_status_t join(communicator_t *communicator, node_t *node, uint64_t key)
+/* The other ranks rely on this rank's team from here on, so a failure ends the job. */
+static int join_or_abort(communicator_t *communicator, const char *function, node_t *node,
+                         uint64_t key)
 {
     int first = -1;
     shunt_status_t status = node->obstacle == REASON_NONE
                                 ? node_locate(node, communicator->comm, communicator->size, &first)
                                 : SHUNT_OK;
-    return status == SHUNT_OK ? communicator_form_team(communicator, node,
-                                                       hash_add(key, (uint64_t)first), first < 0)
-                              : status;
-}
-
-/* The other ranks count on this one's team from here on. */
-static int join_or_abort(communicator_t *communicator, const char *function, node_t *node,
-                         uint64_t key)
-{
-    shunt_status_t status = join(communicator, node, key);
-    return status == SHUNT_OK ? MPI_SUCCESS : mpi_raise_alone(communicator->comm, function, status);
+    /* The children of one split are given the same key, and differ in their first rank. */
+    if (status == SHUNT_OK)
+        status =
+            communicator_form_team(communicator, node, hash_add(key, (uint64_t)first), first < 0);
+    return status == SHUNT_OK ? MPI_SUCCESS
+                              : error_raise_alone(communicator->comm, function, status);
 }
 
 static int start_up(communicator_t *communicator, const char *function)
 {
     node_t *node;
     uint64_t key = 0;
-    shunt_status_t status = node_open(&communicator->channel, &node, &key);
+    shunt_status_t status = node_open(&communicator->bootstrap_state, &node, &key);
     if (status != SHUNT_OK)
-        return mpi_raise(communicator->comm, function, status);
+        return error_raise(communicator->comm, function, status);
     int code = join_or_abort(communicator, function, node, key);
     node_drop(node);
     return code;
@@ -75,8 +59,9 @@ static int start_up(communicator_t *communicator, const char *function)
 
 static int start_up_in_constructor(communicator_t *communicator, const char *function)
 {
-    activity_t activity = {function, mpi_name_communicator, &communicator->comm,
-                           START_UP_PATIENCE_NS, .advice = advice};
+    activity_t activity = {function, error_name_communicator, &communicator->comm,
+                           START_UP_PATIENCE_NS,
+                           .advice = "every rank of a job must have Shunt loaded"};
     activity_begin(&activity);
     int code = start_up(communicator, function);
     activity_end(&activity);
@@ -90,31 +75,31 @@ static int agree_on_key(communicator_t *communicator, const char *function, node
     if (status == SHUNT_OK && node->obstacle == REASON_NONE)
         status = MPI_CALL(Bcast, &key, 1, MPI_UINT64_T, 0, communicator->comm);
     return status == SHUNT_OK ? join_or_abort(communicator, function, node, key)
-                              : mpi_raise_alone(communicator->comm, function, status);
+                              : error_raise_alone(communicator->comm, function, status);
 }
 
 /*
- * No other thread has MPI_COMM_WORLD yet, so its handler can be changed. A rank without Shunt may
- * be in a collective of its own, which the MPI can take for a bad match of Shunt's.
+ * A rank without Shunt may be in a collective of its own, and the MPI may report a mismatch with
+ * Shunt's. Errors return for that time, so that Shunt can name the cause. Changing the handler is
+ * safe, because no other thread can be using MPI_COMM_WORLD yet.
  */
-void identity_start_world(const char *function)
+void setup_world(const char *function)
 {
-    MPI_Errhandler programs;
+    MPI_Errhandler saved_handler;
     communicator_t *world = NULL;
     bool is_new;
-    if (MPI_CALL(Comm_get_errhandler, MPI_COMM_WORLD, &programs) != SHUNT_OK ||
+    if (MPI_CALL(Comm_get_errhandler, MPI_COMM_WORLD, &saved_handler) != SHUNT_OK ||
         MPI_CALL(Comm_set_errhandler, MPI_COMM_WORLD, MPI_ERRORS_RETURN) != SHUNT_OK ||
         communicator_get(MPI_COMM_WORLD, function, &world, &is_new) != MPI_SUCCESS ||
         start_up_in_constructor(world, function) != MPI_SUCCESS) {
-        mpi_abort(MPI_COMM_WORLD,
-                  "start-up has failed, and every rank of a job must have Shunt loaded");
+        error_abort(MPI_COMM_WORLD,
+                    "start-up has failed, and every rank of a job must have Shunt loaded");
         return;
     }
-    MPI_CALL(Comm_set_errhandler, MPI_COMM_WORLD, programs);
-    MPI_CALL(Errhandler_free, &programs);
+    MPI_CALL(Comm_set_errhandler, MPI_COMM_WORLD, saved_handler);
+    MPI_CALL(Errhandler_free, &saved_handler);
     started_world = world;
-    world_obstacle = world->node->obstacle;
-    world_has_report = world->node->has_report;
+    needs_collective_shutdown = world->node->obstacle == REASON_NONE || world->node->has_report;
 }
 
 static shunt_status_t count_outside(MPI_Group group, MPI_Group job, int *count)
@@ -129,11 +114,11 @@ static shunt_status_t count_outside(MPI_Group group, MPI_Group job, int *count)
     return status;
 }
 
-/* Another job's ranks may lack Shunt. Without MPI_COMM_WORLD there is no telling whose they are. */
+/* Another job's ranks may lack Shunt. Without MPI_COMM_WORLD, any rank may be another job's. */
 static shunt_status_t reaches_another_job(MPI_Comm comm, bool *reaches)
 {
     *reaches = comm != MPI_COMM_WORLD;
-    if (comm == MPI_COMM_WORLD || !world_is_up())
+    if (comm == MPI_COMM_WORLD || !world_is_valid())
         return SHUNT_OK;
     MPI_Group group, job;
     int count = 1;
@@ -150,7 +135,7 @@ static shunt_status_t reaches_another_job(MPI_Comm comm, bool *reaches)
     return status;
 }
 
-/* Settles all that needs no other rank. The obstacle stays REASON_UNSEEN if a key is needed. */
+/* Does the set-up that needs no other rank. The obstacle stays REASON_UNSEEN if a key is needed. */
 static int classify(communicator_t *communicator, const char *function, bool may_leave_job)
 {
     node_t *node = world_node();
@@ -166,35 +151,32 @@ static int classify(communicator_t *communicator, const char *function, bool may
         status = reaches_another_job(communicator->comm, &is_foreign);
     if (is_foreign)
         communicator->obstacle = REASON_OTHER_JOB;
-    return status == SHUNT_OK ? MPI_SUCCESS : mpi_raise_alone(communicator->comm, function, status);
+    return status == SHUNT_OK ? MPI_SUCCESS
+                              : error_raise_alone(communicator->comm, function, status);
 }
 
-int identity_get(MPI_Comm comm, const char *function, communicator_t **communicator)
+int setup_get(MPI_Comm comm, const char *function, communicator_t **communicator)
 {
     bool is_new;
     int code = communicator_get(comm, function, communicator, &is_new);
     return is_new ? classify(*communicator, function, true) : code;
 }
 
-int identity_catch_up(communicator_t *communicator, const char *function)
+int setup_late(communicator_t *communicator, const char *function)
 {
-    if (communicator->comm == MPI_COMM_WORLD)
-        world_arrange_shutdown(); /* A tool ahead of Shunt may hide MPI_Init and MPI_Finalize. */
     node_t *node = world_node();
     return node ? agree_on_key(communicator, function, node) : start_up(communicator, function);
 }
 
-int identity_adopt(const char *function, origin_kind_t origin, MPI_Comm parent_handle,
-                   MPI_Comm child_handle)
+int setup_child(const char *function, comm_origin_t origin, MPI_Comm parent_handle,
+                MPI_Comm child_handle)
 {
-    adoptions++;
-    if (identity_is_disabled())
+    if (setup_is_disabled())
         return MPI_SUCCESS;
     communicator_t *parent = NULL, *child;
-    int code =
-        origin == MADE_BY_SESSION ? MPI_SUCCESS : identity_get(parent_handle, function, &parent);
+    int code = origin == BY_SESSION ? MPI_SUCCESS : setup_get(parent_handle, function, &parent);
     node_t *node = parent && code == MPI_SUCCESS ? parent->node : NULL;
-    uint64_t key = node && origin == MADE_BY_PARENT ? communicator_next_key(parent) : 0;
+    uint64_t key = node && origin == BY_PARENT ? communicator_next_key(parent) : 0;
     if (code != MPI_SUCCESS || child_handle == MPI_COMM_NULL)
         return code;
 
@@ -205,7 +187,7 @@ int identity_adopt(const char *function, origin_kind_t origin, MPI_Comm parent_h
     if (code != MPI_SUCCESS || child->obstacle != REASON_UNSEEN)
         return code;
 
-    if (node && origin == MADE_BY_PARENT)
+    if (node && origin == BY_PARENT)
         return join_or_abort(child, function, node, key);
     if (!node && parent)
         node = world_node();

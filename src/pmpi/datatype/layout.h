@@ -1,21 +1,20 @@
-/* Where one item of a datatype has its bytes: runs, in the order in which they are sent. */
-#ifndef SHUNT_BASE_LAYOUT_H
-#define SHUNT_BASE_LAYOUT_H
+/* The bytes of one item of a datatype, as contiguous runs in the order in which they are sent. */
+#ifndef SHUNT_PMPI_DATATYPE_LAYOUT_H
+#define SHUNT_PMPI_DATATYPE_LAYOUT_H
 
 #include "base/util.h"
 
-#include <stddef.h>
-#include <stdint.h>
+#include <stdbool.h>
 
 typedef struct {
     int64_t offset, bytes;
 } run_t;
 
-/* Zeroed, it is empty. A run that begins where the last one ends is merged with it. */
+/* A zeroed layout is empty. A run that begins where the last one ends is merged with it. */
 typedef struct {
     run_t *runs;
     size_t count, capacity;
-    shunt_status_t status; /* Of the first addition that failed. Later ones then do nothing. */
+    shunt_status_t status; /* Once an addition has failed, later ones do nothing. */
 } layout_t;
 
 void layout_add(layout_t *layout, int64_t offset, int64_t bytes);

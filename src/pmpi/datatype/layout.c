@@ -1,10 +1,10 @@
-#include "base/layout.h"
+#include "pmpi/datatype/layout.h"
 
 #include "base/log.h"
 
 #include <stdlib.h>
 
-static bool make_room(layout_t *layout)
+static bool reserve_run(layout_t *layout)
 {
     if (layout->runs && layout->count < layout->capacity)
         return true;
@@ -26,7 +26,7 @@ void layout_add(layout_t *layout, int64_t offset, int64_t bytes)
     size_t last = layout->count - 1;
     if (layout->runs && layout->runs[last].offset + layout->runs[last].bytes == offset)
         layout->runs[last].bytes += bytes;
-    else if (make_room(layout))
+    else if (reserve_run(layout))
         layout->runs[layout->count++] = (run_t){offset, bytes};
 }
 

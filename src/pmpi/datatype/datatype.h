@@ -1,0 +1,61 @@
+/*
+ * What Shunt needs to know of datatypes. datatype.c asks the MPI about any type and takes derived
+ * types apart. predefined.c maps predefined types and operations to those of the kernels.
+ */
+#ifndef SHUNT_PMPI_DATATYPE_DATATYPE_H
+#define SHUNT_PMPI_DATATYPE_DATATYPE_H
+
+#include <mpi.h>
+
+#include "base/element.h"
+#include "base/outcome.h"
+#include "pmpi/datatype/layout.h"
+
+/* The groups by which the standard says which operations a type allows. */
+typedef enum {
+    FAMILY_NONE, /* No kernel can reduce the type. */
+    FAMILY_C_INTEGER,
+    FAMILY_INTEGER, /* Fortran's integers, MPI_AINT and the like, which have no logical operations.
+                     */
+    FAMILY_REAL,
+    FAMILY_COMPLEX,
+    FAMILY_LOGICAL,
+    FAMILY_BYTE,
+    FAMILY_PAIR,
+} family_t;
+
+typedef struct {
+    MPI_Count size, extent, true_lb, true_extent;
+    MPI_Datatype handle;
+    int combiner;
+    bool is_predefined;
+    family_t family;
+    element_t element; /* Set only if the family is not FAMILY_NONE. */
+} datatype_t;
+
+/* Reads any valid datatype, and leaves its family FAMILY_NONE. */
+shunt_status_t datatype_read(MPI_Datatype handle, datatype_t *type);
+
+/*
+ * Returns the layout of one item, which has its own status and is freed with layout_free(). Only
+ * the layout shows whether a type is contiguous. For example, swapping two ints changes neither
+ * the size nor the extent.
+ */
+layout_t datatype_flatten(const datatype_t *type);
+
+/*
+ * Whether the type may be meant to reach beyond an allocation with `bytes_left`: a constructor in
+ * it lists displacements, or its first stride leaves the allocation. A failure gives true.
+ */
+bool datatype_may_span(MPI_Datatype handle, size_t bytes_left);
+
+/* Returns a named type that has kernels, or NULL. Only the first call uses the MPI. */
+const datatype_t *datatype_find(MPI_Datatype handle);
+
+/* Sets the family and the element of a type that comes from an MPI_Type_create_f90 function. */
+void datatype_classify_f90(datatype_t *type);
+
+/* Finds the kernels' operation for a type and an MPI_Op, or returns why there is none. */
+reason_t datatype_operation(const datatype_t *type, MPI_Op handle, op_t *op);
+
+#endif

@@ -1,0 +1,199 @@
+#include "pmpi/datatype/operand.h"
+
+#include "base/log.h"
+#include "driver/cuda.h"
+#include "driver/pointer.h"
+#include "memory/symmetric.h"
+
+enum { SMALLEST_PAGE = 4096 };
+
+/* Returns the range from a block's lowest byte to its highest, without looking up its memory. */
+static buffer_t block_span(const operand_t *operand, block_t block)
+{
+    const datatype_t *type = operand->type;
+    MPI_Count to_last = (block.count - 1) * type->extent; /* An extent may be negative. */
+    uintptr_t first = operand_origin(operand, block) + (uintptr_t)type->true_lb;
+    if (block.count == 0 || type->size == 0)
+        return (buffer_t){0};
+    return (buffer_t){first + (uintptr_t)(to_last < 0 ? to_last : 0),
+                      .bytes = (size_t)((to_last < 0 ? -to_last : to_last) + type->true_extent)};
+}
+
+static void measure(operand_t *operand)
+{
+    uintptr_t low = UINTPTR_MAX, high = 0;
+    operand->data_bytes = 0;
+    for (int i = 0; i < operand->block_count; i++) {
+        block_t block = operand_block(operand, i);
+        buffer_t span = block_span(operand, block);
+        if (span.bytes == 0)
+            continue;
+        low = min_size(low, span.address);
+        high = max_size(high, span.address + span.bytes);
+        operand->data_bytes += (size_t)(block.count * operand->type->size);
+    }
+    operand->span.address = operand->data_bytes ? low : (uintptr_t)operand->base;
+    operand->span.bytes = operand->data_bytes ? high - low : 0;
+}
+
+static void look_for_device(void *context, uintptr_t address, size_t bytes)
+{
+    (void)bytes;
+    operand_t *operand = context;
+    if (operand_on_device(operand))
+        return;
+    operand->span.memory = pointer_query(address);
+    operand->leaves_allocation = operand_on_device(operand);
+}
+
+void operand_locate(operand_t *operand)
+{
+    buffer_t *span = &operand->span;
+    measure(operand);
+    operand->leaves_allocation = false;
+    span->memory = span->bytes ? pointer_query(span->address) : (memory_t){.kind = MEMORY_NONE};
+
+    uintptr_t last_byte = span->address + span->bytes - 1;
+    if (operand_on_device(operand)) {
+        operand->leaves_allocation =
+            allocation_bytes_left(&span->memory, span->address, span->bytes) < span->bytes;
+    } else if (span->bytes > operand->data_bytes && cuda_is_loaded()) {
+        /* An operand with gaps may start in host memory and go on in device memory. */
+        look_for_device(operand, last_byte, 1);
+        if (operand->base == MPI_BOTTOM && !operand->type->is_predefined)
+            operand_visit(operand, look_for_device, operand);
+    }
+}
+
+bool operand_has_migrated_to_host(const operand_t *operand)
+{
+    const uintptr_t first = operand->span.address, last = first + operand->span.bytes - 1;
+    return operand_is_managed(operand) && page_is_resident(first) &&
+           ((first ^ last) < SMALLEST_PAGE || page_is_resident(last));
+}
+
+static bool item_is_contiguous(const datatype_t *type)
+{
+    if (type->size != type->true_extent || type->is_predefined)
+        return type->size == type->true_extent;
+    layout_t layout = datatype_flatten(type);
+    bool is_contiguous = layout.status == SHUNT_OK && layout.count == 1;
+    layout_free(&layout);
+    return is_contiguous;
+}
+
+bool operand_is_contiguous(const operand_t *operand)
+{
+    const datatype_t *type = operand->type;
+    if (operand->data_bytes == 0)
+        return true;
+    for (int i = 0; i < operand->block_count && type->extent != type->size; i++) {
+        if (operand_block(operand, i).count > 1)
+            return false;
+    }
+    return item_is_contiguous(type);
+}
+
+static void visit_block(const operand_t *operand, const layout_t *layout, block_t block,
+                        run_visitor_t *visit, void *context)
+{
+    MPI_Count extent = operand->type->extent;
+    uintptr_t origin = operand_origin(operand, block);
+    if (block.count > 0 && layout->count == 1 && layout->runs[0].bytes == extent) {
+        visit(context, origin + (uintptr_t)layout->runs[0].offset, (size_t)(block.count * extent));
+        return;
+    }
+    for (MPI_Count item = 0; item < block.count; item++, origin += (uintptr_t)extent) {
+        for (size_t i = 0; i < layout->count; i++)
+            visit(context, origin + (uintptr_t)layout->runs[i].offset,
+                  (size_t)layout->runs[i].bytes);
+    }
+}
+
+shunt_status_t operand_visit(const operand_t *operand, run_visitor_t *visit, void *context)
+{
+    layout_t layout = datatype_flatten(operand->type);
+    shunt_status_t status = layout.status;
+    for (int i = 0; i < operand->block_count && status == SHUNT_OK; i++)
+        visit_block(operand, &layout, operand_block(operand, i), visit, context);
+    layout_free(&layout);
+    return status;
+}
+
+typedef struct {
+    const char *name;
+    memory_t memory; /* The result of the last pointer query. */
+    shunt_status_t status;
+} check_t;
+
+static bool is_on_device(check_t *check, uintptr_t address)
+{
+    if (!memory_on_device(&check->memory) || !memory_holds(&check->memory, address, 1))
+        check->memory = pointer_query(address);
+    return memory_on_device(&check->memory);
+}
+
+/* The driver reports an unmapped address as host memory too, so its answer is not enough. */
+static bool is_on_host(check_t *check, uintptr_t address)
+{
+    return !is_on_device(check, address) &&
+           (is_surely_host_memory(address) || byte_may_be_readable(address));
+}
+
+static size_t bytes_left_at(check_t *check, uintptr_t address, size_t bytes)
+{
+    return is_on_device(check, address) ? allocation_bytes_left(&check->memory, address, bytes) : 0;
+}
+
+static void require_bytes(check_t *check, size_t bytes, size_t bytes_left)
+{
+    if (bytes_left < bytes && check->status == SHUNT_OK)
+        check->status = log_failure(SHUNT_ERROR_ARGUMENT,
+                                    "the %s buffer is too small: the call takes %zu bytes where "
+                                    "its device allocation has %zu left",
+                                    check->name, bytes, bytes_left);
+}
+
+/* A block with a displacement may be in another allocation. Blocks without any are one array. */
+static void check_blocks(check_t *check, const operand_t *operand)
+{
+    const int count = operand->counts ? operand->block_count : 1;
+    for (int i = 0; i < count; i++) {
+        buffer_t span =
+            operand->counts ? block_span(operand, operand_block(operand, i)) : operand->span;
+        if (span.bytes > 0 && !is_on_host(check, span.address))
+            require_bytes(check, span.bytes, bytes_left_at(check, span.address, span.bytes));
+    }
+}
+
+/* A run may cross allocations, because fields in adjacent allocations are merged into one. */
+static void check_run(void *context, uintptr_t address, size_t bytes)
+{
+    check_t *check = context;
+    if (is_on_host(check, address))
+        return;
+    size_t bytes_left = 0;
+    for (size_t more = 1; more > 0 && bytes_left < bytes; bytes_left += more)
+        more = bytes_left_at(check, address + bytes_left, bytes - bytes_left);
+    require_bytes(check, bytes, bytes_left);
+}
+
+/* If two items fit in the first allocation, the operand is an array, whatever its type. */
+static bool is_array(const operand_t *operand, size_t bytes_left)
+{
+    const block_t first = operand_block(operand, 0);
+    return (operand->data_bytes > (size_t)operand->type->size &&
+            block_span(operand, (block_t){2, first.displacement}).bytes <= bytes_left) ||
+           !datatype_may_span(operand->type->handle, bytes_left);
+}
+
+shunt_status_t operand_check_bounds(const operand_t *operand, const char *name)
+{
+    check_t check = {.name = name};
+    size_t bytes_left = bytes_left_at(&check, operand->span.address, operand->span.bytes);
+    if (operand->base != MPI_BOTTOM && bytes_left > 0 && is_array(operand, bytes_left))
+        check_blocks(&check, operand);
+    else
+        operand_visit(operand, check_run, &check); /* If this fails, staging will fail too. */
+    return check.status;
+}

@@ -1,0 +1,101 @@
+/*
+ * What the wrappers of MPI functions share: finding the function that a call is passed on to,
+ * exporting Fortran's names, and checking that the MPI has the ABI that Shunt was built for.
+ */
+#ifndef SHUNT_PMPI_WRAPPER_H
+#define SHUNT_PMPI_WRAPPER_H
+
+#include <mpi.h>
+
+/* Open MPI 5 has sessions, though its MPI_VERSION is 3. */
+#if MPI_VERSION >= 4 || defined MPI_SESSION_NULL
+#define HAS_SESSIONS 1
+#else
+#define HAS_SESSIONS 0
+#endif
+
+/*
+ * Open MPI 4.1 and 5 have the same soname, so a Shunt that was built with 5 may be loaded beside
+ * 4.1. The symbols that 4.1 lacks are therefore weak. A program under 4.1 never reaches them.
+ */
+#if defined OPEN_MPI && OMPI_MAJOR_VERSION >= 5
+#pragma weak PMPI_Comm_create_from_group
+#pragma weak PMPI_Comm_idup_with_info
+#pragma weak PMPI_Group_from_session_pset
+#pragma weak PMPI_Session_c2f
+#pragma weak PMPI_Session_f2c
+#pragma weak PMPI_Session_finalize
+#pragma weak PMPI_Session_init
+#pragma weak ompi_mpi_instance_null
+#endif
+
+/*
+ * Open MPI and MPICH have different handles, so Shunt cannot even pass a call on to the family that
+ * it was not built for. If these checks find that family, they print one line and exit. Call the
+ * first before any MPI function, and the second after MPI_Init.
+ */
+void check_mpi_library(void);
+void check_mpi_launcher(void);
+
+typedef void any_function_t(void);
+
+/* Returns the definition in the next library, or `otherwise` if no library after Shunt has one. */
+any_function_t *next_function(const char *name, any_function_t *otherwise);
+
+/* Returns the MPI's Fortran procedure with one of the `names`, which end with NULL, or exits. */
+any_function_t *next_fortran_procedure(const char *const names[], const void *caller);
+
+/*
+ * NEXT(Allreduce)(...) passes a call on: to a profiler if one is loaded after Shunt, and otherwise
+ * to the MPI. Shunt's own calls use PMPI_*, so that no profiler sees them.
+ */
+#define NEXT(name)                                                                                 \
+    __extension__({                                                                                \
+        static any_function_t *_Atomic found;                                                      \
+        if (!found)                                                                                \
+            found = next_function("MPI_" #name, (any_function_t *)PMPI_##name);                    \
+        (__typeof__(PMPI_##name) *)found;                                                          \
+    })
+
+/* EACH(F, (a, b), (c, d)) expands to F(a, b), F(c, d). It takes up to ten tuples. */
+#define EACH(F, ...) EACH_OF(__VA_ARGS__, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)(F, __VA_ARGS__)
+#define EACH_OF(a, b, c, d, e, f, g, h, i, j, count, ...) EACH_##count
+#define EACH_1(F, tuple) F tuple
+#define EACH_2(F, tuple, ...) F tuple, EACH_1(F, __VA_ARGS__)
+#define EACH_3(F, tuple, ...) F tuple, EACH_2(F, __VA_ARGS__)
+#define EACH_4(F, tuple, ...) F tuple, EACH_3(F, __VA_ARGS__)
+#define EACH_5(F, tuple, ...) F tuple, EACH_4(F, __VA_ARGS__)
+#define EACH_6(F, tuple, ...) F tuple, EACH_5(F, __VA_ARGS__)
+#define EACH_7(F, tuple, ...) F tuple, EACH_6(F, __VA_ARGS__)
+#define EACH_8(F, tuple, ...) F tuple, EACH_7(F, __VA_ARGS__)
+#define EACH_9(F, tuple, ...) F tuple, EACH_8(F, __VA_ARGS__)
+#define EACH_10(F, tuple, ...) F tuple, EACH_9(F, __VA_ARGS__)
+
+/* Exports `function` under each name that a compiler may give to a Fortran procedure. */
+#define FORTRAN_NAMES(lower, upper, function)                                                      \
+    extern __attribute__((alias(#function))) __typeof__(function)(lower), lower##_, lower##__,     \
+        (upper)
+
+/*
+ * Applies F to a procedure's name in mpif.h and `use mpi`, and to its name in `use mpi_f08`. The
+ * handles of mpi_f08 are structures of one integer, so one wrapper can serve all three bindings.
+ */
+#define ALL_BINDINGS(F, lower, upper, ...)                                                         \
+    F(lower, upper, __VA_ARGS__);                                                                  \
+    F(lower##_f08, upper##_F08, __VA_ARGS__)
+
+/* The same for only those bindings that call PMPI_* directly, and so would bypass Shunt. */
+#ifdef OPEN_MPI
+#define BYPASSING_BINDINGS ALL_BINDINGS
+#else
+#define BYPASSING_BINDINGS(F, lower, upper, ...) F(lower##_f08, upper##_F08, __VA_ARGS__)
+#endif
+
+/* In mpi_f08 the error argument is optional. */
+static inline void fortran_return(MPI_Fint *error, int code)
+{
+    if (error)
+        *error = code;
+}
+
+#endif
