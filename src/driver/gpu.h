@@ -103,8 +103,7 @@ shunt_status_t gpu_await_default_stream(const gpu_t *gpu, const progress_t *prog
 /* Returns the GPU's resource of this kind, or NULL if it has not been created. */
 void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind);
 
-/* Also creates the resource on first use, in the current context. Logs a failure and returns NULL.
- */
+/* Also creates it on first use, in the current context. Logs a failure and returns NULL. */
 void *gpu_part(gpu_t *gpu, const gpu_part_t *kind);
 
 #endif

@@ -1,5 +1,9 @@
 #include "driver/nccl.h"
 
+#include "base/log.h"
+#include "config/settings.h"
+#include "driver/context.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -7,10 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
-
-#include "base/log.h"
-#include "config/settings.h"
-#include "driver/context.h"
 
 nccl_t nccl;
 

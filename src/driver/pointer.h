@@ -10,8 +10,7 @@
 /* Needs no current context and creates none. An address unknown to the driver is host memory. */
 memory_t pointer_query(uintptr_t address);
 
-/* A faster test of two addresses, which may be equal. After false, either may still be host memory.
- */
+/* A faster test of two addresses, which may be equal. They may be host memory even if it fails. */
 bool pointers_are_plainly_host(uintptr_t first, uintptr_t second);
 
 /*

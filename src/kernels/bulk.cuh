@@ -361,7 +361,7 @@ DEVICE void write_tile(const Move &move, uint64_t offset, unsigned bytes,
         UNROLLED
         for (unsigned row = 0; row < TILE_ROWS; row++) {
             if (row * ROW_BYTES < bytes)
-                packs[row].write(address + row * ROW_BYTES);
+                packs[row].write(address + uint64_t{row} * ROW_BYTES);
         }
     }
 }

@@ -31,8 +31,7 @@ typedef struct {
     CUfunction packets, delay;
 } packet_module_t;
 
-/* Each loads its module on first use, in the current context. It logs a failure and returns NULL.
- */
+/* Each loads its module on first use, in the current context. Logs a failure and returns NULL. */
 const module_t *module_get(gpu_t *gpu);
 const packet_module_t *packet_module_get(gpu_t *gpu);
 

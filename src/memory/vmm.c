@@ -1,13 +1,13 @@
 #include "memory/vmm.h"
 
-#include <fcntl.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-
 #include "base/log.h"
 #include "base/system.h"
 #include "base/util.h"
 #include "team/descriptors.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 
 static LIST_HEAD(, slab) slabs = LIST_HEAD_INITIALIZER(slabs);
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
