@@ -62,7 +62,7 @@ done
 
 check "mover auto, bulk under a budget" launches ':SUM_F32_bulk:1$' ':(.*_)?bulk:8$' fabric "$stream_suite" few_and_many_sms
 check "mover bulk, every operation and padded types" with SHUNT_MOVER=bulk launches ':SUM_F64_bulk: :MINLOC_F64_I32' cluster \
-    one_gpu_mpi every_operation
+    one_gpu_mpi every_operation padding_is_untouched
 check "mover cluster2, a budget of 3 SMs" with SHUNT_MOVER=cluster2 launches ':cluster_2:2$' ':cluster_2:[^28]' \
     fabric "$stream_suite" few_and_many_sms
 check "movers that differ, MPI calls" with SHUNT_LOCKSTEP_BLOCKS=8 launches '^0:cluster_4:8$ ^1:bulk:8$' '^0:bulk|^1:cluster' \
