@@ -1,29 +1,167 @@
 #include "base/call.h"
 
-// clang-format off
-const collective_info_t collectives[COLLECTIVE_COUNT] = {
-    [ALLREDUCE] = {"allreduce", HOLDS_VECTOR, HOLDS_VECTOR, .reduces = true, .has_common_size = true, .synchronizes = true},
-    [ALLGATHERV] = {"allgatherv", HOLDS_OWN_BLOCK, HOLDS_BLOCK_OF_EACH_RANK, .has_common_size = true},
-    [REDUCE_SCATTER] = {"reduce_scatter", HOLDS_BLOCK_OF_EACH_RANK, HOLDS_OWN_BLOCK, .reduces = true, .has_common_size = true},
-    [ALLGATHER] = {"allgather", HOLDS_OWN_BLOCK, HOLDS_BLOCK_OF_EACH_RANK, .has_common_size = true, .synchronizes = true},
-    [REDUCE_SCATTER_BLOCK] = {"reduce_scatter_block", HOLDS_BLOCK_OF_EACH_RANK, HOLDS_OWN_BLOCK, .reduces = true, .has_common_size = true, .synchronizes = true},
-    [REDUCE] = {"reduce", HOLDS_VECTOR, HOLDS_VECTOR_AT_ROOT, .reduces = true, .has_common_size = true},
-    [BCAST] = {"bcast", HOLDS_VECTOR_AT_ROOT, HOLDS_VECTOR_ELSEWHERE, .has_common_size = true},
-    [ALLTOALL] = {"alltoall", HOLDS_BLOCK_OF_EACH_RANK, HOLDS_BLOCK_OF_EACH_RANK, .has_common_size = true, .synchronizes = true},
-    [ALLTOALLV] = {"alltoallv", HOLDS_BLOCK_OF_EACH_RANK, HOLDS_BLOCK_OF_EACH_RANK},
-};
-// clang-format on
+#include "base/util.h"
 
-const char *collective_name(collective_t collective)
+static ranks_t only(int rank)
 {
-    return collectives[collective].name;
+    return (ranks_t){rank, 1};
 }
 
-pattern_t collective_pattern(collective_t collective)
+static ranks_t everyone(const call_t *call)
 {
-    static const pattern_t patterns[] = {
-        PATTERN_ALLREDUCE, PATTERN_ALLGATHER,      PATTERN_REDUCE_SCATTER,
-        PATTERN_ALLGATHER, PATTERN_REDUCE_SCATTER, PATTERN_REDUCE,
-        PATTERN_BROADCAST, PATTERN_ALLTOALL,       PATTERN_ALLTOALL};
-    return patterns[collective];
+    return (ranks_t){0, call->ranks};
+}
+
+static flow_t allreduce(const call_t *call, int k, int j)
+{
+    (void)k, (void)j;
+    return (flow_t){everyone(call), everyone(call), .portion = {WHOLE_BUFFER, WHOLE_BUFFER}};
+}
+
+static flow_t reduce(const call_t *call, int k, int j)
+{
+    (void)k, (void)j;
+    return (flow_t){everyone(call), only(call->root), .portion = {WHOLE_BUFFER, WHOLE_BUFFER}};
+}
+
+static flow_t bcast(const call_t *call, int k, int j)
+{
+    (void)k, (void)j;
+    return (flow_t){only(call->root), everyone(call), .portion = {WHOLE_BUFFER, WHOLE_BUFFER}};
+}
+
+static flow_t allgather(const call_t *call, int k, int j)
+{
+    (void)j;
+    return (flow_t){only(k), everyone(call), .portion = {WHOLE_BUFFER, k}};
+}
+
+static flow_t reduce_scatter(const call_t *call, int k, int j)
+{
+    (void)j;
+    return (flow_t){everyone(call), only(k), .portion = {k, WHOLE_BUFFER}};
+}
+
+static flow_t alltoall(const call_t *call, int k, int j)
+{
+    (void)call;
+    return (flow_t){only(k), only(j), .portion = {j, k}};
+}
+
+const collective_info_t collectives[COLLECTIVE_COUNT] = {
+    [ALLREDUCE] = {"allreduce", HOLDS_VECTOR, HOLDS_VECTOR, ONE_FLOW, allreduce, .reduces = true,
+                   .has_common_size = true, .synchronizes = true},
+    [ALLGATHERV] = {"allgatherv", HOLDS_OWN_BLOCK, HOLDS_BLOCK_OF_EACH_RANK, FLOW_PER_RANK,
+                    allgather, .has_common_size = true},
+    [REDUCE_SCATTER] = {"reduce_scatter", HOLDS_BLOCK_OF_EACH_RANK, HOLDS_OWN_BLOCK, FLOW_PER_RANK,
+                        reduce_scatter, .reduces = true, .has_common_size = true},
+    [ALLGATHER] = {"allgather", HOLDS_OWN_BLOCK, HOLDS_BLOCK_OF_EACH_RANK, FLOW_PER_RANK, allgather,
+                   .has_common_size = true, .synchronizes = true},
+    [REDUCE_SCATTER_BLOCK] = {"reduce_scatter_block", HOLDS_BLOCK_OF_EACH_RANK, HOLDS_OWN_BLOCK,
+                              FLOW_PER_RANK, reduce_scatter, .reduces = true,
+                              .has_common_size = true, .synchronizes = true},
+    [REDUCE] = {"reduce", HOLDS_VECTOR, HOLDS_VECTOR_AT_ROOT, ONE_FLOW, reduce, .reduces = true,
+                .has_common_size = true},
+    [BCAST] = {"bcast", HOLDS_VECTOR_AT_ROOT, HOLDS_VECTOR_ELSEWHERE, ONE_FLOW, bcast,
+               .has_common_size = true},
+    [ALLTOALL] = {"alltoall", HOLDS_BLOCK_OF_EACH_RANK, HOLDS_BLOCK_OF_EACH_RANK, FLOW_PER_PAIR,
+                  alltoall, .has_common_size = true, .synchronizes = true},
+    [ALLTOALLV] = {"alltoallv", HOLDS_BLOCK_OF_EACH_RANK, HOLDS_BLOCK_OF_EACH_RANK, FLOW_PER_PAIR,
+                   alltoall, .has_common_size = false},
+};
+
+bool call_uses_buffer(const call_t *call, int rank, space_t space)
+{
+    const collective_info_t *info = &collectives[call->collective];
+    const holds_t holds = space == SPACE_INPUT ? info->input : info->output;
+    return holds == HOLDS_VECTOR_AT_ROOT     ? rank == call->root
+           : holds == HOLDS_VECTOR_ELSEWHERE ? rank != call->root
+                                             : true;
+}
+
+bool call_has_root(const call_t *call)
+{
+    const collective_info_t *info = &collectives[call->collective];
+    return info->input == HOLDS_VECTOR_AT_ROOT || info->output == HOLDS_VECTOR_AT_ROOT;
+}
+
+flow_t call_flow_of(const call_t *call, int rank, const portion_t portions[], space_t side,
+                    int index)
+{
+    const bool is_sent = call_is_pairwise(call) && side == SPACE_INPUT;
+    flow_t flow =
+        collectives[call->collective].flow(call, is_sent ? rank : index, is_sent ? index : rank);
+    flow.is_copy = !call_reduces(call);
+const int source = flow.portion[SPACE_INPUT], destination = flow.portion[SPACE_OUTPUT];
+    if (destination != WHOLE_BUFFER && !is_sent)
+        flow.bytes = portions[destination].output.bytes;
+    else
+        flow.bytes = source != WHOLE_BUFFER ? portions[source].input.bytes : call->bytes;
+    return flow;
+}
+
+flow_t call_flow_between(const call_t *call, space_t side, int other)
+{
+    if (call_is_pairwise(call))
+        return call_flow(call, side, other);
+    const int from = side == SPACE_INPUT ? call->rank : other;
+    const int to = side == SPACE_INPUT ? other : call->rank;
+    flow_t flow = call_flow(call, side, call_has_one_flow(call) ? 0 : to);
+    if (!call_has_one_flow(call) && !(ranks_include(flow.from, from) && ranks_include(flow.to, to)))
+        flow = call_flow(call, side, from);
+    if (!ranks_include(flow.from, from) || !ranks_include(flow.to, to))
+        flow.bytes = 0;
+    return flow;
+}
+
+size_t call_longest_flow(const call_t *call)
+{
+    size_t longest = 0;
+    for (int index = 0; index < call_flow_count(call); index++) {
+        longest = max_size(longest, call_flow(call, SPACE_INPUT, index).bytes);
+        if (call_is_pairwise(call))
+            longest = max_size(longest, call_flow(call, SPACE_OUTPUT, index).bytes);
+    }
+    return longest;
+}
+
+bool call_flows_span_team(const call_t *call)
+{
+    bool all_do = !call_is_pairwise(call);
+    for (int index = 0; index < call_flow_count(call) && all_do; index++) {
+        const flow_t flow = call_flow(call, SPACE_INPUT, index);
+        const int from = flow.from.count, to = flow.to.count;
+        all_do =
+            from == call->ranks ? to == call->ranks || to == 1 : from == 1 && to == call->ranks;
+    }
+    return all_do;
+}
+
+/* In place, a reduction's input and output start at one address, so their offsets compare. */
+static bool overwrites_another_flow(const call_t *call, int rank, int written)
+{
+    const flow_t result = call_flow(call, SPACE_OUTPUT, written);
+    if (result.bytes == 0 || !ranks_include(result.to, rank))
+        return false;
+    const buffer_t target = {flow_offset(&result, call->portions, SPACE_OUTPUT),
+                             .bytes = result.bytes};
+    for (int index = 0; index < call_flow_count(call); index++) {
+        const flow_t flow = call_flow(call, SPACE_INPUT, index);
+        if (index != written && ranks_include(flow.from, rank) &&
+            buffer_overlaps(&target, flow_offset(&flow, call->portions, SPACE_INPUT), flow.bytes))
+            return true;
+    }
+    return false;
+}
+
+/* A pairwise call receives each block over the one that it sends. Other copies keep theirs apart.
+ */
+bool call_overwrites_input(const call_t *call, int rank)
+{
+    if (call_has_one_flow(call) || !call_reduces(call))
+        return call_is_pairwise(call);
+    bool overwrites = false;
+    for (int index = 0; index < call->ranks && !overwrites; index++)
+        overwrites = overwrites_another_flow(call, rank, index);
+    return overwrites;
 }

@@ -1,13 +1,16 @@
-/* One rank's part in one collective, in bytes and free of MPI's types. */
+/*
+ * One rank's part in one collective, in bytes and free of MPI's types. The table in call.c is the
+ * only place that knows what a given collective moves.
+ */
 #ifndef SHUNT_BASE_CALL_H
 #define SHUNT_BASE_CALL_H
-
-#include "base/element.h"
-#include "base/limits.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "base/element.h"
+#include "base/limits.h"
 
 typedef enum {
     ALLREDUCE,
@@ -21,16 +24,6 @@ typedef enum {
     ALLTOALLV,
     COLLECTIVE_COUNT
 } collective_t;
-
-/* How data flows. The routes know a collective only by this. */
-typedef enum {
-    PATTERN_ALLREDUCE,      /* The vector, from all to all. */
-    PATTERN_REDUCE,         /* From all to the root. */
-    PATTERN_BROADCAST,      /* From the root to all. It is in place on every rank. */
-    PATTERN_ALLGATHER,      /* Piece k, from rank k to all. */
-    PATTERN_REDUCE_SCATTER, /* Piece k, from all to rank k. */
-    PATTERN_ALLTOALL,       /* A piece from each rank to each. */
-} pattern_t;
 
 typedef enum {
     MEMORY_NONE, /* An empty buffer. */
@@ -50,48 +43,126 @@ typedef struct {
     size_t size;
 } memory_t;
 
-/* From the lowest byte that the call touches to the highest. */
+/* Spans from the lowest byte that the call touches to the highest. */
 typedef struct {
     uintptr_t address;
     size_t bytes;
     memory_t memory;
 } buffer_t;
 
-/* Bytes of a buffer. The offset of none is 0. */
+/* The memory that a call has on each rank: the program's two buffers, and Shunt's heap. */
+typedef enum { SPACE_INPUT, SPACE_OUTPUT, SPACE_HEAP, SPACE_COUNT } space_t;
+
+/* A range of bytes in a buffer. An empty one has offset 0. */
 typedef struct {
     size_t offset, bytes;
 } extent_t;
 
-/* What a rank sends to one other and gets from it. A gather has no input here, a scatter no output.
- */
+/* MPI's counts and displacements for one rank, in bytes: its block in each of the two buffers. */
 typedef struct {
     extent_t input, output;
 } portion_t;
 
 typedef struct {
     collective_t collective;
-    pattern_t pattern;
     element_t element;
     op_t op;
+    int rank, ranks;
     int root;                  /* 0 if the collective has none. */
     bool in_place;             /* The input lies in the output buffer, and `input` says where. */
     bool shares_ipc;           /* The MPI opens CUDA IPC handles too. */
-    bool sends_empty_messages; /* The MPI would, in this call. */
-    size_t data_bytes;         /* Of the whole vector; in an exchange, of this rank's input. */
+    bool sends_empty_messages; /* The MPI sends messages of 0 bytes in this call. */
+    size_t data_bytes;         /* The whole vector; in an all-to-all, this rank's input. */
     size_t bytes;              /* The same, with the padding of its elements. */
     buffer_t input, output;
-    const portion_t *portions; /* By rank, in a gather, a scatter and an exchange. */
+    const portion_t *portions; /* By rank. Only a buffer with a block for each rank uses them. */
 } call_t;
 
-/* MPI makes a call's size equal on all ranks, except in Alltoallv. */
+/* Consecutive ranks. */
+typedef struct {
+    int first, count;
+} ranks_t;
+
+enum { WHOLE_BUFFER = -1 };
+
+/* Data that goes from some ranks' inputs to some ranks' outputs. Several senders are reduced. */
+typedef struct {
+    ranks_t from, to;
+    int portion[2]; /* By space_t: whose block of the buffer it is, or WHOLE_BUFFER. */
+    bool is_copy; /* It is no reduction. call_flow_of() fills in this and `bytes`. */
+size_t bytes;
+size_t skipped; /* The bytes before it, if it is a slice of a longer flow. */
+} flow_t;
+
+/* How many flows a collective has. */
+typedef enum {
+    ONE_FLOW,
+    FLOW_PER_RANK, /* Flow k starts or ends at rank k alone. All ranks know all their sizes. */
+    FLOW_PER_PAIR, /* Only a flow's two ends know its size. */
+} flow_count_t;
+
+/* What a collective's input or output buffer holds on a rank. */
+typedef enum {
+    HOLDS_VECTOR,            /* The whole vector. */
+    HOLDS_VECTOR_AT_ROOT,    /* The whole vector on the root, and nothing on the others. */
+    HOLDS_VECTOR_ELSEWHERE,  /* The whole vector on all ranks but the root. */
+    HOLDS_OWN_BLOCK,         /* This rank's block of the vector. */
+    HOLDS_BLOCK_OF_EACH_RANK /* A block for each rank. */
+} holds_t;
+
+/* All that Shunt knows of a collective. */
+typedef struct {
+    const char *name;
+    holds_t input, output;
+    flow_count_t flows;
+    /* Gives the ranks and blocks of flow k, or with FLOW_PER_PAIR of the flow from k to j. */
+    flow_t (*flow)(const call_t *call, int k, int j);
+    bool reduces;
+    bool has_common_size; /* MPI makes the call's size equal on all ranks. */
+    bool synchronizes;    /* With a count above 0, no rank finishes before all have begun. */
+} collective_info_t;
+
+extern const collective_info_t collectives[COLLECTIVE_COUNT];
+
+static inline const char *collective_name(collective_t collective)
+{
+    return collectives[collective].name;
+}
+
 static inline bool collective_has_common_size(collective_t collective)
 {
-    return collective != ALLTOALLV;
+    return collectives[collective].has_common_size;
 }
 
 static inline bool call_has_common_size(const call_t *call)
 {
-    return collective_has_common_size(call->collective);
+    return collectives[call->collective].has_common_size;
+}
+
+static inline bool call_reduces(const call_t *call)
+{
+    return collectives[call->collective].reduces;
+}
+
+static inline bool call_is_pairwise(const call_t *call)
+{
+    return collectives[call->collective].flows == FLOW_PER_PAIR;
+}
+
+static inline bool call_has_one_flow(const call_t *call)
+{
+    return collectives[call->collective].flows == ONE_FLOW;
+}
+
+/* Whether a rank chooses where its blocks lie. Those of a reduction lie in order on all ranks. */
+static inline bool call_has_own_layout(const call_t *call)
+{
+    return !call_has_one_flow(call) && !call_reduces(call);
+}
+
+static inline bool call_is_empty(const call_t *call)
+{
+    return call->input.bytes == 0 && call->output.bytes == 0;
 }
 
 /* Whether rounding makes the result depend on the order in which the ranks are combined. */
@@ -101,15 +172,79 @@ static inline bool call_depends_on_order(const call_t *call)
            call->element <= ELEMENT_COMPLEX_F64;
 }
 
-static inline bool pattern_has_portions(pattern_t pattern)
+static inline const buffer_t *call_buffer(const call_t *call, space_t space)
 {
-    return pattern >= PATTERN_ALLGATHER;
+    return space == SPACE_INPUT ? &call->input : &call->output;
 }
 
-static inline bool pattern_reduces(pattern_t pattern)
+/* Whether the collective reads this rank's input, or writes its output. */
+bool call_uses_buffer(const call_t *call, int rank, space_t space);
+
+bool call_has_root(const call_t *call);
+
+/* The number of flows. In a pairwise call, it is the number that one rank sends or receives. */
+static inline int call_flow_count(const call_t *call)
 {
-    return pattern == PATTERN_ALLREDUCE || pattern == PATTERN_REDUCE ||
-           pattern == PATTERN_REDUCE_SCATTER;
+    return call_has_one_flow(call) ? 1 : call->ranks;
+}
+
+/*
+ * Flow number `index`, with its size from `portions`, which are those of `rank`. In a pairwise call
+ * it is the flow that `rank` sends to rank `index` (SPACE_INPUT) or gets from it (SPACE_OUTPUT).
+ */
+flow_t call_flow_of(const call_t *call, int rank, const portion_t portions[], space_t side,
+                    int index);
+
+static inline flow_t call_flow(const call_t *call, space_t side, int index)
+{
+    return call_flow_of(call, call->rank, call->portions, side, index);
+}
+
+/* The flow that this rank sends to `other` (SPACE_INPUT) or gets from it. It may be empty. */
+flow_t call_flow_between(const call_t *call, space_t side, int other);
+
+/* The size of the longest flow that this rank knows of. */
+size_t call_longest_flow(const call_t *call);
+
+/* Whether every flow has all ranks at one end, and all ranks or one at the other. */
+bool call_flows_span_team(const call_t *call);
+
+/* Whether, in place, one flow would overwrite input on `rank` that another flow has yet to read. */
+bool call_overwrites_input(const call_t *call, int rank);
+
+static inline bool ranks_include(ranks_t ranks, int rank)
+{
+    return rank >= ranks.first && rank < ranks.first + ranks.count;
+}
+
+/* Whether the flow reads a rank's input or writes its output. In place a copy to itself does not.
+ */
+static inline bool flow_touches(const flow_t *flow, int rank, space_t space, bool in_place)
+{
+    if (space == SPACE_INPUT)
+        return ranks_include(flow->from, rank);
+    return ranks_include(flow->to, rank) &&
+           !(in_place && flow->is_copy && flow->from.first == rank);
+}
+
+/* Where the flow lies in the input or the output of a rank that has these portions. */
+static inline size_t flow_offset(const flow_t *flow, const portion_t portions[], space_t space)
+{
+    const int index = flow->portion[space];
+    if (index == WHOLE_BUFFER)
+        return flow->skipped;
+    return flow->skipped +
+           (space == SPACE_INPUT ? portions[index].input : portions[index].output).offset;
+}
+
+/* The part of a flow that starts `offset` bytes into it and has at most `bytes`. It may be empty.
+ */
+static inline flow_t flow_slice(flow_t flow, size_t offset, size_t bytes)
+{
+    offset = offset < flow.bytes ? offset : flow.bytes;
+    flow.skipped += offset;
+    flow.bytes = bytes < flow.bytes - offset ? bytes : flow.bytes - offset;
+    return flow;
 }
 
 static inline bool memory_on_device(const memory_t *memory)
@@ -128,28 +263,5 @@ static inline bool buffer_overlaps(const buffer_t *buffer, uintptr_t address, si
     return bytes > 0 && buffer->bytes > 0 && address < buffer->address + buffer->bytes &&
            buffer->address < address + bytes;
 }
-
-/* What a collective's input or output buffer holds on a rank. */
-typedef enum {
-    HOLDS_VECTOR,            /* The whole vector. */
-    HOLDS_VECTOR_AT_ROOT,    /* The whole vector on the root, and nothing on the others. */
-    HOLDS_VECTOR_ELSEWHERE,  /* The whole vector on all ranks but the root. */
-    HOLDS_OWN_BLOCK,         /* This rank's block of the vector. */
-    HOLDS_BLOCK_OF_EACH_RANK /* A block for each rank. */
-} holds_t;
-
-/* All that Shunt knows of a collective. */
-typedef struct {
-    const char *name;
-    holds_t input, output;
-    bool reduces;
-    bool has_common_size; /* MPI makes the call's size equal on all ranks. */
-    bool synchronizes;    /* With a count above 0, no rank finishes before all have begun. */
-} collective_info_t;
-
-extern const collective_info_t collectives[COLLECTIVE_COUNT];
-
-const char *collective_name(collective_t collective);
-pattern_t collective_pattern(collective_t collective);
 
 #endif

@@ -7,91 +7,89 @@
 #include "base/util.h"
 #include "config/setting_table.h"
 #include "config/settings.h"
-#include "routes/piece.h"
-#include "team/inquiry.h"
+#include "team/rounds.h"
 
-void dispute_raise(const team_t *team)
+void mismatch_raise(const team_t *team)
 {
     team_agree(team, SHUNT_ERROR_ARGUMENT, NULL);
 }
 
 static shunt_status_t name_both(const team_t *team, int first, int second, const char *mine)
 {
-    account_t accounts[2];
-    shunt_status_t status = inquire_account(team, first, mine, &accounts[0]);
+    shared_text_t texts[2];
+    shunt_status_t status = team_broadcast_text(team, first, mine, &texts[0]);
     if (status == SHUNT_OK)
-        status = inquire_account(team, second, mine, &accounts[1]);
+        status = team_broadcast_text(team, second, mine, &texts[1]);
     if (status != SHUNT_OK)
         return status;
     return log_failure(SHUNT_ERROR_ARGUMENT, "the ranks disagree: rank %d %s, but rank %d %s",
-                       first, accounts[0].text, second, accounts[1].text);
+                       first, texts[0].text, second, texts[1].text);
 }
 
 static shunt_status_t compare(const team_t *team, uint64_t hash, const char *mine)
 {
     bool is_same;
-    int dissenter;
-    shunt_status_t status = inquire_same(team, hash, &is_same);
+    int different;
+    shunt_status_t status = team_all_equal(team, hash, &is_same);
     if (status != SHUNT_OK || is_same)
         return status;
-    status = inquire_dissenter(team, hash, &dissenter);
-    return status == SHUNT_OK ? name_both(team, 0, dissenter, mine) : status;
+    status = team_find_different(team, hash, &different);
+    return status == SHUNT_OK ? name_both(team, 0, different, mine) : status;
 }
 
 static void describe(text_t *text, const call_t *call)
 {
     text_add(text, "calls %s", collective_name(call->collective));
-    if (call->pattern != PATTERN_ALLTOALL)
+    if (!call_is_pairwise(call))
         text_add(text, " on %zu bytes", call->bytes);
-    if (pattern_reduces(call->pattern))
+    if (call_reduces(call))
         text_add(text, " of %s with %s", element_name(call->element), op_name(call->op));
-    if (call->pattern == PATTERN_REDUCE || call->pattern == PATTERN_BROADCAST)
+    if (call_has_root(call))
         text_add(text, ", root %d", call->root);
 }
 
-/* Of what decides which messages the MPI sends. Its reductions cut the vector by elements. */
+/* Hashes what decides which messages the MPI sends. Its reductions cut the vector by elements. */
 static uint64_t shape_of(const call_t *call)
 {
     uint64_t shape = hash_add(hash_add(1, call->collective), (uint64_t)call->root);
-    return pattern_reduces(call->pattern)
-               ? hash_add(hash_add(shape, call->bytes), element_size(call->element))
-               : shape;
+    return call_reduces(call) ? hash_add(hash_add(shape, call->bytes), element_size(call->element))
+                              : shape;
 }
 
-static uint64_t shares_up_to(const call_t *call, int last)
+static uint64_t hash_flows_up_to(const call_t *call, int last)
 {
     uint64_t hash = 1;
     for (int index = 0; index <= last; index++)
-        hash = hash_add(hash, piece_at(call, index, 0).bytes);
+        hash = hash_add(hash, call_flow(call, SPACE_INPUT, index).bytes);
     return hash;
 }
 
-/* Of a reduce-scatter. The first that differs is found by bisection. */
-static shunt_status_t compare_shares(const team_t *team, const call_t *call)
+/* Finds, by bisection, the first of a reduction's flows whose size differs between ranks. */
+static shunt_status_t compare_flows(const team_t *team, const call_t *call)
 {
     shunt_status_t status = SHUNT_OK;
     int low = 0;
     for (int high = team->size - 1; low < high && status == SHUNT_OK;) {
         int middle = low + (high - low) / 2;
         bool agrees;
-        status = inquire_same(team, shares_up_to(call, middle), &agrees);
+        status = team_all_equal(team, hash_flows_up_to(call, middle), &agrees);
         if (agrees)
             low = middle + 1;
         else
             high = middle;
     }
     text_t text = {0};
-    text_add(&text, "counts %zu bytes for rank %d", piece_at(call, low, 0).bytes, low);
+    text_add(&text, "counts %zu bytes for rank %d", call_flow(call, SPACE_INPUT, low).bytes, low);
     return status == SHUNT_OK ? compare(team, hash_text(1, text.chars), text.chars) : status;
 }
 
-static shunt_status_t compare_reductions(const team_t *team, const call_t *call, const char *told)
+static shunt_status_t compare_reductions(const team_t *team, const call_t *call,
+                                         const char *description)
 {
-    shunt_status_t status =
-        call->pattern == PATTERN_REDUCE_SCATTER ? compare_shares(team, call) : SHUNT_OK;
+    shunt_status_t status = !call_has_one_flow(call) ? compare_flows(team, call) : SHUNT_OK;
     if (status != SHUNT_OK)
         return status;
-    status = compare(team, hash_text(1, told), told);
+    status = compare(team, hash_text(1, description), description);
     if (status != SHUNT_ERROR_ARGUMENT)
         return status;
     if (control_block_claim_warning(WARNING_REDUCTIONS_DIFFER))
@@ -99,18 +97,9 @@ static shunt_status_t compare_reductions(const team_t *team, const call_t *call,
     return SHUNT_OK;
 }
 
-static size_t bytes_sent(const call_t *call, int from, int to)
-{
-    if (call->pattern == PATTERN_BROADCAST)
-        return from == call->root ? call->bytes : 0;
-    return call->pattern == PATTERN_ALLGATHER ? call->input.bytes : call->portions[to].input.bytes;
-}
-
 static size_t bytes_expected(const call_t *call, int from)
 {
-    if (call->pattern == PATTERN_BROADCAST)
-        return from == call->root ? call->bytes : 0;
-    return call->portions[from].output.bytes;
+    return call_flow_between(call, SPACE_OUTPUT, from).bytes;
 }
 
 void mismatch_warn_of_short_message(collective_t collective, int from, int to, size_t sent,
@@ -124,7 +113,7 @@ void mismatch_warn_of_short_message(collective_t collective, int from, int to, s
 }
 
 /* Where the MPI sends no message of 0 bytes, its receiver would wait for ever. */
-static shunt_status_t judge_copies(const team_t *team, const call_t *call, const uint64_t sent[])
+static shunt_status_t check_copies(const team_t *team, const call_t *call, const uint64_t sent[])
 {
     text_t text = {0};
     for (int from = 0; from < team->size && text.length == 0; from++) {
@@ -145,105 +134,106 @@ static shunt_status_t judge_copies(const team_t *team, const call_t *call, const
         return status;
 
     int rank;
-    account_t account;
-    status = inquire_lowest(team, text.length > 0, &rank);
+    shared_text_t shared;
+    status = team_find_lowest(team, text.length > 0, &rank);
     if (status == SHUNT_OK)
-        status = inquire_account(team, rank, text.chars, &account);
+        status = team_broadcast_text(team, rank, text.chars, &shared);
     return status == SHUNT_OK
-               ? log_failure(SHUNT_ERROR_ARGUMENT, "the ranks disagree: %s", account.text)
+               ? log_failure(SHUNT_ERROR_ARGUMENT, "the ranks disagree: %s", shared.text)
                : status;
 }
 
 static shunt_status_t compare_copies(const team_t *team, const call_t *call, uint64_t sent[])
 {
     for (int to = 0; to < team->size; to++)
-        sent[to] = bytes_sent(call, team->rank, to);
+        sent[to] = call_flow_between(call, SPACE_INPUT, to).bytes;
     shunt_status_t status = team_alltoall(team, sent);
-    return status == SHUNT_OK ? judge_copies(team, call, sent) : status;
+    return status == SHUNT_OK ? check_copies(team, call, sent) : status;
 }
 
-shunt_status_t dispute_hear(const team_t *team, const call_t *call)
+shunt_status_t mismatch_diagnose(const team_t *team, const call_t *call)
 {
-    text_t told = {0};
-    describe(&told, call);
+    text_t description = {0};
+    describe(&description, call);
     uint64_t *sent = calloc((size_t)team->size, sizeof *sent);
     shunt_status_t status = team_agree(team, sent ? SHUNT_OK : log_no_memory("a comparison"), NULL);
     if (status == SHUNT_OK)
-        status = compare(team, shape_of(call), told.chars);
+        status = compare(team, shape_of(call), description.chars);
     if (status == SHUNT_OK && sent)
-        status = pattern_reduces(call->pattern) ? compare_reductions(team, call, told.chars)
-                                                : compare_copies(team, call, sent);
+        status = call_reduces(call) ? compare_reductions(team, call, description.chars)
+                                    : compare_copies(team, call, sent);
     free(sent);
     return status;
 }
 
-enum { MAX_TOPICS = MAX_SETTINGS + COLLECTIVE_COUNT * SECTION_KEYS };
+enum { MAX_COMPARED = MAX_SETTINGS + COLLECTIVE_COUNT * SECTION_KEYS };
 
 typedef struct {
     const char *collective; /* NULL for a general setting. */
     entry_t entry;
-} topic_t;
+} compared_t;
 
 /* The general settings, and the sections as they apply to a team of so many ranks. */
-static int list_topics(topic_t topics[], int ranks)
+static int list_compared(compared_t items[], int ranks)
 {
     int count = 0;
     for (size_t i = 0; i < setting_count; i++) {
         if (setting_table[i].reach == SAME_ON_ALL_RANKS)
-            topics[count++] = (topic_t){NULL, general_entry(settings(), &setting_table[i])};
+            items[count++] = (compared_t){NULL, general_entry(settings(), &setting_table[i])};
     }
     for (collective_t collective = 0; collective < COLLECTIVE_COUNT; collective++) {
         for (section_key_t key = 0; key < SECTION_KEYS; key++)
-            topics[count++] = (topic_t){collective_name(collective),
-                                        policy_entry(settings(), collective, ranks, key)};
+            items[count++] = (compared_t){collective_name(collective),
+                                          policy_entry(settings(), collective, ranks, key)};
     }
     return count;
 }
 
-static uint64_t hash_of(const topic_t *topic)
+static uint64_t hash_of(const compared_t *item)
 {
     text_t text = {0};
-    entry_print_value(&text, &topic->entry);
+    entry_print_value(&text, &item->entry);
     return hash_text(1, text.chars);
 }
 
-static shunt_status_t hear(const team_t *team, const topic_t *topic, int rank, account_t *account)
+static shunt_status_t share_value(const team_t *team, const compared_t *item, int rank,
+                                  shared_text_t *shared)
 {
     text_t text = {0};
-    entry_print_value(&text, &topic->entry);
+    entry_print_value(&text, &item->entry);
     text_add(&text, "\" on rank %d (", rank);
-    entry_print_origin(&text, settings(), &topic->entry);
-    return inquire_account(team, rank, text.chars, account);
+    entry_print_origin(&text, settings(), &item->entry);
+    return team_broadcast_text(team, rank, text.chars, shared);
 }
 
-static shunt_status_t name_mismatch(const team_t *team, const topic_t *topic)
+static shunt_status_t name_mismatch(const team_t *team, const compared_t *item)
 {
-    int dissenter;
-    account_t first, other;
-    shunt_status_t status = inquire_dissenter(team, hash_of(topic), &dissenter);
+    int different;
+    shared_text_t first, other;
+    shunt_status_t status = team_find_different(team, hash_of(item), &different);
     if (status == SHUNT_OK)
-        status = hear(team, topic, 0, &first);
+        status = share_value(team, item, 0, &first);
     if (status == SHUNT_OK)
-        status = hear(team, topic, dissenter, &other);
+        status = share_value(team, item, different, &other);
     if (status != SHUNT_OK)
         return status;
     return log_failure(SHUNT_ERROR_ARGUMENT,
                        "%s%s%s must be the same on all ranks, but is \"%s) and \"%s)",
-                       topic->entry.setting->name, topic->collective ? " of " : "",
-                       topic->collective ? topic->collective : "", first.text, other.text);
+                       item->entry.setting->name, item->collective ? " of " : "",
+                       item->collective ? item->collective : "", first.text, other.text);
 }
 
 static shunt_status_t check_for_size(const team_t *team, int ranks)
 {
-    topic_t topics[MAX_TOPICS];
-    uint64_t mine[MAX_TOPICS], totals[MAX_TOPICS];
-    int count = list_topics(topics, ranks);
+    compared_t items[MAX_COMPARED];
+    uint64_t mine[MAX_COMPARED], totals[MAX_COMPARED];
+    int count = list_compared(items, ranks);
     for (int i = 0; i < count; i++)
-        totals[i] = mine[i] = hash_of(&topics[i]);
+        totals[i] = mine[i] = hash_of(&items[i]);
     shunt_status_t status = team_sum(team, totals, count);
     for (int i = 0; i < count && status == SHUNT_OK; i++) {
         if (!hashes_are_equal(team, totals[i], mine[i]))
-            status = name_mismatch(team, &topics[i]);
+            status = name_mismatch(team, &items[i]);
     }
     return status;
 }
@@ -258,16 +248,16 @@ static bool may_change_at(int ranks)
     return may_change;
 }
 
-/* Of what the settings come to for teams of up to so many ranks, however the files put it. */
+/* Hashes what the settings come to for teams of up to `most_ranks`, however the files put it. */
 static uint64_t hash_up_to(int most_ranks)
 {
     uint64_t hash = 1, last = 0;
     for (int ranks = 1; ranks <= most_ranks; ranks++) {
-        topic_t topics[MAX_TOPICS];
-        int count = may_change_at(ranks) ? list_topics(topics, ranks) : 0;
+        compared_t items[MAX_COMPARED];
+        int count = may_change_at(ranks) ? list_compared(items, ranks) : 0;
         uint64_t next = count ? 1 : last;
         for (int i = 0; i < count; i++)
-            next = hash_add(next, hash_of(&topics[i]));
+            next = hash_add(next, hash_of(&items[i]));
         if (next != last)
             hash = hash_add(hash_add(hash, (uint64_t)ranks), next);
         last = next;
@@ -275,17 +265,17 @@ static uint64_t hash_up_to(int most_ranks)
     return hash;
 }
 
-shunt_status_t agreement_check(const team_t *team)
+shunt_status_t mismatch_check_settings(const team_t *team)
 {
     bool is_same;
-    shunt_status_t status = inquire_same(team, hash_up_to(team->size), &is_same);
+    shunt_status_t status = team_all_equal(team, hash_up_to(team->size), &is_same);
     if (status != SHUNT_OK || is_same)
         return status;
 
     int low = 1; /* The smallest team for which they differ, by bisection. */
     for (int high = team->size; low < high && status == SHUNT_OK;) {
         int middle = low + (high - low) / 2;
-        status = inquire_same(team, hash_up_to(middle), &is_same);
+        status = team_all_equal(team, hash_up_to(middle), &is_same);
         if (is_same)
             low = middle + 1;
         else

@@ -1,22 +1,21 @@
 #include "core/network_vote.h"
 
-#include "config/settings.h"
-#include "team/inquiry.h"
-
 #include <string.h>
+
+#include "config/settings.h"
 
 /*
  * While skipping, one call in 65 is voted on. In a loop that may always be a host call, so skipping
  * also ends if a rank has missed a device call, and each time it takes a longer run to begin again.
  */
-enum { FIRST_PATIENCE = 4, PATIENCE_GROWTH = 4, MOST_PATIENCE = 1024, CALLS_SKIPPED = 64 };
+enum { FIRST_RUN = 4, RUN_GROWTH = 4, LONGEST_RUN = 1024, CALLS_SKIPPED = 64 };
 
 void network_vote_init(network_vote_t *vote, bool always)
 {
     vote->min_bytes = always ? 0 : settings()->vote_min_size;
     vote->may_skip = !always;
     vote->host_votes = vote->calls_to_skip = 0;
-    vote->patience = FIRST_PATIENCE;
+    vote->votes_before_skip = FIRST_RUN;
     vote->counted = COLLECTIVE_COUNT;
 }
 
@@ -57,47 +56,55 @@ void network_vote_note_refusal(network_vote_t *vote)
 
 static void count_host_votes(network_vote_t *vote, consensus_t consensus)
 {
-    bool was_skipping = vote->host_votes == vote->patience;
+    bool was_skipping = vote->host_votes == vote->votes_before_skip;
     vote->has_missed = false;
     if (!(consensus.traits & TRAIT_OFF_DEVICE)) {
         vote->host_votes = 0;
-        if (was_skipping && vote->patience < MOST_PATIENCE)
-            vote->patience *= PATIENCE_GROWTH;
+        if (was_skipping && vote->votes_before_skip < LONGEST_RUN)
+            vote->votes_before_skip *= RUN_GROWTH;
     } else if (!was_skipping) {
         vote->host_votes++;
     }
-    if (vote->may_skip && vote->host_votes == vote->patience)
+    if (vote->may_skip && vote->host_votes == vote->votes_before_skip)
         vote->calls_to_skip = CALLS_SKIPPED;
 }
 
-shunt_status_t network_vote_by_sums(network_vote_t *vote, const team_t *team,
-                                    consensus_t *consensus)
+enum { SIGNATURE = TRAIT_COUNT, BALANCE };
+
+void network_vote_post(const network_vote_t *vote, network_round_t *round, const team_t *team,
+                       bool gathers_offers)
 {
-    enum { SIGNATURE = TRAIT_COUNT, BALANCE, WORDS };
     const offer_t *offer = &vote->offer;
-    const uint64_t ranks = (uint64_t)team->size;
-    uint64_t words[WORDS] = {[SIGNATURE] = offer->signature, [BALANCE] = offer->balance};
+    round->gathers_offers = gathers_offers;
+    if (gathers_offers) {
+        round_post_allgather(&round->round, team, offer, round->offers, sizeof *round->offers);
+        return;
+    }
     for (int trait = 0; trait < TRAIT_COUNT; trait++)
-        words[trait] = offer->traits >> trait & 1U;
-    shunt_status_t status = team_sum(team, words, WORDS);
-    *consensus = (consensus_t){0, hashes_are_equal(team, words[SIGNATURE], offer->signature) &&
-                                      !words[BALANCE]};
-    for (int trait = 0; trait < TRAIT_COUNT; trait++)
-        consensus->traits |= (unsigned)(words[trait] == ranks) << trait;
-    count_host_votes(vote, *consensus);
-    return status;
+        round->sums[trait] = offer->traits >> trait & 1U;
+    round->sums[SIGNATURE] = offer->signature;
+    round->sums[BALANCE] = offer->balance;
+    round_post_sum(&round->round, team, round->sums, COUNT_OF(round->sums));
 }
 
-shunt_status_t network_vote_by_offers(network_vote_t *vote, const team_t *team, pattern_t pattern,
-                                      const offer_t *offers[], consensus_t *consensus)
+consensus_t network_vote_count(network_vote_t *vote, const network_round_t *round, bool is_pairwise,
+                               const offer_t *offers[])
 {
-    unsigned char all[MAX_RANKS][OFFER_PORTABLE_BYTES];
-    shunt_status_t status = team_allgather(team, &vote->offer, all, sizeof *all);
-    if (status != SHUNT_OK)
-        return status;
-    for (int rank = 0; rank < team->size; rank++)
-        offers[rank] = memcpy(team->board.seats[rank].offers[0], all[rank], sizeof *all);
-    *consensus = offer_consensus(offers, team->size, pattern);
-    count_host_votes(vote, *consensus);
-    return SHUNT_OK;
+    const team_t *team = round->round.team;
+    consensus_t consensus = {0};
+    if (round->round.status != SHUNT_OK)
+        return consensus;
+    if (round->gathers_offers) {
+        for (int rank = 0; rank < team->size; rank++)
+            offers[rank] = memcpy(team->slots.data[rank].offers[0], round->offers[rank],
+                                  sizeof *round->offers);
+        consensus = offers_consensus(offers, team->size, is_pairwise);
+    } else {
+        consensus.agrees = hashes_are_equal(team, round->sums[SIGNATURE], vote->offer.signature) &&
+                           round->sums[BALANCE] == 0;
+        for (int trait = 0; trait < TRAIT_COUNT; trait++)
+            consensus.traits |= (unsigned)(round->sums[trait] == (uint64_t)team->size) << trait;
+    }
+    count_host_votes(vote, consensus);
+    return consensus;
 }

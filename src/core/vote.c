@@ -1,22 +1,17 @@
 #include "core/vote.h"
 
-#include "base/wait.h"
-#include "team/vigil.h"
-
-#include <stdatomic.h>
-
 enum { OFFERS = 1 << 0, PARITY = 1 << 1, CALL_SHIFT = 2 };
 
 typedef enum { NOT_YET, FOR, AGAINST } stance_t;
 
 void *vote_next_offer(const vote_t *vote, const team_t *team)
 {
-    return team->board.seats[team->rank].offers[vote->parity];
+    return team->slots.data[team->rank].offers[vote->parity];
 }
 
 const void *vote_last_offer(const vote_t *vote, const team_t *team, int rank)
 {
-    return team->board.seats[rank].offers[!vote->parity];
+    return team->slots.data[rank].offers[!vote->parity];
 }
 
 static uint64_t ballot_of(const vote_t *vote)
@@ -24,22 +19,13 @@ static uint64_t ballot_of(const vote_t *vote)
     return vote->call << CALL_SHIFT | (vote->parity ? PARITY : 0);
 }
 
-static void cast(vote_t *vote, const team_t *team, bool offers)
+void vote_post(vote_t *vote, const team_t *team, bool offers)
 {
     vote->call++;
-    /* Release: whoever sees the ballot sees the offer, and this rank is done with earlier ones. */
-    atomic_store_explicit(&team->board.ballots[team->rank].word, ballot_of(vote) | offers,
+    /* Release: whoever sees the ballot sees the offer, and this rank is done with earlier offers.
+     */
+    atomic_store_explicit(&team->slots.ballots[team->rank].word, ballot_of(vote) | offers,
                           memory_order_release);
-}
-
-void vote_offer(vote_t *vote, const team_t *team)
-{
-    cast(vote, team, true);
-}
-
-void vote_decline(vote_t *vote, const team_t *team)
-{
-    cast(vote, team, false);
 }
 
 static stance_t stance_of(const ballot_t *ballot, uint64_t mine)
@@ -55,67 +41,62 @@ static stance_t stance_of(const ballot_t *ballot, uint64_t mine)
     return (theirs ^ mine) & PARITY ? FOR : AGAINST;
 }
 
-/* Each is a miss to another core's cache, and this way they overlap. */
+/* Each of these loads misses to another core's cache, and prefetching lets them overlap. */
 static void prefetch(const team_t *team, int rank, const vote_t *vote)
 {
-    __builtin_prefetch(&team->board.ballots[rank]);
-    __builtin_prefetch(team->board.seats[rank].offers[vote->parity]);
+    __builtin_prefetch(&team->slots.ballots[rank]);
+    __builtin_prefetch(team->slots.data[rank].offers[vote->parity]);
 }
 
-static bool has_yet_to_vote(const team_t *team, int rank, const void *mine)
+static bool has_yet_to_vote(const team_t *team, int rank, const void *vote)
 {
-    return stance_of(&team->board.ballots[rank], *(const uint64_t *)mine) == NOT_YET;
+    return stance_of(&team->slots.ballots[rank], ballot_of(vote)) == NOT_YET;
 }
 
-bool vote_count(vote_t *vote, const team_t *team)
+bool vote_test(vote_t *vote, const team_t *team, team_wait_t *wait)
 {
-    uint64_t mine = ballot_of(vote);
-    for (int rank = 0; rank < team->size; rank++)
-        prefetch(team, rank, vote);
-    const awaited_t awaited = {"to make the call", has_yet_to_vote, .argument = &mine,
-                               .may_not_know_who = team->size > MAX_RANKS};
-    vigil_t vigil = vigil_begin(team, &awaited);
-    for (int rank = 0; rank < team->size; rank++) {
-
-        stance_t stance;
-        while ((stance = stance_of(&team->board.ballots[rank], mine)) == NOT_YET) {
-            if (!vigil_turn(&vigil) && has_yet_to_vote(team, rank, &mine))
-                return false;
+    static const awaited_t awaited[] = {
+        {"to make the call", has_yet_to_vote, .may_not_know_who = false},
+        {"to make the call", has_yet_to_vote, .may_not_know_who = true},
+    };
+    if (vote->is_counting) {
+        prefetch(team, vote->counted, vote);
+    } else {
+        vote->counted = 0;
+        for (int rank = 0; rank < team->size; rank++)
             prefetch(team, rank, vote);
-        }
-        if (stance == AGAINST)
-            return false;
     }
-    vote->parity = !vote->parity;
-    return true;
+    stance_t stance = FOR;
+    while (vote->counted < team->size &&
+           (stance = stance_of(&team->slots.ballots[vote->counted], ballot_of(vote))) == FOR)
+        vote->counted++;
+    vote->is_counting = stance == NOT_YET && !wait->is_aborted;
+    if (vote->is_counting)
+        return wait_goes_on(wait, team, &awaited[team->size > MAX_RANKS], vote);
+    vote->is_unanimous = stance == FOR;
+    vote->parity ^= vote->is_unanimous;
+    return wait_is_over(wait);
 }
 
 void vote_note_refusal(vote_t *vote, const team_t *team)
 {
-    _Atomic uint64_t *refusals = &team->board.ballots[team->rank].refusals;
+    _Atomic uint64_t *refusals = &team->slots.ballots[team->rank].refusals;
     *refusals = hash_add(~*refusals, vote->call);
-    vote->is_in_doubt = true;
+    vote->may_be_out_of_step = true;
     vote->has_waited = false;
 }
 
-static bool all_were_refused_alike(const team_t *team)
+/* The wait has a limit, since the others may be inside the MPI, waiting for the repeated call. */
+bool vote_test_refusals(vote_t *vote, const team_t *team, team_wait_t *wait)
 {
-    const ballot_t *ballots = team->board.ballots;
+    static const awaited_t awaited = {0};
+    const ballot_t *ballots = team->slots.ballots;
     bool are_alike = true;
     for (int rank = 0; rank < team->size; rank++)
         are_alike &= ballots[rank].refusals == ballots[team->rank].refusals;
-    return are_alike;
-}
-
-/* The wait has a limit, since the others may be inside the MPI, waiting for the repeated call. */
-bool vote_is_in_step(vote_t *vote, const team_t *team)
-{
-    if (!vote->is_in_doubt)
-        return true;
-    for (wait_t wait = wait_begin(&team->progress);
-         !vote->has_waited && wait.waited_ns < SECOND && !all_were_refused_alike(team);)
-        wait_turn(&wait);
+    if (!are_alike && !vote->has_waited && wait->loop.waited_ns < SECOND)
+        return wait_goes_on(wait, team, &awaited, NULL);
     vote->has_waited = true;
-    vote->is_in_doubt = !all_were_refused_alike(team);
-    return !vote->is_in_doubt;
+    vote->may_be_out_of_step = !are_alike;
+    return wait_is_over(wait);
 }

@@ -140,12 +140,21 @@ CUresult context_poll(CUstream stream)
                : cuda.StreamSynchronize(stream);
 }
 
+typedef struct {
+    CUstream stream;
+    CUresult result;
+} stream_poll_t;
+
+static bool is_idle(void *argument)
+{
+    stream_poll_t *poll = argument;
+    poll->result = context_poll(poll->stream);
+    return poll->result != CUDA_ERROR_NOT_READY;
+}
+
 shunt_status_t context_wait(CUstream stream, const progress_t *progress)
 {
-    for (wait_t wait = wait_begin(progress);; wait_turn(&wait)) {
-        CUresult result = context_poll(stream);
-        if (result != CUDA_ERROR_NOT_READY)
-            return cuda_check(result, "cuStreamQuery");
-        watchdog_check(&wait, "its GPU");
-    }
+    stream_poll_t poll = {.stream = stream};
+    wait_until(&(wait_t){progress, .awaited = "its GPU"}, is_idle, &poll);
+    return cuda_check(poll.result, "cuStreamQuery");
 }

@@ -212,16 +212,24 @@ CUresult gpu_poll_default_stream(const gpu_t *gpu)
     return gpu ? cuda.EventQuery(gpu->default_stream_event) : cuda.StreamQuery(CU_STREAM_LEGACY);
 }
 
+typedef struct {
+    const gpu_t *gpu;
+    CUresult result;
+} default_stream_poll_t;
+
+static bool has_passed_mark(void *argument)
+{
+    default_stream_poll_t *poll = argument;
+    poll->result = gpu_poll_default_stream(poll->gpu);
+    return poll->result != CUDA_ERROR_NOT_READY;
+}
+
 shunt_status_t gpu_await_default_stream(const gpu_t *gpu, const progress_t *progress)
 {
-    shunt_status_t status = cuda_check(gpu_mark_default_stream(gpu), "the default stream");
-    for (wait_t wait = wait_begin(progress); status == SHUNT_OK; wait_turn(&wait)) {
-        CUresult result = gpu_poll_default_stream(gpu);
-        if (result != CUDA_ERROR_NOT_READY)
-            return cuda_check(result, "the default stream");
-        watchdog_check(&wait, "its default stream");
-    }
-    return status;
+    default_stream_poll_t poll = {gpu, gpu_mark_default_stream(gpu)};
+    if (poll.result == CUDA_SUCCESS)
+        wait_until(&(wait_t){progress, .awaited = "its default stream"}, has_passed_mark, &poll);
+    return cuda_check(poll.result, "the default stream");
 }
 
 void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind)

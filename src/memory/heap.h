@@ -1,46 +1,69 @@
 /*
- * The heap: one process's staging memory on one GPU. Every team that needs it imports the same
- * memory, so it does not grow with the number of communicators, and one call uses it at a time.
- * Teams over the same GPUs also share its mappings, and with them a slot of the switch.
+ * A heap is a segment through which a team's ranks pass what they cannot reach in each other's
+ * buffers. It also holds the state of the kernels' barriers.
+ *
+ * For MPI calls, each process has one slab on each GPU, which all teams import and one call uses at
+ * a time. So the memory does not grow with the number of communicators. Teams over the same GPUs
+ * also share the mappings, and with them a slot of the switch.
+ *
+ * A stream team has a heap of its own, because a graph's replay passes no lock on the host.
  */
 #ifndef SHUNT_MEMORY_HEAP_H
 #define SHUNT_MEMORY_HEAP_H
 
+#include <sys/queue.h>
+
+#include "kernels/batch.h"
+#include "kernels/packet.h"
 #include "memory/segment.h"
 
-/* A heap starts with its signature and the state of the kernels' barrier. */
-enum { HEAP_BARRIER = 256, HEAP_DATA = 4096 };
-
-/* The heaps of a set of GPUs. */
-typedef struct heaps {
+typedef struct heap {
     segment_t segment;
-    topology_t topology;
-    bool is_checked; /* Across hosts. Like the segment's multicast, guarded by the heap's lock. */
+    size_t data_offset;
+    size_t packet_limit; /* The most bytes that go to one rank as packets. 0 in a shared heap. */
 
     /* Private to heap.c. */
+    bool is_checked;
     uint64_t key;
     int teams;
-    TAILQ_ENTRY(heaps) link;
-} heaps_t;
+    TAILQ_ENTRY(heap) link;
+} heap_t;
 
-/*
- * Collective; succeeds on all ranks or on none. `key` stands for the ranks' processes and GPUs, in
- * any order. Gives SHUNT_ERROR_ARGUMENT, and no warning, if these are not one domain.
- */
-shunt_status_t heaps_join(heaps_t **heaps, const team_t *team, gpu_t *gpu, uint64_t key,
-                          bool maps_peers);
+/* These two are collective over one domain, and succeed on all ranks or on none. */
+shunt_status_t heap_join_shared(heap_t **heap, const team_t *team, const topology_t *topology,
+                                gpu_t *gpu, bool maps_peers);
+shunt_status_t heap_open_own(heap_t **heap, team_t *team, const topology_t *topology, gpu_t *gpu,
+                             bool wants_multicast);
 
-/* Local. *heaps may be NULL, and is afterwards. */
-void heaps_leave(heaps_t **heaps);
+/* Local. Accepts a heap of either kind or NULL, and sets *heap to NULL. */
+void heap_leave(heap_t **heap);
 
-/* After every team has left. */
+/* Frees the shared heaps, after every team has left. */
 void heaps_close_all(void);
 
-/* Never waits: two threads' teams may want the heap in opposite orders on two ranks. */
+/*
+ * Collective; succeeds on all ranks or on none. Gets a heap ready for kernels that wait for each
+ * other, and loads those. For a shared heap, all ranks hold the lock.
+ */
+shunt_status_t heap_enable_barriers(heap_t *heap, team_t *team, gpu_t *gpu,
+                                    const char *consequence);
+
+/* The kernels' argument for a barrier among all the heap's ranks. */
+barrier_t heap_barrier(const heap_t *heap, bool multicast, uint64_t timeout_ns);
+
+/* Enqueues stores that make every rank's wait at the barrier fail, now and later. */
+void heap_break_barrier(const heap_t *heap, CUstream stream);
+
+/* Tells the packet kernel where its state and its inbox are. */
+void heap_locate_packets(const heap_t *heap, packet_batch_t *batch);
+
+/* The lock of the shared heaps. It never waits: two threads may want it in opposite orders on two
+ * ranks. */
 bool heap_try_lock(void);
 void heap_unlock(void);
 
-/* After a barrier has failed, a late peer may write to the heap at any time. */
+/* After a barrier has failed, a late peer may write to the heap at any time, so it is never locked
+ * again. */
 void heap_poison(void);
 bool heap_is_poisoned(void);
 

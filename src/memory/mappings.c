@@ -5,7 +5,6 @@
 #include "base/util.h"
 #include "config/settings.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
@@ -231,6 +230,22 @@ static bool overlaps_stale_mapping(const owner_t *owner, uint64_t id, const expo
     return false;
 }
 
+typedef struct {
+    const owner_t *owner;
+    uint64_t id;
+    const export_t *export;
+    wait_t wait;
+} release_wait_t;
+
+static bool is_released(void *argument)
+{
+    const release_wait_t *w = argument;
+    mappings_lock();
+    const bool is_held = overlaps_stale_mapping(w->owner, w->id, w->export);
+    mappings_unlock();
+    return !is_held || w->wait.waited_ns >= RELEASE_TIMEOUT_NS;
+}
+
 /*
  * An owner returns from a call when the kernel's flag arrives, so it can free and allocate again
  * while the launching thread still holds the old mapping. Waiting for that thread is safe, since it
@@ -240,13 +255,10 @@ static bool overlaps_stale_mapping(const owner_t *owner, uint64_t id, const expo
 static void evict_and_wait(owner_t *owner, uint64_t id, const export_t *export)
 {
     evict_all(owner);
-    const uint64_t start_ns = clock_ns();
-    while (overlaps_stale_mapping(owner, id, export) &&
-           clock_ns() - start_ns < RELEASE_TIMEOUT_NS) {
-        mappings_unlock();
-        sched_yield();
-        mappings_lock();
-    }
+    release_wait_t w = {owner, id, export, .wait.yields = true};
+    mappings_unlock();
+    wait_until(&w.wait, is_released, &w);
+    mappings_lock();
 }
 
 mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export,

@@ -22,7 +22,7 @@ static CUdeviceptr start_of(const segment_t *segment)
 static bool open_shared(segment_t *segment, const team_t *team, gpu_t *gpu, size_t size)
 {
     topology_t topology;
-    if (team->size > MAX_RANKS || topology_find(&topology, team, gpu) != SHUNT_OK ||
+    if (team->size > MAX_RANKS || topology_find(&topology, team, gpu, NULL) != SHUNT_OK ||
         !topology.is_one_domain)
         return false;
     const segment_request_t request = {

@@ -78,7 +78,7 @@ shunt_status_t communicator_form_team(communicator_t *communicator, node_t *node
         bootstrap_of(&communicator->bootstrap_state, communicator->rank, communicator->size);
     bootstrap.block = node ? node->block : control_block_of_host();
     bool needs_key = !spans_hosts && communicator->size > 1;
-    return dispatcher_create(&bootstrap, needs_key ? key | 1 : 0, &communicator->dispatcher);
+    return engine_create(&bootstrap, needs_key ? key | 1 : 0, &communicator->engine);
 }
 
 uint64_t communicator_next_key(communicator_t *parent)
@@ -88,10 +88,10 @@ uint64_t communicator_next_key(communicator_t *parent)
 
 static void close_team(communicator_t *communicator)
 {
-    if (communicator->dispatcher)
-        dispatcher_destroy(communicator->dispatcher);
+    if (communicator->engine)
+        engine_destroy(communicator->engine);
     node_drop(communicator->node);
-    communicator->dispatcher = NULL;
+    communicator->engine = NULL;
     communicator->node = NULL;
     communicator->obstacle = REASON_DISABLED;
 }

@@ -8,7 +8,7 @@
 
 #include "pmpi/node.h"
 
-#include "core/dispatch.h"
+#include "core/engine.h"
 
 #include <sys/queue.h>
 
@@ -25,8 +25,8 @@ typedef struct communicator {
     uint64_t children; /* Counts the constructors in which this communicator was the parent. */
     bool spans_hosts;
 
-    dispatcher_t *dispatcher;
-    reason_t obstacle; /* Why there is no dispatcher. */
+    engine_t *engine;
+    reason_t obstacle; /* Why there is no engine. */
 
     bool is_listed;
     LIST_ENTRY(communicator) link;
@@ -43,7 +43,7 @@ int communicator_get(MPI_Comm comm, const char *function, communicator_t **commu
 communicator_t *communicator_find(MPI_Comm comm);
 
 /*
- * Local. Makes the dispatcher, unless the node has an obstacle. `node` may be NULL only for a
+ * Local. Makes the engine, unless the node has an obstacle. `node` may be NULL only for a
  * communicator of one rank, which needs no key.
  */
 shunt_status_t communicator_form_team(communicator_t *communicator, node_t *node, uint64_t key,

@@ -194,7 +194,7 @@ static reason_t warn_of_operation(const arguments_t *a, const datatype_t *type)
 static reason_t describe_copy(const arguments_t *a, portion_t portions[], description_t *d)
 {
     call_t *call = &d->call;
-    const int rank = d->rank;
+    const int rank = d->call.rank;
     if (!operand_is_contiguous(&d->output) || !operand_is_contiguous(&d->input))
         return REASON_LAYOUT;
     call->bytes = call->data_bytes;
@@ -282,11 +282,11 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
         return describe_host_call(a, d);
     if (is_empty && d->info->has_common_size)
         return REASON_EMPTY;
-    if (!communicator->dispatcher)
+    if (!communicator->engine)
         return communicator->obstacle;
     if (input->leaves_allocation || output->leaves_allocation)
         return REASON_TWO_ALLOCATIONS;
-    portion_t *portions = dispatcher_portions(communicator->dispatcher);
+    portion_t *portions = communicator->engine->portions;
     call->portions = portions;
     call->root = a->root;
     call->shares_ipc = mpi_is_cuda_aware();
@@ -302,11 +302,12 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
 int describe(const arguments_t *a, const communicator_t *communicator, description_t *d)
 {
     const collective_info_t *info = d->info = &collectives[a->collective];
-    d->rank = communicator->rank;
+
     d->input.span.memory = d->output.span.memory = (memory_t){.kind = MEMORY_NONE};
     d->obstacle = communicator->is_inter ? REASON_INTERCOMMUNICATOR : REASON_ARGUMENTS;
     d->call.collective = a->collective;
-    d->call.pattern = collective_pattern(a->collective);
+    d->call.rank = communicator->rank;
+    d->call.ranks = communicator->size;
     d->call.data_bytes = 0;
     d->call.in_place = a->send.buffer == MPI_IN_PLACE || has_one_buffer(info);
     if (!names_memory(a, communicator, info))

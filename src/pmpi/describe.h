@@ -10,7 +10,6 @@
 
 typedef struct {
     const collective_info_t *info;
-    int rank;
     operand_t input, output; /* If the arguments name no memory, only the memory kind is set. */
     datatype_t types[2];     /* Storage for the operands' types, unless they are predefined. */
     reason_t obstacle;       /* Why this rank cannot offload the call, or REASON_NONE. */

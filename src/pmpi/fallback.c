@@ -75,20 +75,20 @@ static shunt_status_t acquire(staged_call_t *staged, gpu_t *gpu, size_t size, po
 
 typedef struct {
     uintptr_t begin, end;
-} range_t;
+} address_range_t;
 
 /* The range starts on a cache line, so that the staging buffer is aligned like the operand. */
-static range_t range_of(const operand_t *operand)
+static address_range_t range_of(const operand_t *operand)
 {
     const buffer_t *span = &operand->span;
-    return (range_t){round_down(span->address, CACHE_LINE), span->address + span->bytes};
+    return (address_range_t){round_down(span->address, CACHE_LINE), span->address + span->bytes};
 }
 
 static shunt_status_t open_shared(staged_call_t *staged, gpu_t *gpu)
 {
     const description_t *d = staged->description;
-    range_t input = range_of(&d->input), output = range_of(&d->output);
-    range_t both = {min_size(input.begin, output.begin), max_size(input.end, output.end)};
+    address_range_t input = range_of(&d->input), output = range_of(&d->output);
+    address_range_t both = {min_size(input.begin, output.begin), max_size(input.end, output.end)};
     if (!d->input.span.bytes || !d->output.span.bytes)
         both = range_of(device_operand(d));
     position_t at[] = {{&d->input, .origin = both.begin}, {&d->output, .origin = both.begin}};
@@ -105,8 +105,8 @@ static bool seems_aliased(const staged_call_t *staged)
     const description_t *d = staged->description;
     uintptr_t send = (uintptr_t)d->input.base + staged->input_shift;
     uintptr_t recv = (uintptr_t)d->output.base + staged->output_shift;
-    bool has_own_block = d->info->input == HOLDS_OWN_BLOCK && d->rank < d->output.block_count;
-    MPI_Count own = has_own_block ? operand_block(&d->output, d->rank).displacement : 0;
+    bool has_own_block = d->info->input == HOLDS_OWN_BLOCK && d->call.rank < d->output.block_count;
+    MPI_Count own = has_own_block ? operand_block(&d->output, d->call.rank).displacement : 0;
     return send == recv || send == recv + (uintptr_t)(own * d->output.type->size);
 }
 
@@ -122,7 +122,7 @@ static shunt_status_t open_separate(staged_call_t *staged, gpu_t *gpu)
     for (int i = 0; i < 2; i++) {
         if (!operand_on_device(operands[i]))
             continue;
-        range_t range = range_of(operands[i]);
+        address_range_t range = range_of(operands[i]);
         size = round_up(size, CACHE_LINE);
         at[i] = (position_t){operands[i], range.begin - size, .slack = slack};
         size += range.end - range.begin;

@@ -3,6 +3,7 @@
 #include "base/wait.h"
 #include "config/settings.h"
 #include "core/report.h"
+#include "core/task.h"
 #include "core/trace.h"
 #include "driver/pointer.h"
 #include "pmpi/error.h"
@@ -13,17 +14,17 @@
 #include <stdatomic.h>
 
 /*
- * Tells the dispatcher if the MPI has refused a call on this rank, and returns `code`. A truncated
+ * Tells the engine if the MPI has refused a call on this rank, and returns `code`. A truncated
  * message is no refusal, because that call has taken place.
  */
-static int note_result(dispatcher_t *dispatcher, int code)
+static int note_result(engine_t *engine, int code)
 {
     int class = MPI_ERR_OTHER;
-    if (code == MPI_SUCCESS || !dispatcher)
+    if (code == MPI_SUCCESS || !engine)
         return code;
     MPI_CALL(Error_class, code, &class);
     if (class != MPI_ERR_TRUNCATE)
-        dispatch_note_refusal(dispatcher);
+        engine_note_refusal(engine);
     return code;
 }
 
@@ -45,7 +46,7 @@ static int get_communicator(const arguments_t *a, communicator_t **communicator)
     return code;
 }
 
-/* Describes the call, dispatches it, and falls back to the MPI if it was not offloaded. */
+/* Describes the call, runs it as a task, and falls back to the MPI if it was not offloaded. */
 static int make_call(const arguments_t *a, outcome_t *outcome, size_t *bytes)
 {
     communicator_t *communicator = NULL;
@@ -65,13 +66,16 @@ static int make_call(const arguments_t *a, outcome_t *outcome, size_t *bytes)
     *bytes = d.call.data_bytes;
 
     /* Even a rank with illegal arguments votes, so that the ranks' call numbers stay in step. */
-    dispatcher_t *dispatcher = communicator->dispatcher;
-    if (dispatcher) {
+    engine_t *engine = communicator->engine;
+    if (engine) {
         verification_t verification;
         const bool verifies = d.obstacle == REASON_NONE && settings()->verify;
         if (verifies)
             verify_begin(&verification, a, &d);
-        shunt_status_t status = dispatch(dispatcher, &d.call, d.obstacle, outcome);
+        task_t task;
+        task_start(&task, engine, &d.call, d.obstacle);
+        const shunt_status_t status = task_wait(&task);
+        *outcome = task.outcome;
         if (verifies)
             verify_end(&verification, status, outcome);
         if (status != SHUNT_OK)
@@ -79,7 +83,7 @@ static int make_call(const arguments_t *a, outcome_t *outcome, size_t *bytes)
     }
     if (code == MPI_SUCCESS && outcome->route == ROUTE_MPI)
         code = fallback(a, &d, &outcome->route);
-    return note_result(dispatcher, code);
+    return note_result(engine, code);
 }
 
 /* Whether a report or a tracing tool wants calls timed. After the first call this is one load. */
@@ -108,25 +112,24 @@ static size_t host_vector_bytes(const arguments_t *a)
 
 /*
  * The quick path for the commonest calls, those on a few numbers in host memory. It declines with
- * one store, and describes nothing. Returns the dispatcher if it has declined, or else NULL.
+ * one store, and describes nothing. Returns the engine if it has declined, or else NULL.
  */
-static dispatcher_t *decline_at_once(const arguments_t *a)
+static engine_t *decline_at_once(const arguments_t *a)
 {
     const communicator_t *communicator = settings()->disable ? NULL : communicator_find(a->comm);
-    dispatcher_t *dispatcher = communicator ? communicator->dispatcher : NULL;
-    size_t bytes =
-        dispatcher && dispatch_can_decline_at_once(dispatcher) ? host_vector_bytes(a) : 0;
+    engine_t *engine = communicator ? communicator->engine : NULL;
+    size_t bytes = engine && engine_can_decline_at_once(engine) ? host_vector_bytes(a) : 0;
     if (bytes == 0)
         return NULL;
-    dispatch_decline_at_once(dispatcher);
+    engine_decline(engine);
     tally_add(a->collective, (outcome_t){ROUTE_MPI, REASON_HOST_BUFFER}, bytes);
-    return dispatcher;
+    return engine;
 }
 
 int intercept(const arguments_t *a)
 {
     const bool is_observed = calls_are_observed();
-    dispatcher_t *declined = is_observed ? NULL : decline_at_once(a);
+    engine_t *declined = is_observed ? NULL : decline_at_once(a);
     if (declined)
         return note_result(declined, a->forward(a));
 

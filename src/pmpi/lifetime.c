@@ -51,7 +51,7 @@ static bool drop_reference(void)
 /* Frees what Shunt has on GPUs. Every rank must have finished its last collective. */
 static void finish_shutdown(void)
 {
-    dispatch_shut_down();
+    engines_shut_down();
     control_blocks_close_all();
     is_shut_down = true;
     pthread_mutex_unlock(&lock);

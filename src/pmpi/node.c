@@ -17,7 +17,7 @@ static shunt_status_t compare_settings(node_t *node, const team_t *team, uint64_
     *key = words[KEY];
     node->has_report = words[REPORTS] > 0;
     if (status == SHUNT_OK)
-        status = agreement_check(team);
+        status = mismatch_check_settings(team);
 
     node->obstacle = status == SHUNT_ERROR_ARGUMENT ? REASON_SETTINGS_DIFFER
                      : settings()->disable          ? REASON_DISABLED
@@ -88,7 +88,7 @@ static shunt_status_t start_up(node_t *node, const team_t *team, bootstrap_state
         node_close(node);
     }
     state->blocks = false;
-    return fate_is_sealed(team) ? fate_failure(team) : status;
+    return team_is_aborted(team) ? team_abort_failure(team) : status;
 }
 
 shunt_status_t node_open(bootstrap_state_t *state, node_t **result, uint64_t *key)

@@ -13,9 +13,8 @@ shunt_status_t shunt_comm_set_routes(MPI_Comm comm, const char *routes)
         return status;
     if (communicator->node && communicator->obstacle != REASON_NONE)
         return SHUNT_OK; /* Its calls go to the MPI whatever the routes, and say why. */
-    return communicator->dispatcher
-               ? dispatcher_set_routes(communicator->dispatcher, routes)
-               : log_failure(SHUNT_ERROR_ARGUMENT, "the communicator has no team");
+    return communicator->engine ? engine_set_routes(communicator->engine, routes)
+                                : log_failure(SHUNT_ERROR_ARGUMENT, "the communicator has no team");
 }
 
 void shunt_set_shapes(size_t blocks_per_multiprocessor, size_t lockstep_blocks, int mover)

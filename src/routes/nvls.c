@@ -1,63 +1,182 @@
-#include "routes/nvls.h"
+/*
+ * The nvls route: the switch does the plan's reducing and copying, so each GPU sends and receives
+ * about S bytes for an Allreduce of S, where peer accesses take 2S. Every rank has a GPU of its own
+ * and launches all phases at once, and each kernel ends in a barrier with the other ranks' kernels.
+ *
+ * Across hosts there is no host barrier, so there `peer` runs in the same way, without the switch.
+ */
+#include "base/log.h"
+#include "memory/symmetric.h"
+#include "routes/route.h"
 
-#include "config/settings.h"
+/* A kernel has a block for this many bytes of the vector, since each block costs a barrier. */
+#define BYTES_PER_BLOCK (16 * KIB)
 
-bool nvls_has_operation(const call_t *call)
+/* Most machines have no switch, so this is a warning only to a user who has asked for nvls. */
+static void explain_no_nvls(const offload_t *offload, const char *why)
 {
-    return call->pattern != PATTERN_ALLTOALL &&
-           kernel_is_on_switch(kernel_for(call->op, call->element)) &&
-           !(settings()->deterministic && call_depends_on_order(call));
+    routes_t *routes = offload->routes;
+    const bool warns = routes->rules.insists && offload->team->rank == 0;
+    if (!routes->has_explained_no_nvls)
+        log_once(warns ? LOG_WARN : LOG_INFO, "nvls is not available: %s", why);
+    routes->has_explained_no_nvls = true;
 }
 
-static bool needs_nan_rule(const call_t *call)
+static reason_t propose_peer(offload_t *offload, const offer_t *offer,
+                             unsigned *traits) // NOLINT(readability-non-const-parameter)
 {
-    return (call->op == OP_MIN || call->op == OP_MAX) &&
-           (call->element == ELEMENT_F16 || call->element == ELEMENT_BF16);
+    (void)offer, (void)traits;
+    if (routes_need_offers(offload->routes, offload->team))
+        return REASON_NONE;
+    return offload->team->size > MAX_RANKS ? REASON_SEVERAL_HOSTS : offload->routes->nvls.obstacle;
 }
 
-bool nvls_fits(const call_t *call, const view_t views[])
+static reason_t propose_nvls(offload_t *offload, const offer_t *offer, unsigned *traits)
 {
-    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
-        const segment_t *segment = views[views[space].segment ? space : SPACE_HEAP].segment;
-        if (space_is_shared(call, space) &&
-            (!segment_multicast(segment) || (needs_nan_rule(call) && !segment->switch_ignores_nan)))
-            return false;
+    const reason_t reason = propose_peer(offload, offer, traits);
+    if (reason != REASON_NONE)
+        return reason;
+    if (offload->team->size == 1 ||
+        (offload->routes->nvls.lacks_multicast && !offer->symmetric_spaces) ||
+        !multicast_has_operation(offload->call))
+        return REASON_NO_ROUTE;
+    if (!offload->gpu->has_multicast)
+        explain_no_nvls(offload, "the GPU does not support multicast, which takes an NVSwitch and "
+                                 "a running fabric manager");
+    return offload->gpu->has_multicast ? REASON_NONE : REASON_NO_ROUTE;
+}
+
+static reason_t open_heap(const offload_t *offload)
+{
+    static const char consequence[] =
+        "this communicator goes without multicast and multi-node NVLink";
+    const topology_t *topology = &offload->routes->topology;
+    heap_t **heap = &offload->routes->nvls.heap;
+    /* The kernels wait for each other, which those on one GPU cannot. */
+    if (!topology->is_one_domain || !topology->has_own_gpus)
+        return REASON_SEVERAL_HOSTS;
+    if (heap_join_shared(heap, offload->team, topology, offload->gpu, true) == SHUNT_OK &&
+        heap_enable_barriers(*heap, offload->team, offload->gpu, consequence) == SHUNT_OK)
+        return REASON_NONE;
+    heap_leave(heap);
+    return REASON_FAILURE;
+}
+
+static bool name_same_place(const offer_t *a, const offer_t *b, space_t space)
+{
+    return offer_is_symmetric(b, space) && a->buffers[space].id == b->buffers[space].id &&
+           a->buffers[space].offset == b->buffers[space].offset && a->layout == b->layout;
+}
+
+/* The buffers have a view if all ranks have offered the same place in memory of just this team. */
+static void view_buffers(offload_t *offload, space_t space)
+{
+    const call_t *call = offload->call;
+    const offer_t *root = offload->offers[call->root];
+    /* A reduction's output can be absent. A broadcast names its one buffer as both, on all ranks.
+     */
+    bool is_symmetric = plan_shares_space(call, space);
+    for (int rank = 0; rank < call->ranks && is_symmetric; rank++) {
+        if (!call_reduces(call) || call_uses_buffer(call, rank, space))
+            is_symmetric = name_same_place(root, offload->offers[rank], space);
     }
-    /* A space that has no view goes through the heap, where it is aligned; its offset is 0. */
-    size_t input = views[SPACE_INPUT].offset, output = views[SPACE_OUTPUT].offset;
-    return input % element_alignment(call->element) == 0 &&
-           (call->pattern != PATTERN_ALLREDUCE || (input - output) % VECTOR_BYTES == 0);
+    const segment_t *segment = is_symmetric ? symmetric_named(root->buffers[space].id) : NULL;
+    view_make(&offload->views[space],
+              segment && segment->range.slots == call->ranks ? segment : NULL,
+              root->buffers[space].offset, offload->team);
 }
 
-static uint64_t multicast_address(const view_t views[], const place_t *place)
+static shunt_status_t set_up_peer(offload_t *offload)
 {
-    const view_t *view = &views[place->space];
-    return segment_multicast(view->segment) + view->offset + place->offset;
+    struct nvls_state *nvls = &offload->routes->nvls;
+    if (!nvls->heap && nvls->obstacle == REASON_NONE)
+        nvls->obstacle = open_heap(offload);
+    if (!view_heap(&offload->views[SPACE_HEAP], nvls->heap, offload->team))
+        return SHUNT_ERROR_UNAVAILABLE;
+    view_buffers(offload, SPACE_INPUT);
+    view_buffers(offload, SPACE_OUTPUT);
+    return SHUNT_OK;
 }
 
-static void add_by_peer_accesses(launch_t *launch, const move_t *move, uint64_t addresses[],
-                                 size_t skip, size_t bytes)
+static shunt_status_t set_up_nvls(offload_t *offload)
 {
-    for (int i = 0; i < move->sources + move->destinations; i++)
-        addresses[i] += skip;
-    if (bytes > 0)
-        launch_add(launch, bytes, addresses, move->sources, move->destinations);
-}
-
-void nvls_add_move(launch_t *launch, const view_t views[], const move_t *move, uint64_t addresses[])
-{
-    bool reduces = move->sources > 1, multicasts = move->destinations > 1;
-    uint64_t source = reduces ? multicast_address(views, move->places) : addresses[0];
-    uint64_t destination = multicasts ? multicast_address(views, move->places + move->sources)
-                                      : addresses[move->sources];
-    size_t head = -(reduces ? source : destination) % VECTOR_BYTES;
-    if ((!reduces && !multicasts) || move->bytes < head + VECTOR_BYTES) {
-        add_by_peer_accesses(launch, move, addresses, 0, move->bytes);
-        return;
+    struct nvls_state *nvls = &offload->routes->nvls;
+    const topology_t *topology = &offload->routes->topology;
+    if (!topology->has_own_gpus)
+        explain_no_nvls(offload, "ranks share a GPU");
+    if (!topology->has_own_gpus || set_up_peer(offload) != SHUNT_OK) {
+        nvls->lacks_multicast = true;
+        return SHUNT_ERROR_UNAVAILABLE;
     }
-    size_t body = round_down(move->bytes - head, VECTOR_BYTES);
-    launch_add_multicast(launch, body, source + head, destination + head,
-                         multicasts ? MOVE_MULTICASTS : MOVE_LOAD_REDUCES);
-    add_by_peer_accesses(launch, move, addresses, 0, head);
-    add_by_peer_accesses(launch, move, addresses, head + body, move->bytes - head - body);
+    /* Each team tries once, since a slot of the switch may have come free. */
+    segment_t *segment = &nvls->heap->segment;
+    if (!nvls->lacks_multicast && topology->has_multicast)
+        segment_add_multicast(segment, offload->team, offload->gpu, nvls->heap->data_offset);
+    nvls->lacks_multicast |= !segment_multicast(segment);
+    return multicast_fits(offload->call, offload->views) ? SHUNT_OK : SHUNT_ERROR_UNAVAILABLE;
 }
+
+/*
+ * The vote is the barrier before the first phase. A last phase that only copies out needs none
+ * after it: no peer touches this rank's heap again until it has voted again.
+ */
+static bool next_step(void *state, size_t number, step_t *step)
+{
+    const plan_t *plan = state;
+    const bool is_last = number + 1 == plan->phases;
+    step->kind = STEP_MOVES;
+    step->phase = number;
+    step->kernel = kernel_for(plan->call->op, plan->call->element);
+    step->sync = is_last && plan->copies_out ? SYNC_NONE : SYNC_BLOCKS;
+    step->await = is_last ? AWAIT_OWN_WORK : AWAIT_NOTHING;
+    return number < plan->phases;
+}
+
+/* It is equal on all ranks, as the barrier needs, and so low that all blocks are resident at once.
+ */
+static unsigned block_count(const offload_t *offload)
+{
+    const call_t *call = offload->call;
+    size_t bytes = call_is_pairwise(call) ? offload->plan.longest_flow * call->ranks : call->bytes;
+    size_t resident = (size_t)offload->routes->topology.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+    return (unsigned)min_size(divide_up(bytes, BYTES_PER_BLOCK),
+                              min_size(resident, settings()->lockstep_blocks));
+}
+
+static verdict_t prepare(offload_t *offload)
+{
+    static const schedule_t schedule = {next_step, .list_moves = plan_list_moves};
+    executor_t *executor = &offload->executor;
+    plan_t *plan = &offload->plan;
+    executor_init(executor, &schedule, plan, offload->call, offload->team, offload->gpu);
+    for (int rank = 0; rank < offload->team->size; rank++)
+        plan->access[rank] = offload->offers[rank]->access;
+    plan->longest_flow = offers_longest_flow(offload->offers, offload->call);
+    plan_symmetric(plan, &executor->table, offload->call, offload->views,
+                   offload->route->id == ROUTE_NVLS);
+    executor->crosses_gpus = executor->uses_flags = true;
+    executor->heap = offload->routes->nvls.heap;
+    executor->blocks = block_count(offload);
+    offload->uses_heap = plan->copies_in || plan->copies_out;
+    return VERDICT_OK;
+}
+
+/* A rank that has failed has broken the barrier on all ranks, and its kernels may still write. */
+static shunt_status_t finish(offload_t *offload, shunt_status_t status)
+{
+    if (status != SHUNT_OK && offload->executor.steps > 0)
+        heap_poison();
+    return status;
+}
+
+static void close_route(routes_t *routes)
+{
+    heap_leave(&routes->nvls.heap);
+    routes->nvls = (struct nvls_state){0};
+}
+
+const route_t nvls_route = {ROUTE_NVLS, propose_nvls, set_up_nvls,      prepare,
+                            finish,     close_route,  .may_pass = true, .can_fail_on_some = true};
+
+const route_t multi_node_peer_route = {
+    ROUTE_PEER, propose_peer, set_up_peer, prepare, finish, close_route, .can_fail_on_some = true};

@@ -1,79 +1,154 @@
 #include "routes/offer.h"
 
-#include "kernels/catalog.h"
-
 #include <string.h>
 
-static uint64_t hash_of_transfer(int from, int to, size_t bytes)
+#include "config/settings.h"
+#include "memory/mappings.h"
+#include "memory/symmetric.h"
+
+static uint64_t hash_of_flow(const flow_t *flow)
 {
-    return hash_add(hash_add(hash_add(1, (uint64_t)from), (uint64_t)to), bytes);
+    return hash_add(hash_add(hash_add(1, (uint64_t)flow->from.first), (uint64_t)flow->to.first),
+                    flow->bytes);
 }
 
-/* No rank knows the sizes of an exchange, so each vouches for what it sends and expects. */
-static void describe_exchange(offer_t *offer, const call_t *call, int rank, int ranks)
+/* No rank knows all sizes of a pairwise call, so each vouches for what it sends and expects. */
+static void describe_pairwise(offer_t *offer, const call_t *call)
 {
     uint64_t balance = 0;
     size_t longest = 0;
-    for (int other = 0; other < ranks; other++) {
-        const portion_t *portion = &call->portions[other];
-        balance += hash_of_transfer(rank, other, portion->input.bytes) -
-                   hash_of_transfer(other, rank, portion->output.bytes);
-        longest = max_size(longest, portion->input.bytes);
+    for (int other = 0; other < call->ranks; other++) {
+        const flow_t sent = call_flow(call, SPACE_INPUT, other),
+                     expected = call_flow(call, SPACE_OUTPUT, other);
+        balance += hash_of_flow(&sent) - hash_of_flow(&expected);
+        longest = max_size(longest, sent.bytes);
     }
     offer->balance = balance;
-    offer->longest_portion = longest;
+    offer->longest_flow = longest;
 }
 
-static uint64_t signature_of(const call_t *call, int ranks)
+static uint64_t signature_of(const call_t *call)
 {
     uint64_t signature = hash_add(call->collective + 1, kernel_for(call->op, call->element) << 8);
-    if (call->pattern == PATTERN_ALLTOALL)
-        return signature;
-    for (int index = 0; index < piece_count(call, ranks); index++)
-        signature = hash_add(signature, piece_at(call, index, 0).bytes);
+    for (int index = 0; index < call_flow_count(call) && !call_is_pairwise(call); index++)
+        signature = hash_add(signature, call_flow(call, SPACE_INPUT, index).bytes);
     return hash_add(signature, (uint64_t)call->root);
 }
 
-static uint64_t layout_of(const call_t *call, int ranks)
+static uint64_t layout_of(const call_t *call)
 {
     uint64_t layout = 0;
-    for (int other = 0; other < ranks; other++) {
+    for (int other = 0; other < call->ranks; other++) {
         const extent_t *output = &call->portions[other].output;
         layout = hash_add(layout, output->bytes ? output->offset + 2 : 1);
     }
     return layout;
 }
 
-void offer_describe(offer_t *offer, const call_t *call, int rank, int ranks)
+void offer_describe_call(offer_t *offer, const call_t *call)
 {
-    /* A scatter's portions are the same on all ranks. */
-    bool has_own_portions = call->pattern == PATTERN_ALLGATHER || call->pattern == PATTERN_ALLTOALL;
-    offer->signature = signature_of(call, ranks);
-    offer->layout = has_own_portions ? layout_of(call, ranks) : 0;
+    offer->signature = signature_of(call);
+    offer->layout = call_has_own_layout(call) ? layout_of(call) : 0;
     offer->balance = 0;
-    if (call->pattern == PATTERN_ALLTOALL)
-        describe_exchange(offer, call, rank, ranks);
-    if (has_own_portions && ranks <= MAX_RANKS)
-        memcpy(offer->portions, call->portions, (size_t)ranks * sizeof(portion_t));
+    if (call_is_pairwise(call))
+        describe_pairwise(offer, call);
+    if (call_has_own_layout(call) && call->ranks <= MAX_RANKS)
+        memcpy(offer->portions, call->portions, (size_t)call->ranks * sizeof(portion_t));
 }
 
-consensus_t offer_consensus(const offer_t *const offers[], int ranks, pattern_t pattern)
+/*
+ * While a freed allocation in a shared block stays mapped, the driver refuses to map its successor
+ * there. Shunt learns of the free before it maps again, but the MPI does not, and UCX then aborts.
+ */
+static bool could_obstruct_mpi(const call_t *call, const memory_t *memory)
+{
+    return call->shares_ipc && memory->size < ALLOCATION_BLOCK &&
+           (settings()->mappings == MAPPINGS_AUTO || settings()->mappings == MAPPINGS_KEEP);
+}
+
+/* On one GPU the leader combines everything, so no other rank needs to reach its buffers. */
+static bool is_reached(const team_t *team, const topology_t *topology)
+{
+    return team->spans_hosts || team->rank > 0 || topology->gpu_count > 1;
+}
+
+/*
+ * A mapping keeps freed memory allocated, so by default it is made only where it saves the most: a
+ * change of process on a GPU that ranks share.
+ */
+static bool may_export(const call_t *call, const team_t *team, const topology_t *topology,
+                       const memory_t *memory)
+{
+    const mappings_t rule = settings()->mappings;
+    return memory->kind == MEMORY_EXPORTABLE && !team->spans_hosts && is_reached(team, topology) &&
+           rule != MAPPINGS_NONE && (rule != MAPPINGS_AUTO || topology->all_gpus_are_shared) &&
+           !could_obstruct_mpi(call, memory) && mapping_cost(memory->size) <= mappings_limit();
+}
+
+/* The name is empty unless the buffer is shunt_malloc() memory that all the ranks have mapped. */
+static buffer_name_t symmetric_name(const team_t *team, const gpu_t *gpu, const buffer_t *buffer)
+{
+    int slots[MAX_RANKS];
+    const segment_t *segment = symmetric_holding(buffer);
+    if (!segment || segment->slab->request.gpu->device != gpu->device ||
+        !segment_slots(segment, team, slots))
+        return (buffer_name_t){0};
+    return (buffer_name_t){segment->id,
+                           buffer->address - segment_address(segment, segment->own_slot)};
+}
+
+shunt_status_t offer_name_buffers(offer_t *offer, const call_t *call, const team_t *team,
+                                  const topology_t *topology, const gpu_t *gpu, bool may_map)
+{
+    const memory_t *exported[2];
+    buffer_name_t names[2] = {0};
+    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
+        const buffer_t *buffer = call_buffer(call, space);
+        const bool is_named = may_map && buffer->bytes > 0;
+        exported[space] =
+            is_named && may_export(call, team, topology, &buffer->memory) ? &buffer->memory : NULL;
+        if (is_named && !exported[space])
+            names[space] = symmetric_name(team, gpu, buffer);
+    }
+    const export_budget_t budget = {team->slots.block, gpu};
+    const bool has_budget =
+        settings()->mappings == MAPPINGS_AUTO && settings()->cache_size == SIZE_AUTO;
+    shunt_status_t status = exports_publish(exported, offer->exports, 2,
+                                            has_budget ? &budget : NULL, &offer->invalidations);
+
+    bool hidden[2];
+    offer->symmetric_spaces = (names[0].id != 0) | (names[1].id != 0) << 1;
+    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
+        const buffer_t *buffer = call_buffer(call, space);
+        if (exported[space])
+            names[space] =
+                (buffer_name_t){exported[space]->id, buffer->address - exported[space]->base};
+        offer->buffers[space] = names[space];
+        hidden[space] = !names[space].id && buffer->bytes > 0 && is_reached(team, topology);
+    }
+    offer->access =
+        plan_access(call, team->rank, call->in_place, hidden[SPACE_INPUT], hidden[SPACE_OUTPUT]);
+    offer->wants_closing = settings()->mappings == MAPPINGS_CLOSE;
+    return status;
+}
+
+consensus_t offers_consensus(const offer_t *const offers[], int ranks, bool is_pairwise)
 {
     consensus_t consensus = {~0U, true};
     uint64_t balance = 0;
     for (int rank = 0; rank < ranks; rank++) {
         consensus.traits &= offers[rank]->traits;
         consensus.agrees &= offers[rank]->signature == offers[0]->signature;
-        balance += pattern == PATTERN_ALLTOALL ? offers[rank]->balance : 0;
+        balance += is_pairwise ? offers[rank]->balance : 0; /* It is in another cache line. */
     }
     consensus.agrees &= balance == 0;
     return consensus;
 }
 
-size_t offer_longest_portion(const offer_t *const offers[], int ranks, pattern_t pattern)
+size_t offers_longest_flow(const offer_t *const offers[], const call_t *call)
 {
     size_t longest = 0;
-    for (int rank = 0; rank < ranks && pattern == PATTERN_ALLTOALL; rank++)
-        longest = max_size(longest, offers[rank]->longest_portion);
+    for (int rank = 0; rank < call->ranks && call_is_pairwise(call); rank++)
+        longest = max_size(longest, offers[rank]->longest_flow);
     return longest;
 }

@@ -1,68 +1,172 @@
-#include "routes/peer.h"
-
+/*
+ * The peer route on one host: one kernel on each GPU loads from and stores to the ranks' buffers
+ * where they lie. With p ranks and a vector of S bytes, Allreduce and all-to-all move 2pS bytes,
+ * Bcast pS and the others (p+1)S, after one launch. The vote is its entry barrier and a host
+ * barrier its exit, so no kernel ever waits for another process.
+ */
 #include "base/log.h"
-#include "routes/detour.h"
-#include "team/settle.h"
+#include "kernels/module.h"
+#include "memory/symmetric.h"
+#include "routes/route.h"
+#include "team/default_stream.h"
 
-/* A rank may give up in the set-up's last round, so each then says again that it is still there. */
-static run_result_t open_heaps(peer_t *peer, team_t *team, const job_t *job)
+static reason_t propose(offload_t *offload, const offer_t *offer,
+                        unsigned *traits) // NOLINT(readability-non-const-parameter)
 {
-    bool launches = job->placement->launcher_of[team->rank] == team->rank;
-    peer->has_no_heap =
-        heaps_join(&peer->heaps, team, job->gpu, job->placement->key, launches) != SHUNT_OK;
-    peer->is_broken |= peer->has_no_heap && job->placement->gpu_count > 1;
-    /* If the check's kernel has faulted, no other route can get that rank's data either. */
-    if (peer->has_no_heap)
-        return team_agree(team, settle_alone(team, job->gpu, job->call), NULL) == SHUNT_OK
-                   ? RUN_STEP_DOWN
-                   : RUN_FAILED;
-    return settle_together(team, job->number) ? RUN_DONE : RUN_FAILED;
+    const struct peer_state *peer = &offload->routes->peer;
+    (void)traits;
+    return peer->is_broken || (peer->has_no_heap && access_uses_heap(offer->access))
+               ? REASON_FAILURE
+               : REASON_NONE;
 }
 
-static void make_plan(plan_t *plan, const peer_t *peer, const team_t *team, const job_t *job)
+/* Opening the heap checks the accesses between GPUs, so it comes before any buffer is mapped. */
+static shunt_status_t set_up(offload_t *offload)
 {
-    plan->call = job->call;
-    plan->ranks = team->size;
-    plan->heap_bytes = peer->heaps ? peer->heaps->segment.size - HEAP_DATA : 0;
-    plan->launcher_of = job->placement->launcher_of;
-    plan->longest_portion = offer_longest_portion(job->offers, team->size, job->call->pattern);
-    for (int rank = 0; rank < team->size; rank++) {
-        plan->parts[rank] = job->offers[rank]->part;
-        plan->portions[rank] = job->call->pattern == PATTERN_REDUCE_SCATTER
-                                   ? job->call->portions
-                                   : job->offers[rank]->portions;
+    struct peer_state *peer = &offload->routes->peer;
+    const topology_t *topology = &offload->routes->topology;
+    const team_t *team = offload->team;
+    for (int rank = 0; rank < team->size; rank++)
+        offload->uses_heap |= access_uses_heap(offload->offers[rank]->access);
+    if (peer->heap || (!offload->uses_heap && topology->gpu_count == 1)) {
+        offload->workers = offload->plan.workers;
+        return SHUNT_OK;
+    }
+    /* A rank may give up in the set-up's last round, so this time all must say that they are ready.
+     */
+    if (heap_join_shared(&peer->heap, team, topology, offload->gpu,
+                         topology->group[0] == team->rank) == SHUNT_OK)
+        return SHUNT_OK;
+    peer->has_no_heap = true;
+    peer->is_broken |= topology->gpu_count > 1;
+    /* If the check's kernel has faulted, no other route can get that rank's data either. */
+    return team_agree(team, default_stream_await(team, offload->gpu, offload->call), NULL) ==
+                   SHUNT_OK
+               ? SHUNT_ERROR_UNAVAILABLE
+               : SHUNT_ERROR_DRIVER;
+}
+
+static bool next_step(void *state, size_t number, step_t *step)
+{
+    const plan_t *plan = state;
+    const call_t *call = plan->call;
+    const bool only_copies = plan->leaders[call->rank] != call->rank;
+    step->kind = plan->workers[call->rank] ? STEP_MOVES : STEP_IDLE;
+    step->phase = number;
+    /* The copy's kernel has more loads in flight, but it would copy an element's padding. */
+    step->kernel = only_copies && !element_has_padding(call->element)
+                       ? KERNEL_COPY_U8
+                       : kernel_for(call->op, call->element);
+    step->may_bounce = only_copies;
+    step->await = AWAIT_WORKERS;
+    step->workers = plan->workers;
+    return number < plan->phases;
+}
+
+static void make_plan(offload_t *offload)
+{
+    const heap_t *heap = offload->routes->peer.heap;
+    const call_t *call = offload->call;
+    plan_t *plan = &offload->plan;
+    plan->call = call;
+    plan->heap_bytes = heap ? heap->segment.size - heap->data_offset : 0;
+    plan->longest_flow = offers_longest_flow(offload->offers, call);
+    for (int rank = 0; rank < call->ranks; rank++) {
+        plan->leaders[rank] = topology_leader(&offload->routes->topology, rank);
+        plan->access[rank] = offload->offers[rank]->access;
+        plan->portions[rank] =
+            call_has_own_layout(call) ? offload->offers[rank]->portions : call->portions;
     }
     plan_make(plan);
 }
 
-static run_result_t step_down(peer_t *peer, const team_t *team, verdict_t worst, int culprit)
+/* shunt_malloc() memory is mapped already, unless this rank has changed its GPU since. */
+static bool find_symmetric(offload_t *offload, int rank, space_t space)
 {
-    /* Even with nothing to map, a worker needs memory for its books on the other ranks. */
-    peer->is_broken |= worst != STEP_CANNOT_MAP || peer->cannot_map;
-    peer->cannot_map = true;
-    if (culprit == team->rank)
-        log_step_down(!peer->is_broken ? "this communicator's buffers go through the heap"
-                                       : "this communicator goes without the peer route");
-    return RUN_STEP_DOWN;
+    const buffer_name_t *name = &offload->offers[rank]->buffers[space];
+    view_t view;
+    if (!view_make(&view, symmetric_named(name->id), name->offset, offload->team) ||
+        view.segment->slab->request.gpu->device != offload->gpu->device) {
+        log_failure(SHUNT_ERROR_ARGUMENT,
+                    "rank %d's shunt_malloc memory is not mapped for this GPU", rank);
+        return false;
+    }
+    offload->executor.table.bases[rank][space] = view_address(&view, rank);
+    return true;
 }
 
-/* The ready round: nothing is launched until every worker has all that it needs. */
-static run_result_t get_ready(peer_t *peer, team_t *team, const job_t *job, const plan_t *plan,
-                              verdict_t mine)
+static bool map_buffer(offload_t *offload, owner_t *owner, int rank, space_t space)
 {
-    int culprit = -1;
-    step_begin(team);
-    if (plan->workers[team->rank] && plan->worker_count == 1 && mine == STEP_OK)
-        return RUN_DONE; /* The others learn it from its next step. */
-    if (plan->workers[team->rank])
-        step_post(team, mine);
-    verdict_t worst = step_await(team, plan->workers, &culprit);
-    if (worst == STEP_OK)
-        return RUN_DONE;
-    if (worst != STEP_UNSETTLED)
-        return step_down(peer, team, worst, culprit);
-    settle_explain(team, job->number);
-    return RUN_FAILED;
+    const offer_t *offer = offload->offers[rank];
+    const buffer_name_t *name = &offer->buffers[space];
+    if (!name->id || !plan_reaches(&offload->plan, offload->team->rank, rank, space))
+        return true;
+    if (offer_is_symmetric(offer, space))
+        return find_symmetric(offload, rank, space);
+    CUdeviceptr base;
+    mapping_t *mapping =
+        mappings_hold(owner, name->id, &offer->exports[space], offload->team->slots.block, &base);
+    if (!mapping)
+        return false;
+    offload->mappings[offload->mapping_count].mapping = mapping;
+    offload->mappings[offload->mapping_count++].keep = !offer->wants_closing;
+    offload->executor.table.bases[rank][space] = base + name->offset;
+    return true;
+}
+
+static bool map_buffers(offload_t *offload)
+{
+    cache_t *cache = mappings_cache(offload->gpu);
+    bool is_mapped = cache != NULL;
+    mappings_lock();
+    for (int rank = 0; rank < offload->team->size && is_mapped; rank++) {
+        if (rank == offload->team->rank)
+            continue;
+        owner_t *owner = mappings_update(cache, &offload->offers[rank]->invalidations);
+        is_mapped = owner && map_buffer(offload, owner, rank, SPACE_INPUT) &&
+                    map_buffer(offload, owner, rank, SPACE_OUTPUT);
+    }
+    mappings_unlock();
+    return is_mapped;
+}
+
+/* A rank with no moves may still have mappings from its work in other teams. */
+static void close_invalid_mappings(const offload_t *offload)
+{
+    cache_t *cache = mappings_find_cache(offload->gpu);
+    if (!cache)
+        return;
+    mappings_lock();
+    for (int rank = 0; rank < offload->team->size; rank++)
+        mappings_update(cache, &offload->offers[rank]->invalidations);
+    mappings_unlock();
+}
+
+static verdict_t prepare(offload_t *offload)
+{
+    static const schedule_t schedule = {next_step, .list_moves = plan_list_moves};
+    executor_t *executor = &offload->executor;
+    team_t *team = offload->team;
+    make_plan(offload);
+    executor_init(executor, &schedule, &offload->plan, offload->call, team, offload->gpu);
+    executor->uses_flags = true;
+    executor->crosses_gpus = offload->routes->topology.gpu_count > 1;
+    offload->mapping_count = 0;
+    if (!offload->plan.workers[team->rank]) {
+        close_invalid_mappings(offload);
+        return VERDICT_OK;
+    }
+    offload->is_only_worker = offload->workers && offload->plan.worker_count == 1;
+
+    view_t *heap = &offload->views[SPACE_HEAP];
+    view_heap(heap, offload->routes->peer.heap, team);
+    for (int rank = 0; rank < team->size && heap->segment; rank++)
+        executor->table.bases[rank][SPACE_HEAP] = view_address(heap, rank);
+    executor->table.bases[team->rank][SPACE_INPUT] = offload->call->input.address;
+    executor->table.bases[team->rank][SPACE_OUTPUT] = offload->call->output.address;
+    if (!module_get(offload->gpu) || slots_map_flags(&team->slots, offload->gpu) != SHUNT_OK)
+        return VERDICT_FAILED;
+    return map_buffers(offload) ? VERDICT_OK : VERDICT_CANNOT_MAP;
 }
 
 static void note_move(void *has_moves, const move_t *move)
@@ -71,93 +175,63 @@ static void note_move(void *has_moves, const move_t *move)
     *(bool *)has_moves = true;
 }
 
-/* After a failed phase. The verdicts stay on the board, so all ranks find the same. */
-static bool outputs_are_untouched(const team_t *team, const plan_t *plan, size_t phase)
+/* The verdicts of the failed barrier stay readable, so all ranks find the same. */
+static bool outputs_are_untouched(const offload_t *offload)
 {
-    bool has_launched = phase > 0;
-    for (int rank = 0; rank < team->size && !has_launched; rank++) {
-        if (plan->workers[rank] && step_verdict(team, rank) != STEP_CANNOT_LAUNCH)
-            plan_visit(plan, phase, rank, note_move, &has_launched);
+    const executor_t *executor = &offload->executor;
+    const plan_t *plan = &offload->plan;
+    if (executor->steps == 0)
+        return executor->barrier.worst != VERDICT_NO_DATA;
+    if (executor->barrier.worst != VERDICT_CANNOT_LAUNCH || executor->steps > 1)
+        return false;
+    bool has_launched = false;
+    for (int rank = 0; rank < offload->team->size && !plan->copies_in; rank++) {
+        if (plan->workers[rank] &&
+            host_barrier_verdict(offload->team, rank) != VERDICT_CANNOT_LAUNCH)
+            plan_visit(plan, 0, rank, note_move, &has_launched);
     }
-    return !has_launched || phase < plan->lead;
+    return !has_launched;
 }
 
-/* `worker` is NULL on a rank that only waits. */
-static run_result_t run_phases(peer_t *peer, team_t *team, const plan_t *plan,
-                               const worker_t *worker)
+static shunt_status_t note_failure(offload_t *offload, shunt_status_t status)
 {
-    for (size_t phase = 0; phase < plan->phases; phase++) {
-        int culprit = -1;
-        step_begin(team);
-        if (worker && detour_run(worker, phase))
-            step_post(team, STEP_OK);
-        else if (worker)
-            worker_run(worker, phase);
-        verdict_t worst = step_await(team, plan->workers, &culprit);
-        if (worst == STEP_OK)
-            continue;
-        if (worst == STEP_CANNOT_LAUNCH && outputs_are_untouched(team, plan, phase))
-            return step_down(peer, team, worst, culprit);
-        if (culprit != team->rank)
-            log_failure(SHUNT_ERROR_OTHER_RANK, "the kernel of rank %d failed", culprit);
-        peer->is_broken = true;
-        return RUN_FAILED;
+    struct peer_state *peer = &offload->routes->peer;
+    const host_barrier_t *barrier = &offload->executor.barrier;
+
+    if (outputs_are_untouched(offload)) {
+        /* Even with nothing to map, a worker needs memory for its records of the other ranks. */
+        peer->is_broken |= barrier->worst != VERDICT_CANNOT_MAP || peer->cannot_map;
+        peer->cannot_map = true;
+        if (barrier->culprit == offload->team->rank)
+            log_step_down(peer->is_broken ? "this communicator goes without the peer route"
+                                          : "this communicator's buffers go through the heap");
+        return SHUNT_ERROR_UNAVAILABLE;
     }
-    return RUN_DONE;
+
+    peer->is_broken |= offload->executor.steps > 0;
+    return status;
 }
 
-/* An owner that wants its buffers unmapped must not return before they are. */
-static void await_closing(team_t *team, const job_t *job, const plan_t *plan)
+static shunt_status_t finish(offload_t *offload, shunt_status_t status)
 {
-    bool wanted = false;
-    for (int rank = 0; rank < team->size; rank++)
-        wanted |= job->offers[rank]->wants_closing;
-    if (!wanted)
-        return;
-    int culprit;
-    step_begin(team);
-    if (plan->workers[team->rank])
-        step_post(team, STEP_OK);
-    step_await(team, plan->workers, &culprit);
+    if (status != SHUNT_OK)
+        status = note_failure(offload, status);
+    if (offload->mapping_count > 0) {
+        mappings_lock();
+        for (int i = 0; i < offload->mapping_count; i++)
+            mappings_release(offload->mappings[i].mapping, offload->mappings[i].keep);
+        mappings_unlock();
+    }
+    /* An owner that wants its buffers unmapped must not return before they are. */
+    for (int rank = 0; rank < offload->team->size && status == SHUNT_OK; rank++)
+        offload->ends_in_barrier |= offload->offers[rank]->wants_closing;
+    offload->workers = offload->plan.workers;
+    return status;
 }
 
-static run_result_t run_plan(peer_t *peer, team_t *team, const job_t *job, const plan_t *plan)
+static void close_route(routes_t *routes)
 {
-    worker_t worker;
-    bool works = plan->workers[team->rank];
-    verdict_t mine = STEP_OK;
-    if (works)
-        mine = worker_prepare(&worker, team, job, plan, peer->heaps);
-    else
-        worker_stand_by(team, job);
-
-    run_result_t result = get_ready(peer, team, job, plan, mine);
-    if (result == RUN_DONE)
-        result = run_phases(peer, team, plan, works ? &worker : NULL);
-    if (works)
-        worker_release(&worker);
-    if (result == RUN_DONE)
-        await_closing(team, job, plan);
-    return result;
+    heap_leave(&routes->peer.heap);
 }
 
-run_result_t peer_run(peer_t *peer, team_t *team, const job_t *job, reason_t *reason)
-{
-    bool uses_heap = false;
-    for (int rank = 0; rank < team->size; rank++)
-        uses_heap |= part_uses_heap(job->offers[rank]->part);
-    bool lacks_heaps = (uses_heap && !peer->heaps) || peer_must_check_access(peer, job->placement);
-    run_result_t result = lacks_heaps ? open_heaps(peer, team, job) : RUN_DONE;
-    if (result != RUN_DONE)
-        return result;
-    *reason = uses_heap ? REASON_HEAP : REASON_NONE;
-
-    plan_t plan;
-    make_plan(&plan, peer, team, job);
-    return run_plan(peer, team, job, &plan);
-}
-
-void peer_close(peer_t *peer)
-{
-    heaps_leave(&peer->heaps);
-}
+const route_t peer_route = {ROUTE_PEER, propose, set_up, prepare, finish, .close = close_route};

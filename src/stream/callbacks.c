@@ -20,47 +20,47 @@ typedef struct {
     atomic_int users;
     const char *failed; /* The callback's name, or NULL. */
     int result;
-} verdict_t;
+} callback_error_t;
 
 typedef struct {
     shunt_callbacks_t callbacks;
-    verdict_t *verdict;
+    callback_error_t *error;
     bool is_part;
     int size;
     int members[]; /* Of a part: their ranks for the callbacks. */
 } group_t;
 
-static void note_result(verdict_t *verdict, const char *callback, int result)
+static void note_result(callback_error_t *error, const char *callback, int result)
 {
-    verdict->failed = result ? callback : NULL;
-    verdict->result = result;
+    error->failed = result ? callback : NULL;
+    error->result = result;
 }
 
-static shunt_status_t status_of(const verdict_t *verdict)
+static shunt_status_t status_of(const callback_error_t *error)
 {
-    return verdict->failed ? log_failure(SHUNT_ERROR_BOOTSTRAP, "the %s callback returned %d",
-                                         verdict->failed, verdict->result)
-                           : SHUNT_OK;
+    return error->failed ? log_failure(SHUNT_ERROR_BOOTSTRAP, "the %s callback returned %d",
+                                       error->failed, error->result)
+                         : SHUNT_OK;
 }
 
 static shunt_status_t gather_from_all(const group_t *group, const void *mine, void *all,
                                       size_t bytes)
 {
-    if (!group->verdict->failed)
-        note_result(group->verdict, "allgather",
+    if (!group->error->failed)
+        note_result(group->error, "allgather",
                     group->callbacks.allgather(group->callbacks.context, mine, all, bytes));
-    return status_of(group->verdict);
+    return status_of(group->error);
 }
 
 static shunt_status_t wait_for_all(const group_t *group)
 {
-    if (!group->verdict->failed)
-        note_result(group->verdict, "barrier", group->callbacks.barrier(group->callbacks.context));
-    return status_of(group->verdict);
+    if (!group->error->failed)
+        note_result(group->error, "barrier", group->callbacks.barrier(group->callbacks.context));
+    return status_of(group->error);
 }
 
 /* The most bytes that any rank has in this round; 0 if all have finished. */
-static shunt_status_t announce(const group_t *group, uint64_t bytes, size_t *most)
+static shunt_status_t find_longest(const group_t *group, uint64_t bytes, size_t *most)
 {
     *most = 0;
     uint64_t *all = calloc((size_t)group->callbacks.size, sizeof *all);
@@ -76,7 +76,7 @@ static shunt_status_t announce(const group_t *group, uint64_t bytes, size_t *mos
 static shunt_status_t take_round(const group_t *group, const void *mine, void *all, size_t bytes,
                                  size_t *most)
 {
-    shunt_status_t status = announce(group, bytes, most);
+    shunt_status_t status = find_longest(group, bytes, most);
     if (status != SHUNT_OK || *most == 0)
         return status;
     char *padded = calloc((size_t)group->callbacks.size + 1, *most), *gathered = padded + *most;
@@ -143,8 +143,8 @@ static void make_no_progress(void *context)
 static void release(void *context)
 {
     group_t *group = context;
-    if (--group->verdict->users == 0)
-        free(group->verdict);
+    if (--group->error->users == 0)
+        free(group->error);
     free(group);
 }
 
@@ -175,8 +175,8 @@ static shunt_status_t split(void *context, int colour, int key, bootstrap_t *par
     shunt_status_t status =
         entries && own ? allgather(context, &mine, entries, sizeof mine) : log_no_memory("a team");
     if (status == SHUNT_OK && entries && own) {
-        *own = (group_t){group->callbacks, group->verdict, .is_part = true};
-        own->verdict->users++;
+        *own = (group_t){group->callbacks, group->error, .is_part = true};
+        own->error->users++;
         form_part(own, entries, group->size, colour, part);
     } else {
         free(own);
@@ -195,14 +195,14 @@ shunt_status_t shunt_team_create_from(const shunt_callbacks_t *callbacks, shunt_
                            "shunt_team_create_from: there is no rank %d of %d", callbacks->rank,
                            callbacks->size);
     group_t *group = malloc(sizeof *group);
-    verdict_t *verdict = malloc(sizeof *verdict);
-    if (!group || !verdict) {
+    callback_error_t *error = malloc(sizeof *error);
+    if (!group || !error) {
         free(group);
-        free(verdict);
+        free(error);
         return log_no_memory("a team");
     }
-    *verdict = (verdict_t){.users = 1};
-    *group = (group_t){*callbacks, verdict, .size = callbacks->size};
+    *error = (callback_error_t){.users = 1};
+    *group = (group_t){*callbacks, error, .size = callbacks->size};
     return stream_team_create(
         &(bootstrap_t){callbacks->rank, callbacks->size, group, .methods = &methods}, team);
 }

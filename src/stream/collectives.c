@@ -1,20 +1,20 @@
 /* The stream-ordered collectives. Each only checks and translates. */
-#include "stream/arguments.h"
+#include "stream/call.h"
 
-static shunt_status_t conclude(const check_t *check, const call_t *call)
+static shunt_status_t enqueue_and_close(const check_t *check, const call_t *call)
 {
-    request_t *request = check->request;
-    return request_close(request, check->status == SHUNT_OK
-                                      ? request_enqueue(request, call, request->stream)
-                                      : check->status);
+    stream_call_t *request = check->request;
+    return stream_call_close(request, check->status == SHUNT_OK
+                                          ? stream_call_enqueue(request, call, request->stream)
+                                          : check->status);
 }
 
 shunt_status_t shunt_allreduce(shunt_team_t *team, const void *send, void *recv, size_t count,
                                shunt_type_t type, shunt_op_t op, const shunt_options_t *options,
                                shunt_stream_t stream)
 {
-    request_t request;
-    shunt_status_t status = request_open(&request, __func__, team, options, stream);
+    stream_call_t request;
+    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
     check_t check = check_begin(&request, type);
@@ -25,7 +25,7 @@ shunt_status_t shunt_allreduce(shunt_team_t *team, const void *send, void *recv,
     check_apart(&check, &call.input, &call.output, 0);
     check_symmetric(&check, "send", &call.input, call.bytes);
     check_symmetric(&check, "recv", &call.output, call.bytes);
-    return conclude(&check, &call);
+    return enqueue_and_close(&check, &call);
 }
 
 /* A gather's input may lie in a gap of its output. */
@@ -44,8 +44,8 @@ shunt_status_t shunt_allgatherv(shunt_team_t *team, const void *send, void *recv
                                 shunt_type_t type, const shunt_options_t *options,
                                 shunt_stream_t stream)
 {
-    request_t request;
-    shunt_status_t status = request_open(&request, __func__, team, options, stream);
+    stream_call_t request;
+    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
     check_t check = check_begin(&request, type);
@@ -59,7 +59,7 @@ shunt_status_t shunt_allgatherv(shunt_team_t *team, const void *send, void *recv
     call.in_place = call.input.address == call.output.address + own.offset;
     check_gather_apart(&check, &call, request.rank);
     check_symmetric(&check, "recv", &call.output, span);
-    return conclude(&check, &call);
+    return enqueue_and_close(&check, &call);
 }
 
 /* In place, a piece's result replaces its own input, so the plan need not know. */
@@ -67,8 +67,8 @@ shunt_status_t shunt_reduce_scatter(shunt_team_t *team, const void *send, void *
                                     const size_t counts[], shunt_type_t type, shunt_op_t op,
                                     const shunt_options_t *options, shunt_stream_t stream)
 {
-    request_t request;
-    shunt_status_t status = request_open(&request, __func__, team, options, stream);
+    stream_call_t request;
+    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
     check_t check = check_begin(&request, type);
@@ -79,7 +79,7 @@ shunt_status_t shunt_reduce_scatter(shunt_team_t *team, const void *send, void *
     call.output = check_buffer(&check, "recv", recv, own.bytes);
     check_apart(&check, &call.output, &call.input, own.offset);
     check_symmetric(&check, "send", &call.input, call.bytes);
-    return conclude(&check, &call);
+    return enqueue_and_close(&check, &call);
 }
 
 /* On a symmetric buffer, what a rank sends lands where its own portion lies in its own. */
@@ -104,8 +104,8 @@ shunt_status_t shunt_alltoallv(shunt_team_t *team, const void *send, const size_
                                shunt_type_t type, const shunt_options_t *options,
                                shunt_stream_t stream)
 {
-    request_t request;
-    shunt_status_t status = request_open(&request, __func__, team, options, stream);
+    stream_call_t request;
+    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
     check_t check = check_begin(&request, type);
@@ -116,11 +116,11 @@ shunt_status_t shunt_alltoallv(shunt_team_t *team, const void *send, const size_
     call.input = check_buffer(&check, "send", send, sent);
     call.output = check_buffer(&check, "recv", recv, received);
     check_exchange(&check, &call);
-    return conclude(&check, &call);
+    return enqueue_and_close(&check, &call);
 }
 
 /* The bytes that go to or come from a neighbour, who may be nobody. */
-static size_t check_neighbour(check_t *check, const char *name, int rank, size_t count)
+static size_t check_peer(check_t *check, const char *name, int rank, size_t count)
 {
     if (rank == SHUNT_NO_RANK ||
         !CHECK(check, rank >= 0 && rank < check->request->ranks,
@@ -133,19 +133,18 @@ shunt_status_t shunt_sendrecv(shunt_team_t *team, const void *send, size_t send_
                               void *recv, size_t recv_count, int from, shunt_type_t type,
                               const shunt_options_t *options, shunt_stream_t stream)
 {
-    request_t request;
-    shunt_status_t status = request_open(&request, __func__, team, options, stream);
+    stream_call_t request;
+    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
     check_t check = check_begin(&request, type);
     call_t call = check_new_call(&check, ALLTOALLV, OP_COPY);
-    call.input = check_buffer(&check, "send", send, check_neighbour(&check, "to", to, send_count));
-    call.output =
-        check_buffer(&check, "recv", recv, check_neighbour(&check, "from", from, recv_count));
+    call.input = check_buffer(&check, "send", send, check_peer(&check, "to", to, send_count));
+    call.output = check_buffer(&check, "recv", recv, check_peer(&check, "from", from, recv_count));
     if (call.input.bytes > 0)
         team->portions[to].input.bytes = call.input.bytes;
     if (call.output.bytes > 0)
         team->portions[from].output.bytes = call.output.bytes;
     check_exchange(&check, &call);
-    return conclude(&check, &call);
+    return enqueue_and_close(&check, &call);
 }

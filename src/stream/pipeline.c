@@ -3,13 +3,13 @@
  * below, into alternate halves of the scratch, while the caller's stream unpacks the step before.
  */
 #include "base/log.h"
-#include "stream/arguments.h"
+#include "stream/call.h"
 
 enum { HALF_ALIGNMENT = 256 };
 
 static size_t half_for(check_t *check, const size_t recv_counts[])
 {
-    const request_t *request = check->request;
+    const stream_call_t *request = check->request;
     size_t longest = 0;
     for (int rank = 0; rank < request->ranks && CHECK(check, recv_counts, "recv_counts is null");
          rank++) {
@@ -30,7 +30,7 @@ shunt_status_t shunt_alltoallv_scratch(const shunt_team_t *team, const size_t re
     if (!team || !bytes)
         return log_failure(SHUNT_ERROR_ARGUMENT, "%s was given no team, or a null result",
                            __func__);
-    request_t request = {__func__, .rank = team->team.rank, team->team.size};
+    stream_call_t request = {__func__, .rank = team->team.rank, team->team.size};
     check_t check = check_begin(&request, type);
     size_t half = half_for(&check, recv_counts);
     if (check.status == SHUNT_OK)
@@ -48,7 +48,7 @@ typedef struct {
     void *context;
 } pipeline_t;
 
-static int sender_in(const request_t *request, int step)
+static int sender_in(const stream_call_t *request, int step)
 {
     return (request->rank + request->ranks - step) % request->ranks;
 }
@@ -62,7 +62,7 @@ static uintptr_t block_of(const pipeline_t *pipeline, int step)
 
 static shunt_status_t transfer(const pipeline_t *pipeline, int step, CUstream stream)
 {
-    request_t *request = pipeline->check.request;
+    stream_call_t *request = pipeline->check.request;
     portion_t *portions = request->team->portions;
     size_t element_bytes = pipeline->check.element_bytes;
     int to = (request->rank + step) % request->ranks, from = sender_in(request, step);
@@ -72,12 +72,12 @@ static shunt_status_t transfer(const pipeline_t *pipeline, int step, CUstream st
     portions[from].output.bytes = pipeline->recv_counts[from] * element_bytes;
     call.input = pipeline->input;
     call.output = (buffer_t){block_of(pipeline, step), .bytes = portions[from].output.bytes};
-    return request_enqueue(request, &call, stream);
+    return stream_call_enqueue(request, &call, stream);
 }
 
-static shunt_status_t hand_over(const pipeline_t *pipeline, int step)
+static shunt_status_t unpack_block(const pipeline_t *pipeline, int step)
 {
-    request_t *request = pipeline->check.request;
+    stream_call_t *request = pipeline->check.request;
     int from = sender_in(request, step);
     if (pipeline->recv_counts[from] == 0)
         return SHUNT_OK;
@@ -92,29 +92,29 @@ static shunt_status_t hand_over(const pipeline_t *pipeline, int step)
  */
 static shunt_status_t take_step(const pipeline_t *pipeline, int step)
 {
-    const request_t *request = pipeline->check.request;
-    const lanes_t *lanes = &request->team->lanes;
-    shunt_status_t status = lanes_order(lanes, request->stream, lanes->communication);
+    const stream_call_t *request = pipeline->check.request;
+    const side_streams_t *streams = &request->team->streams;
+    shunt_status_t status = side_streams_order(streams, request->stream, streams->communication);
     if (status != SHUNT_OK)
         return status;
-    status = transfer(pipeline, step, lanes->communication);
+    status = transfer(pipeline, step, streams->communication);
     if (status == SHUNT_OK)
-        status = hand_over(pipeline, step - 1);
+        status = unpack_block(pipeline, step - 1);
     /* Even after a failure, since a capture can end only with its streams joined. */
-    shunt_status_t joined = lanes_order(lanes, lanes->communication, request->stream);
+    shunt_status_t joined = side_streams_order(streams, streams->communication, request->stream);
     return status == SHUNT_OK ? joined : status;
 }
 
 static shunt_status_t run(const pipeline_t *pipeline)
 {
-    request_t *request = pipeline->check.request;
+    stream_call_t *request = pipeline->check.request;
     shunt_team_t *team = request->team;
     request->options.flags = 0;
-    team->route = route_name(team->link ? ROUTE_NCCL : ROUTE_PEER);
-    shunt_status_t status = request_open_lanes(request, false);
+    team->route = route_name(team->comm ? ROUTE_NCCL : ROUTE_PEER);
+    shunt_status_t status = stream_call_open_streams(request, false);
     for (int step = 1; step < request->ranks && status == SHUNT_OK; step++)
         status = take_step(pipeline, step);
-    return status == SHUNT_OK ? hand_over(pipeline, request->ranks - 1) : status;
+    return status == SHUNT_OK ? unpack_block(pipeline, request->ranks - 1) : status;
 }
 
 shunt_status_t shunt_alltoallv_pipelined(shunt_team_t *team, const void *send,
@@ -125,8 +125,8 @@ shunt_status_t shunt_alltoallv_pipelined(shunt_team_t *team, const void *send,
                                          shunt_unpack_t *unpack, void *context,
                                          const shunt_options_t *options, shunt_stream_t stream)
 {
-    request_t request;
-    shunt_status_t status = request_open(&request, __func__, team, options, stream);
+    stream_call_t request;
+    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
     pipeline_t pipeline = {
@@ -146,5 +146,5 @@ shunt_status_t shunt_alltoallv_pipelined(shunt_team_t *team, const void *send,
     pipeline.input = check_buffer(check, "send", send, sent);
     pipeline.scratch = check_buffer(check, "scratch", scratch, needed);
     check_apart(check, &pipeline.input, &pipeline.scratch, SIZE_MAX);
-    return request_close(&request, check->status == SHUNT_OK ? run(&pipeline) : check->status);
+    return stream_call_close(&request, check->status == SHUNT_OK ? run(&pipeline) : check->status);
 }

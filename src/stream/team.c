@@ -1,11 +1,141 @@
 /* Making, splitting and destroying teams. */
 #include "stream/team.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/log.h"
 #include "config/settings.h"
 #include "memory/symmetric.h"
 
-#include <stdlib.h>
+shunt_status_t stream_current_context(const char *function, CUcontext *context, CUdevice *device)
+{
+    if (!cuda_is_loaded() || cuda.CtxGetCurrent(context) != CUDA_SUCCESS || !*context)
+        return log_failure(SHUNT_ERROR_ARGUMENT,
+                           "%s needs a current CUDA context; call cudaSetDevice first", function);
+    return CUDA_CALL(CtxGetDevice, device);
+}
+
+static shunt_status_t open_gpu(shunt_team_t *team)
+{
+    CUcontext context = NULL;
+    CUdevice device = 0;
+    shunt_status_t status = stream_current_context("making the team", &context, &device);
+    if (status == SHUNT_OK)
+        status = gpu_open(context, device, &team->gpu);
+    for (size_t i = 0; i < COUNT_OF(team->last_calls) && status == SHUNT_OK; i++)
+        status = CUDA_CALL(EventCreate, &team->last_calls[i].event, CU_EVENT_DISABLE_TIMING);
+    return status;
+}
+
+/* What a rank's settings and GPU allow. Each counts only if it holds on all ranks. */
+enum {
+    IS_AUTO,
+    ALLOWS_PEER,
+    ALLOWS_NVLS,
+    FORCES_NVLS,
+    ALLOWS_NCCL,
+    HAS_MPS,
+    IS_DETERMINISTIC,
+    FACTS
+};
+
+static void read_facts(const gpu_t *gpu, uint64_t facts[])
+{
+    const route_order_t *order = &settings()->routes;
+    /* A stream call cannot be left to the MPI. */
+    bool is_auto = order->count == 0 || order->routes[0] == ROUTE_MPI;
+    facts[IS_AUTO] = is_auto;
+    facts[ALLOWS_PEER] = is_auto || order->routes[0] != ROUTE_NCCL;
+    facts[FORCES_NVLS] = !is_auto && order->routes[0] == ROUTE_NVLS;
+    facts[ALLOWS_NVLS] = is_auto || facts[FORCES_NVLS];
+    facts[ALLOWS_NCCL] = is_auto || route_order_has(order, ROUTE_NCCL);
+    facts[HAS_MPS] = gpu_has_mps(gpu);
+    facts[IS_DETERMINISTIC] = settings()->deterministic;
+}
+
+static shunt_status_t open_heap(shunt_team_t *team, const bool all[])
+{
+    const topology_t *topology = &team->topology;
+    if (!all[ALLOWS_PEER] || team->team.size > MAX_RANKS || team->team.obstacle != REASON_NONE)
+        return log_failure(SHUNT_ERROR_UNAVAILABLE,
+                           "the peer route is not allowed or not possible");
+    if (!topology->is_one_domain)
+        return log_failure(SHUNT_ERROR_UNAVAILABLE, "the GPUs cannot map each other's memory");
+    team->is_time_sliced = !topology->has_own_gpus && !all[HAS_MPS];
+    team->multicasts_all = all[FORCES_NVLS];
+    return heap_open_own(&team->heap, &team->team, topology, team->gpu, all[ALLOWS_NVLS]);
+}
+
+static shunt_status_t open_nccl(shunt_team_t *team)
+{
+    reason_t reason = comm_check_team(&team->team, &team->topology, team->gpu);
+    if (reason != REASON_NONE)
+        return log_failure(SHUNT_ERROR_UNAVAILABLE, "it needs NCCL: %s", reason_name(reason));
+    if (team->topology.gpu_count < team->team.size)
+        return log_failure(SHUNT_ERROR_UNAVAILABLE,
+                           "it needs NCCL, which refuses ranks that share a GPU");
+    return comm_open(&team->comm, &team->team, &team->topology, team->gpu);
+}
+
+static shunt_status_t open_route(shunt_team_t *team)
+{
+    uint64_t facts[FACTS + 1] = {[FACTS] = (uint64_t)team->gpu->multiprocessors};
+    bool all[FACTS];
+    read_facts(team->gpu, facts);
+    shunt_status_t status = team_sum(&team->team, facts, COUNT_OF(facts));
+    if (status != SHUNT_OK)
+        return status;
+    team->multiprocessors = (int)(facts[FACTS] / (uint64_t)team->team.size);
+    for (int fact = 0; fact < FACTS; fact++)
+        all[fact] = facts[fact] == (uint64_t)team->team.size;
+    if (facts[IS_DETERMINISTIC] > 0 && !all[IS_DETERMINISTIC])
+        return log_failure(SHUNT_ERROR_UNAVAILABLE, "its ranks differ in SHUNT_DETERMINISTIC");
+    status = topology_find(&team->topology, &team->team, team->gpu, NULL);
+    if (status != SHUNT_OK)
+        return status;
+    if (all[IS_AUTO])
+        topology_find_distance(&team->topology, &team->team, team->gpu);
+
+    const bool prefers_nccl = team->topology.is_distant;
+    status = prefers_nccl ? open_nccl(team) : open_heap(team, all);
+    if (status == SHUNT_OK || status == SHUNT_ERROR_BOOTSTRAP)
+        return status;
+    comm_close(team->comm);
+    team->comm = NULL;
+    return prefers_nccl ? open_heap(team, all) : all[ALLOWS_NCCL] ? open_nccl(team) : status;
+}
+
+/* Collective. Sets the team up for stream calls, or notes the obstacle. Only the bootstrap fails
+ * it. */
+static shunt_status_t init_gpu(shunt_team_t *team)
+{
+    shunt_status_t status = team_agree(&team->team, open_gpu(team), NULL);
+    if (status == SHUNT_ERROR_OTHER_RANK)
+        log_failure(status, "another rank had no current CUDA context, or could not use it");
+    if (status == SHUNT_OK)
+        status = open_route(team);
+    if (status != SHUNT_OK)
+        snprintf(team->obstacle, sizeof team->obstacle, "%s", log_last_failure());
+    return status == SHUNT_ERROR_BOOTSTRAP ? status : SHUNT_OK;
+}
+
+static void close_gpu(shunt_team_t *team)
+{
+    if (!team->gpu)
+        return;
+    context_scope_t scope;
+    if (gpu_enter(team->gpu, &scope)) {
+        side_streams_close(&team->streams);
+        for (size_t i = 0; i < COUNT_OF(team->last_calls) && team->last_calls[i].event; i++)
+            CUDA_RELEASE(EventDestroy, team->last_calls[i].event);
+        context_leave(&scope);
+    }
+    comm_close(team->comm);
+    heap_leave(&team->heap);
+    topology_close(&team->topology);
+    gpu_close(team->gpu);
+}
 
 const char *shunt_last_error(void)
 {
@@ -24,8 +154,8 @@ static void free_team(shunt_team_t *team)
 {
     for (const segment_t *segment; (segment = symmetric_owned(&team->team, 0));)
         symmetric_free(segment);
-    board_close(&team->team.board); /* While the GPU that it is shown to is open. */
-    stream_team_unequip(team);
+    slots_close(&team->team.slots); /* The flags may be registered in the context of `gpu`. */
+    close_gpu(team);
     team_close(&team->team);
     free(team->portions);
     free(team->counts);
@@ -49,9 +179,9 @@ shunt_status_t stream_team_create(bootstrap_t *bootstrap, shunt_team_t **result)
     team_begin(&team->team, bootstrap);
     shunt_status_t status = team_agree(&team->team, allocate_arrays(team), NULL);
     if (status == SHUNT_OK)
-        status = team_convene(&team->team);
+        status = team_connect(&team->team);
     if (status == SHUNT_OK)
-        status = stream_team_equip(team);
+        status = init_gpu(team);
     status = stream_team_finish(team, status);
     if (status == SHUNT_OK)
         *result = team;
@@ -88,7 +218,8 @@ void shunt_team_destroy(shunt_team_t *team)
         return;
     context_scope_t scope;
     if (team->gpu && gpu_enter(team->gpu, &scope)) {
-        shunt_team_status(team); /* Aborts a link that has failed, whose kernels would never end. */
+        shunt_team_status(
+            team); /* Aborts an NCCL communicator that has failed, whose kernels would never end. */
         cuda_check_release(cuda.CtxSynchronize(), "cuCtxSynchronize");
         context_leave(&scope);
     }

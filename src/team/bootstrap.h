@@ -1,38 +1,37 @@
-/* All that a team knows of its ranks. A communicator is one bootstrap. */
+/* The messages through which a team's ranks reach each other: an MPI communicator, or callbacks. */
 #ifndef SHUNT_TEAM_BOOTSTRAP_H
 #define SHUNT_TEAM_BOOTSTRAP_H
 
-#include "base/util.h"
-
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+
+#include "base/util.h"
 
 typedef struct bootstrap bootstrap_t;
 
-/* The first three functions are collective. */
 typedef struct {
-    /* `all` gets every rank's `bytes` bytes, in rank order. `mine` is read at once. */
+    /* Collective. `all` gets every rank's `bytes` bytes, in rank order. `mine` is read at once. */
     shunt_status_t (*allgather)(void *context, const void *mine, void *all, size_t bytes);
-    /* Replaces each word with its sum over the ranks, which wraps. */
+    /* Collective. Replaces each word with its sum over the ranks, which wraps. */
     shunt_status_t (*sum)(void *context, uint64_t words[], int count);
-    /* A bootstrap of the ranks that give the same colour, in the order of their keys. */
+    /* Collective. Makes a bootstrap of the ranks with the same colour, in the order of their keys.
+     */
     shunt_status_t (*split)(void *context, int colour, int key, bootstrap_t *part);
     void (*progress)(void *context);
-    void (*release)(void *context); /* NULL if the bootstrap does not own its context. */
-    /* If not NULL, collective, and due at the end of each function of the API that uses the rest.
-     */
-    shunt_status_t (*finish)(void *context);
-    /* If not NULL, the rounds only begin their work, and this says when it is done. */
-    shunt_status_t (*test)(void *context, bool *is_done);
-    /* If not NULL, whether a rank is known not to have come to the work that is being tested. */
-    bool (*misses)(void *context, int rank);
-    /* Whether a call that fails on this rank ends the job. If NULL, it does not. */
-    bool (*errors_end_job)(void *context);
 
-    /* Only the program's communicators have the last two. Word k goes to rank k, in place. */
+    /* The rest may be NULL. */
+    void (*release)(void *context);
+    /* Collective. It ends each function of the extension API that has used the bootstrap. */
+    shunt_status_t (*finish)(void *context);
+    /* With this, allgather, sum and alltoall only post their work, and this says when it is done.
+     */
+    shunt_status_t (*test)(void *context, bool *is_done);
+    /* Whether a rank is known not to have posted the work that is being tested. */
+    bool (*misses)(void *context, int rank);
+    /* Whether a call that fails on this rank ends the job. */
+    bool (*errors_end_job)(void *context);
+    /* Collective. Word k goes to rank k, in place. */
     shunt_status_t (*alltoall)(void *context, uint64_t words[]);
-    /* Collective over the ranks that are listed, which are on one host. One at a time. */
+    /* Collective over the listed ranks, which are on one host. Calls must not overlap. */
     shunt_status_t (*subset)(void *context, const int ranks[], int count, bootstrap_t *part);
 } bootstrap_methods_t;
 
@@ -52,7 +51,7 @@ static inline bool bootstrap_errors_end_job(const bootstrap_t *bootstrap)
            bootstrap->methods->errors_end_job(bootstrap->context);
 }
 
-/* Zeroed, a bootstrap is released already. */
+/* Does nothing to a zeroed bootstrap, and leaves it zeroed. */
 void bootstrap_release(bootstrap_t *bootstrap);
 
 #endif

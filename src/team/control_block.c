@@ -30,9 +30,9 @@ static void *carve(uintptr_t *cursor, size_t bytes)
 static size_t lay_out(control_block_t *block, void *base)
 {
     uintptr_t cursor = (uintptr_t)base;
-    block->steps = carve(&cursor, block->slot_count * sizeof *block->steps);
+    block->flags = carve(&cursor, block->slot_count * sizeof *block->flags);
     block->ballots = carve(&cursor, block->slot_count * sizeof *block->ballots);
-    block->seats = carve(&cursor, block->slot_count * sizeof *block->seats);
+    block->data = carve(&cursor, block->slot_count * sizeof *block->data);
     block->entries = carve(&cursor, (block->entry_count + 1) * sizeof *block->entries);
     block->header = carve(&cursor, sizeof *block->header);
     block->is_taken = carve(&cursor, block->slot_count * sizeof *block->is_taken);
@@ -111,7 +111,7 @@ static void unregister(control_block_t *block)
     const gpu_t *gpu = block->gpu;
     context_scope_t scope;
     if (gpu && gpu_enter(gpu, &scope)) {
-        CUresult result = cuda.MemHostUnregister(block->steps);
+        CUresult result = cuda.MemHostUnregister(block->flags);
         cuda_check_release(result, "cuMemHostUnregister");
         block->is_stuck |= result != CUDA_SUCCESS;
         context_leave(&scope);
@@ -127,8 +127,8 @@ void control_block_close(control_block_t *block)
         return;
     unregister(block);
     /* The driver would take later memory at a registered address for the block's pages. */
-    if (block->steps && !block->is_stuck)
-        system_unmap(block->steps, block->bytes);
+    if (block->flags && !block->is_stuck)
+        system_unmap(block->flags, block->bytes);
     free(block);
 }
 
@@ -138,18 +138,18 @@ static shunt_status_t ensure_registered(control_block_t *block, const gpu_t *gpu
     if (block->gpu && gpu_is_alive(block->gpu))
         return SHUNT_OK;
     CUresult result =
-        cuda.MemHostRegister(block->steps, whole_pages(block->slot_count * sizeof *block->steps),
+        cuda.MemHostRegister(block->flags, whole_pages(block->slot_count * sizeof *block->flags),
                              CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
     block->gpu = result == CUDA_SUCCESS ? gpu : NULL;
     return cuda_check(result, "cuMemHostRegister");
 }
 
-shunt_status_t control_block_register(control_block_t *block, const gpu_t *gpu, CUdeviceptr *steps)
+shunt_status_t control_block_register(control_block_t *block, const gpu_t *gpu, CUdeviceptr *flags)
 {
     pthread_mutex_lock(&block->lock);
     shunt_status_t status = ensure_registered(block, gpu);
     pthread_mutex_unlock(&block->lock);
-    return status == SHUNT_OK ? CUDA_CALL(MemHostGetDevicePointer, steps, block->steps, 0) : status;
+    return status == SHUNT_OK ? CUDA_CALL(MemHostGetDevicePointer, flags, block->flags, 0) : status;
 }
 
 void control_block_keep(control_block_t *block)

@@ -19,39 +19,40 @@
 #include <sys/queue.h>
 
 /*
- * A slot is one rank's place in one team: a ballot, a step word and a seat, each in an array of its
- * own. A team on host buffers touches only its ballots, and a GPU only the step words.
+ * A slot is one rank's place in one team, and only that rank writes it. Its three parts lie in
+ * separate arrays: a team on host buffers touches only its ballots, and a GPU only the flags.
  */
 typedef struct {
-    alignas(CACHE_LINE) _Atomic uint64_t word; /* See core/vote.h, */
-    _Atomic uint64_t refusals;                 /* for both. */
-    atomic_bool has_left;                      /* See fate.h. */
+    alignas(CACHE_LINE) _Atomic uint64_t word; /* The rank's latest vote. See core/vote.h. */
+    _Atomic uint64_t refusals;                 /* A hash of the calls that its MPI has refused. */
+    atomic_bool has_left;                      /* See team_leave(). */
     _Atomic uint64_t process_id;               /* 0 until `process` is written. */
     process_t process;
 } ballot_t;
 
+/* The rank, or its kernel, writes this to arrive at a host barrier. See team/barrier.h. */
 typedef struct {
-    alignas(CACHE_LINE) _Atomic uint64_t word; /* See step.h. */
-} step_word_t;
+    alignas(CACHE_LINE) _Atomic uint64_t word;
+} flag_t;
 
 enum { OFFER_BYTES = 2688 };
 
 typedef struct {
-    alignas(CACHE_LINE) _Atomic uint64_t settled; /* See settle.h. */
-    char farewell[FAILURE_BYTES];                 /* See fate.h. */
+    alignas(CACHE_LINE) _Atomic uint64_t default_stream; /* See team/default_stream.h. */
+    char abort_message[FAILURE_BYTES];                   /* See team_abort(). */
     alignas(CACHE_LINE) unsigned char offers[2][OFFER_BYTES];
-} seat_t;
+} slot_data_t;
 
-/* Which slots a team has. Entries are numbered from 1, and 0 ends a list. See board.c. */
+/* A hash table's entry that says which slots a team has. They count from 1, and 0 ends a list. */
 typedef struct {
     alignas(CACHE_LINE / 2) _Atomic uint64_t key;
     _Atomic uint32_t next;
     uint32_t next_free;
     uint32_t first_slot, slots;
     atomic_int holders;
-    atomic_int notice;
+    atomic_int aborter;
     atomic_bool has_offered;
-} board_entry_t;
+} team_entry_t;
 
 /* The bytes of one GPU that are mapped by default, and one allocation's part of them. */
 typedef struct {
@@ -64,15 +65,15 @@ typedef struct {
     atomic_int holders;
 } lease_t;
 
-enum { BOARD_BUCKETS = 4096, MAX_BUDGETS = 64, MAX_LEASES = 16384 };
+enum { TEAM_BUCKETS = 4096, MAX_BUDGETS = 64, MAX_LEASES = 16384 };
 
 typedef struct {
     alignas(CACHE_LINE) atomic_bool is_locked;
     uint32_t last_entry, free_entries;
     _Atomic uint32_t warnings;
-    alignas(CACHE_LINE) _Atomic uint32_t buckets[BOARD_BUCKETS];
-    budget_t budgets[MAX_BUDGETS]; /* See memory/budget.h, */
-    lease_t leases[MAX_LEASES];    /* for both. */
+    alignas(CACHE_LINE) _Atomic uint32_t buckets[TEAM_BUCKETS];
+    budget_t budgets[MAX_BUDGETS]; /* These two belong to memory/exports.c. */
+    lease_t leases[MAX_LEASES];
 } control_header_t;
 
 /* One process's view of a block. */
@@ -82,17 +83,17 @@ typedef struct control_block {
     process_t self;
     bool sees_processes; /* /proc shows this process all the others. */
 
-    step_word_t *steps;
+    flag_t *flags;
     ballot_t *ballots;
-    seat_t *seats;
-    board_entry_t *entries;
+    slot_data_t *data;
+    team_entry_t *entries;
     control_header_t *header;
     bool *is_taken; /* By slot. */
 
     /* Private to control_block.c. */
     size_t bytes;
     pthread_mutex_t lock;
-    const gpu_t *_Atomic gpu; /* In whose context the step words are registered. */
+    const gpu_t *_Atomic gpu; /* In whose context the flags are registered. */
     bool is_stuck;            /* A registration could not be undone. */
     SLIST_ENTRY(control_block) link;
 } control_block_t;
@@ -108,8 +109,8 @@ shunt_status_t control_block_open(control_block_t **block, const struct team *te
 /* NULL is allowed. */
 void control_block_close(control_block_t *block);
 
-/* Lets the GPU, whose context is current, write the step words, which it finds at *steps. */
-shunt_status_t control_block_register(control_block_t *block, const gpu_t *gpu, CUdeviceptr *steps);
+/* Lets the GPU, whose context is current, write the flags, which it finds at *flags. */
+shunt_status_t control_block_register(control_block_t *block, const gpu_t *gpu, CUdeviceptr *flags);
 
 /* Makes it the host's block, which stays open until control_blocks_close_all(). */
 void control_block_keep(control_block_t *block);
@@ -119,7 +120,7 @@ control_block_t *control_block_of_host(void);
 void control_blocks_list(uint64_t ids[], int most);
 /* NULL if there is none with that id. */
 control_block_t *control_block_find(uint64_t id);
-/* Due before gpu_close_all(). */
+/* Call this before gpu_close_all(). */
 void control_blocks_unregister_all(void);
 void control_blocks_close_all(void);
 

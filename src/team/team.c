@@ -1,8 +1,11 @@
 #include "team/team.h"
 
-#include "base/system.h"
-
+#include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "base/system.h"
 
 /* Twice the communicators that MPICH allows a rank. A GPU's first call pins 128 bytes of each. */
 enum { SLOTS_PER_RANK = 4096, MOST_SLOTS = 128 * 1024 };
@@ -10,22 +13,22 @@ enum { SLOTS_PER_RANK = 4096, MOST_SLOTS = 128 * 1024 };
 /* With sessions, ranks start up in any number of groups, and may have a block from each. */
 enum { BLOCKS_COMPARED = 32 };
 
-static const char no_board[] = "this communicator's calls go to the MPI";
+static const char no_slots[] = "this communicator's calls go to the MPI";
 
 typedef struct {
     uint64_t host, id;
-    uint64_t key;                     /* Rank 0's is the team's. */
+    uint64_t key;                     /* Rank 0's becomes the team's key. */
     uint64_t blocks[BLOCKS_COMPARED]; /* The ids of its latest control blocks, and then zeros. */
     process_t process;
     cpu_set_t cpus;
 } member_t;
 
-/* What all ranks know after the introduction. */
+/* What all ranks conclude from the members. */
 typedef struct {
     uint64_t key;
     uint64_t block; /* The id of the oldest control block that they all have, or 0. */
     bool sees_processes;
-} introduction_t;
+} host_facts_t;
 
 static shunt_status_t describe_self(member_t *mine)
 {
@@ -50,13 +53,13 @@ static bool all_have_block(const member_t all[], int size, uint64_t id)
     return holders == size;
 }
 
-static introduction_t read_members(team_t *team, const member_t all[])
+static host_facts_t read_members(team_t *team, const member_t all[])
 {
     const member_t *mine = &all[team->rank];
-    introduction_t introduction = {all[0].key, 0, true};
+    host_facts_t facts = {all[0].key, 0, true};
     for (int i = 0; i < BLOCKS_COMPARED && all[0].blocks[i]; i++) {
         if (all_have_block(all, team->size, all[0].blocks[i]))
-            introduction.block = all[0].blocks[i];
+            facts.block = all[0].blocks[i];
     }
     int competitors = 0;
     for (int rank = 0; rank < team->size; rank++) {
@@ -68,7 +71,7 @@ static introduction_t read_members(team_t *team, const member_t all[])
         competitors += is_local && CPU_COUNT(&common) > 0;
         team->spans_hosts |= !is_local;
 
-        introduction.sees_processes &= is_visible;
+        facts.sees_processes &= is_visible;
         if (rank < MAX_RANKS) {
             team->processes[rank] = member->id;
             team->neighbours[rank] = is_visible ? member->process : (process_t){0};
@@ -76,10 +79,10 @@ static introduction_t read_members(team_t *team, const member_t all[])
     }
     if (competitors > CPU_COUNT(&mine->cpus))
         wait_yield_always();
-    return introduction;
+    return facts;
 }
 
-static shunt_status_t introduce(team_t *team, const char *consequence, introduction_t *introduction)
+static shunt_status_t exchange_members(team_t *team, const char *consequence, host_facts_t *facts)
 {
     member_t mine, *all = calloc((size_t)team->size, sizeof *all);
     shunt_status_t status = all ? describe_self(&mine) : log_no_memory("a team");
@@ -87,7 +90,7 @@ static shunt_status_t introduce(team_t *team, const char *consequence, introduct
     if (status == SHUNT_OK && all)
         status = team_allgather(team, &mine, all, sizeof mine);
     if (status == SHUNT_OK && all)
-        *introduction = read_members(team, all);
+        *facts = read_members(team, all);
     free(all);
     return status;
 }
@@ -99,96 +102,96 @@ void team_begin(team_t *team, const bootstrap_t *bootstrap)
         .rank = bootstrap->rank,
         .size = bootstrap->size,
         .progress = {bootstrap->methods->progress, bootstrap->context},
-        .fate = &team->own_fate,
+        .failure = &team->own_failure,
     };
 }
 
 shunt_status_t team_share_host(team_t *team, const char *consequence, control_block_t **block)
 {
-    introduction_t introduction = {0};
-    shunt_status_t status = introduce(team, consequence, &introduction);
-    *block = control_block_find(introduction.block);
+    host_facts_t facts = {0};
+    shunt_status_t status = exchange_members(team, consequence, &facts);
+    *block = control_block_find(facts.block);
     if (status != SHUNT_OK || *block)
         return status;
     status = control_block_open(
         block, team, min_size((size_t)team->size * SLOTS_PER_RANK, MOST_SLOTS), consequence);
     if (status != SHUNT_OK)
         return status;
-    (*block)->id = introduction.key;
+    (*block)->id = facts.key;
     (*block)->self = process_self();
-    (*block)->sees_processes = introduction.sees_processes;
+    (*block)->sees_processes = facts.sees_processes;
     control_block_keep(*block);
     return SHUNT_OK;
 }
 
-shunt_status_t team_join_board(team_t *team, uint64_t key)
+shunt_status_t team_join(team_t *team, uint64_t key)
 {
-    board_t *board = &team->board;
+    slots_t *slots = &team->slots;
     uint64_t id;
     shunt_status_t status = system_process_id(&id);
     if (status == SHUNT_OK)
-        status = board_join(board, team->bootstrap.block, key, team->size, team->size);
+        status = slots_join(slots, team->bootstrap.block, key, team->size, team->size);
     if (status != SHUNT_OK)
         return status;
-    ballot_t *mine = &board->ballots[team->rank];
-    mine->process = board->block->self;
-    /* Release: pairs with team_neighbour(). */
+    ballot_t *mine = &slots->ballots[team->rank];
+    mine->process = slots->block->self;
+    /* Release: pairs with team_process(). */
     atomic_store_explicit(&mine->process_id, id, memory_order_release);
     return SHUNT_OK;
 }
 
-void team_read_board(team_t *team)
+void team_read_processes(team_t *team)
 {
     for (int rank = 0; rank < team->size; rank++)
-        team->processes[rank] = team->board.ballots[rank].process_id;
+        team->processes[rank] = team->slots.ballots[rank].process_id;
 }
 
-process_t team_neighbour(const team_t *team, int rank)
+process_t team_process(const team_t *team, int rank)
 {
-    const board_t *board = &team->board;
-    bool is_on_board = board->ballots && board->block->sees_processes &&
-                       atomic_load_explicit(&board->ballots[rank].process_id, memory_order_acquire);
-    return is_on_board ? board->ballots[rank].process : team->neighbours[rank];
+    const slots_t *slots = &team->slots;
+    bool is_in_slot = slots->ballots && slots->block->sees_processes &&
+                      atomic_load_explicit(&slots->ballots[rank].process_id, memory_order_acquire);
+    return is_in_slot ? slots->ballots[rank].process : team->neighbours[rank];
 }
 
-/* Across hosts each rank has a board to itself, in which it keeps copies of the others' offers. */
-static shunt_status_t open_board(team_t *team, control_block_t *block, uint64_t key,
+/* Across hosts each rank has slots to itself, in which it keeps copies of the others' offers. */
+static shunt_status_t open_slots(team_t *team, control_block_t *block, uint64_t key,
                                  const char *consequence)
 {
     shunt_status_t status =
         team->spans_hosts
-            ? board_join(&team->board, block, hash_add(key, (uint64_t)team->rank), team->size, 1)
-            : board_join(&team->board, block, key, team->size, team->size);
-    team->board.owns_block = block != team->bootstrap.block;
+            ? slots_join(&team->slots, block, hash_add(key, (uint64_t)team->rank), team->size, 1)
+            : slots_join(&team->slots, block, key, team->size, team->size);
+    team->slots.owns_block = block != team->bootstrap.block;
     if (status == SHUNT_OK)
-        board_prepare_seats(&team->board);
+        slots_mark_used(&team->slots);
     status = team_agree(team, status, consequence);
     if (status != SHUNT_OK)
-        board_close(&team->board);
+        slots_close(&team->slots);
     return status;
 }
 
 /* A block of the team's own is the second choice, since closing one may wait for kernels. */
-static shunt_status_t find_board(team_t *team, uint64_t key)
+static shunt_status_t find_slots(team_t *team, uint64_t key)
 {
     control_block_t *block = team->bootstrap.block;
-    shunt_status_t status = block ? open_board(team, block, key, NULL) : SHUNT_ERROR_UNAVAILABLE;
+    shunt_status_t status = block ? open_slots(team, block, key, NULL) : SHUNT_ERROR_UNAVAILABLE;
     if (status == SHUNT_OK || status == SHUNT_ERROR_BOOTSTRAP)
         return status;
-    status = control_block_open(&block, team, (size_t)team->size, no_board);
-    return status == SHUNT_OK ? open_board(team, block, key, no_board) : status;
+    status = control_block_open(&block, team, (size_t)team->size, no_slots);
+    return status == SHUNT_OK ? open_slots(team, block, key, no_slots) : status;
 }
 
-shunt_status_t team_convene(team_t *team)
+shunt_status_t team_connect(team_t *team)
 {
     if (team->size > MAX_RANKS) {
         team->spans_hosts = true;
         return SHUNT_OK;
     }
-    introduction_t introduction = {0};
-    shunt_status_t status = introduce(team, no_board, &introduction);
+    host_facts_t facts = {0};
+    shunt_status_t status = exchange_members(team, no_slots, &facts);
     if (status == SHUNT_OK)
-        status = find_board(team, introduction.key);
+        status = find_slots(team, facts.key);
     if (status != SHUNT_OK)
         team->obstacle = REASON_FAILURE;
     return status == SHUNT_ERROR_BOOTSTRAP ? status : SHUNT_OK;
@@ -205,7 +208,88 @@ shunt_status_t team_refuse(const bootstrap_t *bootstrap, shunt_status_t failure)
 
 void team_close(team_t *team)
 {
-    fate_leave(team);
-    board_close(&team->board);
+    team_leave(team);
+    slots_close(&team->slots);
     bootstrap_release(&team->bootstrap);
+}
+
+void team_abort(const team_t *team)
+{
+    failure_t *failure = team->failure;
+    const slots_t *slots = &team->slots;
+    if (team_is_aborted(team))
+        return;
+    failure->is_aborted = true;
+    if (!failure->is_dead)
+        snprintf(failure->cause, sizeof failure->cause, "%s", log_last_failure());
+    if (!slots->data)
+        return;
+    memcpy(slots->data[team->rank].abort_message, failure->cause, sizeof failure->cause);
+    /* Release: a rank that reads `aborter` sees the message, which is written only once. */
+    atomic_store_explicit(slots->aborter, team->rank + 1, memory_order_release);
+}
+
+bool team_is_aborted(const team_t *team)
+{
+    failure_t *failure = team->failure;
+    const slots_t *slots = &team->slots;
+    int aborter = slots->data ? atomic_load_explicit(slots->aborter, memory_order_acquire) : 0;
+    if (aborter && !failure->is_aborted && !failure->is_dead)
+        snprintf(failure->cause, sizeof failure->cause, "rank %d has given up: %.360s", aborter - 1,
+                 slots->data[aborter - 1].abort_message);
+    if (aborter)
+        failure->is_aborted = true;
+    return failure->is_aborted;
+}
+
+shunt_status_t team_abort_failure(const team_t *team)
+{
+    return log_failure(SHUNT_ERROR_BOOTSTRAP, "%s", team->failure->cause);
+}
+
+/* Release: a rank that sees this one gone also sees the last flag that it posted. */
+void team_leave(const team_t *team)
+{
+    if (team->slots.data)
+        atomic_store_explicit(&team->slots.ballots[team->rank].has_left, true,
+                              memory_order_release);
+}
+
+bool team_has_left(const team_t *team, int rank)
+{
+    return team->slots.data &&
+           atomic_load_explicit(&team->slots.ballots[rank].has_left, memory_order_acquire);
+}
+
+static shunt_status_t gather_alone(void *context, const void *mine, void *all, size_t bytes)
+{
+    (void)context;
+    memcpy(all, mine, bytes);
+    return SHUNT_OK;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the method's type. */
+static shunt_status_t sum_alone(void *context, uint64_t words[], int count)
+{
+    (void)context, (void)words, (void)count;
+    return SHUNT_OK;
+}
+
+static void make_no_progress(void *context)
+{
+    (void)context;
+}
+
+bootstrap_t bootstrap_alone(void)
+{
+    static const bootstrap_methods_t methods = {gather_alone, sum_alone,
+                                                .progress = make_no_progress};
+    return (bootstrap_t){.size = 1, .methods = &methods};
+}
+
+void bootstrap_release(bootstrap_t *bootstrap)
+{
+    if (bootstrap->methods && bootstrap->methods->release)
+        bootstrap->methods->release(bootstrap->context);
+    *bootstrap = (bootstrap_t){0};
 }

@@ -1,7 +1,7 @@
 #include "fallible.h"
 
 #include "../sim/control.h"
-#include "core/dispatch.h"
+#include "core/engine.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -20,7 +20,7 @@ __attribute__((constructor)) static void find_simulator(void)
 
 void shunt_fallible_restart(void)
 {
-    dispatch_shut_down();
+    engines_shut_down();
 }
 
 long shunt_fallible_holdings(void)

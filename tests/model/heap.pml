@@ -1,5 +1,5 @@
 /*
- * Two teams that contend for the heap (src/core/choice.c and src/memory/heap.c). Each has a thread
+ * Two teams that contend for the heap (src/routes/route.c and src/memory/heap.c). Each has a thread
  * on each of two ranks and makes one call, so they may come to the two heaps in opposite orders.
  * Each rank needs its heap or not, and wants nvls or not, as it pleases. A barrier may time out.
  *
@@ -18,7 +18,7 @@
 #define NVLS 2
 
 typedef Heap {
-    bool taken, spoiled;
+    bool taken, poisoned;
     bool broken; /* The barrier's state lies in the heap. */
     byte user;   /* Not part of the protocol: the last call to have locked it. */
 }
@@ -50,18 +50,18 @@ inline set_flag() {
 #endif
 }
 
-/* The last holder spoils the heap before it lets go, so only a holder can tell. */
+/* The last holder poisons the heap before it lets go, so only a holder can tell. */
 inline try_lock() {
 #ifdef BREAK_LOOKING_FIRST
     if
-    :: heaps[me].spoiled
+    :: heaps[me].poisoned
     :: else -> set_flag(); NOTE_USER
     fi
 #else
     set_flag();
     if
-    :: d_step { holds && heaps[me].spoiled -> heaps[me].taken = false; holds = false }
-    :: d_step { !holds || !heaps[me].spoiled -> NOTE_USER }
+    :: d_step { holds && heaps[me].poisoned -> heaps[me].taken = false; holds = false }
+    :: d_step { !holds || !heaps[me].poisoned -> NOTE_USER }
     fi
 #endif
 }
@@ -91,11 +91,11 @@ inline offer() {
     }
 }
 
-/* Any phase's kernel may touch any heap of the plan, and ends in a step. The last one is shown. */
+/* Any phase's kernel may touch any heap of the plan, and ends in a host barrier. The last one is shown. */
 inline run_peer() {
     assert((!CALL.in_heap[0] || IS_OURS(0)) && (!CALL.in_heap[1] || IS_OURS(1)));
     CALL.has_arrived[me] = true;
-#ifndef BREAK_LAST_STEP
+#ifndef BREAK_LAST_BARRIER
     CALL.has_arrived[OTHER]
 #endif
 }
@@ -103,13 +103,13 @@ inline run_peer() {
 inline give_up() {
     heaps[0].broken = true;
     heaps[1].broken = true;
-#ifndef BREAK_SPOILING
-    heaps[me].spoiled = true
+#ifndef BREAK_POISONING
+    heaps[me].poisoned = true
 #endif
 }
 
 /* The last phase to touch a peer ends in a barrier, and the copy out that follows in none. */
-inline run_lockstep() {
+inline run_nvls() {
     if
     :: heaps[me].broken -> give_up()
     :: else ->
@@ -134,7 +134,7 @@ active [TEAMS * RANKS] proctype thread()
     if
     :: CALL.traits[me] == 0 || (CALL.has_voted[OTHER] && AGREED == 0)
     :: AGREED == PEER -> run_peer()
-    :: (AGREED & NVLS) != 0 -> run_lockstep()
+    :: (AGREED & NVLS) != 0 -> run_nvls()
     fi;
     heaps[me].taken = heaps[me].taken && !holds
 }

@@ -13,24 +13,24 @@
 #define RANGE 16
 #define FIRST (RANGE - 2)
 
-typedef Seat {
+typedef Slot {
     byte call = FIRST; /* The ballot: these three are one word. */
     bit parity;
     bit offers;
     byte offer[2];     /* Each holds the index of the call that it was written for. */
 }
 
-Seat seats[RANKS];
+Slot slots[RANKS];
 
 /* Not part of the protocol: the truth, for the assertions. */
 byte offered[CALLS + 1];
 bool declined[CALLS + 1];
 
 #define NUMBER ((FIRST + index) % RANGE)
-#define LEAD(r) ((seats[r].call + RANGE - NUMBER) % RANGE)
+#define LEAD(r) ((slots[r].call + RANGE - NUMBER) % RANGE)
 
 #ifdef BREAK_WRAP
-#define HAS_VOTED(r) (seats[r].call >= NUMBER)
+#define HAS_VOTED(r) (slots[r].call >= NUMBER)
 #else
 #define HAS_VOTED(r) (LEAD(r) < RANGE / 2)
 #endif
@@ -39,9 +39,9 @@ bool declined[CALLS + 1];
 #if defined(BREAK_OVERTAKEN)
 #define WENT_ALONG(r) false
 #elif defined(BREAK_RUNNING_AHEAD)
-#define WENT_ALONG(r) seats[r].offers
+#define WENT_ALONG(r) slots[r].offers
 #else
-#define WENT_ALONG(r) (seats[r].parity != parity)
+#define WENT_ALONG(r) (slots[r].parity != parity)
 #endif
 
 #ifdef BREAK_ONE_OFFER
@@ -52,9 +52,9 @@ bool declined[CALLS + 1];
 
 inline cast(stance) {
     d_step {
-        seats[_pid].call = NUMBER;
-        seats[_pid].parity = parity;
-        seats[_pid].offers = stance;
+        slots[_pid].call = NUMBER;
+        slots[_pid].parity = parity;
+        slots[_pid].offers = stance;
         offered[index] = offered[index] + stance;
         declined[index] = declined[index] || !stance
     }
@@ -67,7 +67,7 @@ inline count_votes() {
     :: other < RANKS && unanimous ->
         atomic {
             HAS_VOTED(other) ->
-            unanimous = (LEAD(other) == 0 -> seats[other].offers : WENT_ALONG(other));
+            unanimous = (LEAD(other) == 0 -> slots[other].offers : WENT_ALONG(other));
             other++
         }
     :: else -> break
@@ -77,7 +77,7 @@ inline count_votes() {
 inline read_offers() {
     other = 0;
     do
-    :: d_step { other < RANKS -> assert(seats[other].offer[SLOT] == index); other++ }
+    :: d_step { other < RANKS -> assert(slots[other].offer[SLOT] == index); other++ }
     :: else -> break
     od
 }
@@ -91,7 +91,7 @@ active [RANKS] proctype rank()
     :: index <= CALLS ->
         if
         :: cast(0)
-        :: seats[_pid].offer[SLOT] = index;
+        :: slots[_pid].offer[SLOT] = index;
            cast(1);
            count_votes();
            if

@@ -1,4 +1,4 @@
-#include "stream/algorithm.h"
+#include "gemm/gemm.h"
 
 #include "unit.h"
 
@@ -29,7 +29,7 @@ static bool chooses(int index, int count, size_t columns, size_t element_bytes, 
 {
     cublaslt.MatmulAlgoConfigGetAttribute = get_attribute;
     const product_t product = {{.m = 8192, .n = columns}, .element_bytes = element_bytes};
-    return algorithm_choose(suggestions, count, &product, (room_t){SMS, is_shared}) ==
+    return algorithm_choose(suggestions, count, &product, (sm_budget_t){SMS, is_shared}) ==
            (index < 0 ? NULL : &suggestions[index].algorithm);
 }
 

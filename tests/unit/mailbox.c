@@ -1,4 +1,4 @@
-#include "team/mailbox.h"
+#include "team/descriptors.h"
 
 #include "unit.h"
 

@@ -18,7 +18,7 @@ int main(void)
         {"layout", .pTests = layout_tests},
         {"catalog", .pTests = catalog_tests},
         {"plan", .pTests = plan_tests},
-        {"taper", .pTests = taper_tests},
+        {"chunking", .pTests = chunks_tests},
         {"shape", .pTests = shape_tests},
         {"algorithm", .pTests = algorithm_tests},
         {"report", .pTests = report_tests},

@@ -2,7 +2,7 @@
  * Property tests of the planner. Random plans are run on a model of memory, in which each byte
  * holds a number that tells where it came from, and remembers who touched it in this phase.
  */
-#include "routes/plan.h"
+#include "schedule/plan.h"
 
 #include "base/util.h"
 #include "unit.h"
@@ -26,13 +26,23 @@ typedef struct {
 typedef struct {
     call_t calls[MOST_RANKS];
     portion_t portions[MOST_RANKS][MOST_RANKS];
-    int launcher_of[MOST_RANKS];
+    int ranks;
     bool hidden[MOST_RANKS][2];
     plan_t plan;
     area_t areas[MOST_RANKS][SPACE_COUNT]; /* In place, the input is a part of the output. */
     int worker, move, first_move_of_phase;
     const char *fault;
 } model_t;
+
+/* The model says for itself what each collective does. Those with equal counts are special cases.
+ */
+static collective_t kind_of(const call_t *call)
+{
+    return call->collective == ALLGATHERV             ? ALLGATHER
+           : call->collective == REDUCE_SCATTER_BLOCK ? REDUCE_SCATTER
+           : call->collective == ALLTOALLV            ? ALLTOALL
+                                                      : call->collective;
+}
 
 static uint64_t input_value(int rank, size_t index)
 {
@@ -42,7 +52,7 @@ static uint64_t input_value(int rank, size_t index)
 /* In any order, with gaps. Returns their span. */
 static size_t scatter_extents(model_t *m, int rank, space_t space, uint64_t *seed)
 {
-    size_t ranks = (size_t)m->plan.ranks, end = 0, turn = draw(seed, ranks);
+    size_t ranks = (size_t)m->ranks, end = 0, turn = draw(seed, ranks);
     for (size_t i = 0; i < ranks; i++) {
         portion_t *portion = &m->portions[rank][(i + turn) % ranks];
         extent_t *extent = space == SPACE_INPUT ? &portion->input : &portion->output;
@@ -60,19 +70,19 @@ static size_t draw_bytes(uint64_t *seed, size_t scale)
 /* Returns the bytes of the whole vector. */
 static size_t draw_portions(model_t *m, const call_t *call, uint64_t *seed)
 {
-    size_t scale = draw(seed, 2) ? 40 : call->pattern == PATTERN_ALLTOALL ? 1200 : 3000, total = 0;
-    for (int a = 0; a < m->plan.ranks; a++) {
+    size_t scale = draw(seed, 2) ? 40 : kind_of(call) == ALLTOALL ? 1200 : 3000, total = 0;
+    for (int a = 0; a < m->ranks; a++) {
         size_t bytes = draw_bytes(seed, scale);
-        for (int b = 0; b < m->plan.ranks; b++) {
-            if (call->pattern == PATTERN_REDUCE_SCATTER)
+        for (int b = 0; b < m->ranks; b++) {
+            if (kind_of(call) == REDUCE_SCATTER)
                 m->portions[b][a].input = (extent_t){bytes ? total : 0, bytes};
-            if (call->pattern == PATTERN_ALLTOALL) {
+            if (kind_of(call) == ALLTOALL) {
                 bytes = call->in_place && b < a ? m->portions[b][a].input.bytes
                                                 : draw_bytes(seed, scale);
                 m->portions[a][b].input.bytes = bytes;
-                m->plan.longest_portion = max_size(m->plan.longest_portion, bytes);
+                m->plan.longest_flow = max_size(m->plan.longest_flow, bytes);
             }
-            if (call->pattern != PATTERN_REDUCE_SCATTER)
+            if (kind_of(call) != REDUCE_SCATTER)
                 m->portions[b][a].output.bytes = bytes;
         }
         total += bytes;
@@ -84,33 +94,34 @@ static void size_buffers(model_t *m, call_t *call, int rank, uint64_t *seed)
 {
     portion_t *portions = m->portions[rank];
     call->input.bytes = call->output.bytes = call->bytes;
-    if (call->pattern == PATTERN_REDUCE_SCATTER && !call->in_place)
+    if (kind_of(call) == REDUCE_SCATTER && !call->in_place)
         call->output.bytes = portions[rank].input.bytes;
-    if (call->pattern == PATTERN_REDUCE && rank != call->root)
+    if (kind_of(call) == REDUCE && rank != call->root)
         call->output.bytes = 0;
-    if (call->pattern == PATTERN_ALLGATHER || call->pattern == PATTERN_ALLTOALL) {
+    if (kind_of(call) == ALLGATHER || kind_of(call) == ALLTOALL) {
         call->output.bytes = scatter_extents(m, rank, SPACE_OUTPUT, seed);
         call->input.bytes = portions[rank].output.bytes;
     }
-    if (call->pattern != PATTERN_ALLTOALL)
+    if (kind_of(call) != ALLTOALL)
         return;
     call->input.bytes =
         call->in_place ? call->output.bytes : scatter_extents(m, rank, SPACE_INPUT, seed);
-    for (int other = 0; other < m->plan.ranks && call->in_place; other++)
+    for (int other = 0; other < m->ranks && call->in_place; other++)
         portions[other].input = portions[other].output;
 }
 
 static void draw_call(model_t *m, uint64_t *seed)
 {
-    call_t call = {.pattern = collective_pattern(draw(seed, COLLECTIVE_COUNT)),
-                   .root = (int)draw(seed, (size_t)m->plan.ranks)};
-    bool in_place = call.in_place = draw(seed, 2) || call.pattern == PATTERN_BROADCAST;
+    call_t call = {.collective = draw(seed, COLLECTIVE_COUNT),
+                   .ranks = m->ranks,
+                   .root = (int)draw(seed, (size_t)m->ranks)};
+    bool in_place = call.in_place = draw(seed, 2) || kind_of(&call) == BCAST;
     call.bytes = draw_portions(m, &call, seed);
-    for (int rank = 0; rank < m->plan.ranks; rank++) {
+    for (int rank = 0; rank < m->ranks; rank++) {
+        call.rank = rank;
         call.portions = m->portions[rank];
-        call.in_place = call.pattern == PATTERN_REDUCE_SCATTER
-                            ? draw(seed, 2) /* Each rank may choose. */
-                        : call.pattern == PATTERN_REDUCE ? in_place && rank == call.root
+        call.in_place = kind_of(&call) == REDUCE_SCATTER ? draw(seed, 2) /* Each rank may choose. */
+                        : kind_of(&call) == REDUCE       ? in_place && rank == call.root
                                                          : in_place;
         size_buffers(m, &call, rank, seed);
         m->calls[rank] = call;
@@ -126,9 +137,9 @@ static void fill_memory(model_t *m, int rank)
 {
     const call_t *call = &m->calls[rank];
     area_t *areas = m->areas[rank];
-    size_t own = call->pattern == PATTERN_ALLGATHER ? call->portions[rank].output.offset : 0;
+    size_t own = kind_of(call) == ALLGATHER ? call->portions[rank].output.offset : 0;
     areas[SPACE_OUTPUT] = area_new(call->output.bytes);
-    areas[SPACE_HEAP] = area_new(part_uses_heap(m->plan.parts[rank]) ? m->plan.heap_bytes : 0);
+    areas[SPACE_HEAP] = area_new(access_uses_heap(m->plan.access[rank]) ? m->plan.heap_bytes : 0);
     areas[SPACE_INPUT] = call->in_place
                              ? (area_t){areas[SPACE_OUTPUT].bytes + own, call->input.bytes}
                              : area_new(call->input.bytes);
@@ -139,21 +150,20 @@ static void fill_memory(model_t *m, int rank)
 static void draw_model(model_t *m, uint64_t seed)
 {
     plan_t *plan = &m->plan;
-    plan->ranks = 1 + (int)draw(&seed, MOST_RANKS);
-    plan->heap_bytes = 1024 * (size_t)plan->ranks + draw(&seed, 8192);
-    plan->launcher_of = m->launcher_of;
-    plan->call = &m->calls[draw(&seed, (size_t)plan->ranks)];
+    m->ranks = 1 + (int)draw(&seed, MOST_RANKS);
+    plan->heap_bytes = 1024 * (size_t)m->ranks + draw(&seed, 8192);
+    plan->call = &m->calls[draw(&seed, (size_t)m->ranks)];
     draw_call(m, &seed);
     size_t hidden_odds = 1 + draw(&seed, 12);
-    for (int rank = 0; rank < plan->ranks; rank++) {
+    for (int rank = 0; rank < m->ranks; rank++) {
         size_t shares_with = draw(&seed, (size_t)rank + 1);
-        m->launcher_of[rank] = rank;
-        m->launcher_of[rank] = m->launcher_of[shares_with];
+        m->plan.leaders[rank] = rank;
+        m->plan.leaders[rank] = m->plan.leaders[shares_with];
         bool *hidden = m->hidden[rank];
         hidden[SPACE_INPUT] = draw(&seed, hidden_odds) == 0;
         hidden[SPACE_OUTPUT] = draw(&seed, hidden_odds) == 0;
-        plan->parts[rank] =
-            plan_part(&m->calls[rank], rank, m->calls[rank].in_place, hidden[0], hidden[1]);
+        plan->access[rank] =
+            plan_access(&m->calls[rank], rank, m->calls[rank].in_place, hidden[0], hidden[1]);
         plan->portions[rank] = m->portions[rank];
         fill_memory(m, rank);
     }
@@ -172,7 +182,7 @@ static byte_t *bytes_at(model_t *m, place_t place, size_t size)
     if (place.rank != m->worker)
         require(m,
                 place.space == SPACE_HEAP
-                    ? m->launcher_of[m->worker] == m->worker
+                    ? m->plan.leaders[m->worker] == m->worker
                     : !m->hidden[place.rank][place.space] &&
                           plan_reaches(&m->plan, m->worker, place.rank, place.space),
                 "a move names memory that its worker has not mapped");
@@ -214,7 +224,7 @@ static void run_move(void *context, const move_t *move)
 static uint64_t reduced_value(const model_t *m, size_t index)
 {
     uint64_t value = 0;
-    for (int rank = 0; rank < m->plan.ranks; rank++)
+    for (int rank = 0; rank < m->ranks; rank++)
         value = 3 * value + input_value(rank, index);
     return value;
 }
@@ -230,11 +240,11 @@ static void expect_result(model_t *m, byte_t *byte, uint64_t value, int writes)
 static void check_copies(model_t *m, int rank, byte_t output[])
 {
     const call_t *call = &m->calls[rank];
-    for (int from = 0; from < m->plan.ranks; from++) {
+    for (int from = 0; from < m->ranks; from++) {
         extent_t extent = call->portions[from].output;
         size_t start = m->portions[from][rank].input.offset;
         bool stays = call->in_place && from == rank;
-        if (call->pattern == PATTERN_BROADCAST)
+        if (kind_of(call) == BCAST)
             extent = (extent_t){0, from == call->root ? call->bytes : 0};
         for (size_t i = 0; i < extent.bytes; i++)
             expect_result(m, &output[extent.offset + i], input_value(from, start + i), !stays);
@@ -245,11 +255,11 @@ static void check_rank(model_t *m, int rank)
 {
     const call_t *call = &m->calls[rank];
     byte_t *output = m->areas[rank][SPACE_OUTPUT].bytes;
-    extent_t reduced = call->pattern == PATTERN_REDUCE_SCATTER ? call->portions[rank].input
-                                                               : (extent_t){0, call->output.bytes};
-    if (!pattern_reduces(call->pattern))
+    extent_t reduced = kind_of(call) == REDUCE_SCATTER ? call->portions[rank].input
+                                                       : (extent_t){0, call->output.bytes};
+    if (!call_reduces(call))
         check_copies(m, rank, output);
-    for (size_t i = 0; i < reduced.bytes && pattern_reduces(call->pattern); i++)
+    for (size_t i = 0; i < reduced.bytes && call_reduces(call); i++)
         expect_result(m, &output[i], reduced_value(m, reduced.offset + i), 1);
     for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
         for (size_t i = 0; i < m->areas[rank][space].size; i++)
@@ -262,10 +272,10 @@ static void run_model(model_t *m)
     plan_make(&m->plan);
     for (size_t phase = 0; phase < m->plan.phases; phase++) {
         m->first_move_of_phase = m->move + 1;
-        for (m->worker = 0; m->worker < m->plan.ranks; m->worker++)
+        for (m->worker = 0; m->worker < m->ranks; m->worker++)
             plan_visit(&m->plan, phase, m->worker, run_move, m);
     }
-    for (int rank = 0; rank < m->plan.ranks; rank++) {
+    for (int rank = 0; rank < m->ranks; rank++) {
         check_rank(m, rank);
         for (space_t space = m->calls[rank].in_place; space < SPACE_COUNT; space++)
             free(m->areas[rank][space].bytes);
@@ -294,9 +304,8 @@ static void add_bytes(void *total, const move_t *move)
 
 static void allreduce_is_shared_among_gpus_in_one_phase(void)
 {
-    const int launcher_of[] = {0, 1, 0, 3};
-    const call_t call = {ALLREDUCE, .bytes = 3 * (MIB << 12)};
-    plan_t plan = {&call, 4, .launcher_of = launcher_of};
+    const call_t call = {ALLREDUCE, .ranks = 4, .bytes = 3 * (MIB << 12)};
+    plan_t plan = {&call, .leaders = {0, 1, 0, 3}};
     plan_make(&plan);
     CU_ASSERT(plan.phases == 1);
     for (int rank = 0; rank < 4; rank++) {

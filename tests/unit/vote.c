@@ -1,7 +1,7 @@
-/* The real vote and steps, with threads as ranks, on counters that are about to wrap. */
+/* The real vote and host barrier, with threads as ranks, on counters that are about to wrap. */
 #include "core/vote.h"
 
-#include "team/step.h"
+#include "team/barrier.h"
 #include "unit.h"
 
 #include <pthread.h>
@@ -9,13 +9,13 @@
 
 enum { RANKS = 3, CALLS = 20000 };
 
-/* A ballot holds 62 bits of the call number, and a step's word fewer of the step's. */
+/* A ballot holds 62 bits of the call number, and a flag fewer of the epoch. */
 #define FIRST (((uint64_t)1 << 62) - 1000)
 
 static ballot_t ballots[RANKS];
-static step_word_t steps[RANKS];
-static seat_t seats[RANKS];
-static atomic_int notice, mistakes;
+static flag_t flags[RANKS];
+static slot_data_t slot_data[RANKS];
+static atomic_int aborter, mistakes;
 
 static bool offers(int rank, uint64_t call)
 {
@@ -27,39 +27,60 @@ static void do_nothing(void *context)
     (void)context;
 }
 
-/* Only one rank works, so the others can be overtaken. */
-static void run_call(team_t *team, const vote_t *vote, uint64_t call)
+typedef struct {
+    team_t *team;
+    vote_t vote;
+    host_barrier_t barrier;
+    team_wait_t wait;
+} rank_t;
+
+static bool test_barrier(void *argument)
 {
-    bool workers[RANKS] = {0};
-    int culprit = -1, worker = (int)(call % RANKS);
-    verdict_t verdict = call % 7 ? STEP_OK : STEP_FAILED;
-    workers[worker] = true;
-    for (int step = 0; step < 2; step++) {
-        step_begin(team);
-        if (team->rank == worker)
-            step_post(team, step ? verdict : STEP_OK);
-        mistakes += step_await(team, workers, &culprit) != (step ? verdict : STEP_OK);
-    }
-    mistakes += culprit != (verdict == STEP_OK ? -1 : worker);
-    for (int rank = 0; rank < RANKS; rank++)
-        mistakes += *(const uint64_t *)vote_last_offer(vote, team, rank) != call;
+    rank_t *self = argument;
+    return host_barrier_test(&self->barrier, &self->wait);
 }
 
-static void *act_as_rank(void *argument)
+static bool test_vote(void *argument)
 {
-    team_t *team = argument;
-    vote_t vote = {.call = FIRST};
+    rank_t *self = argument;
+    return vote_test(&self->vote, self->team, &self->wait);
+}
+
+/* Only one rank works, so the others can be overtaken. */
+static void run_call(rank_t *self, uint64_t call)
+{
+    bool workers[RANKS] = {0};
+    int worker = (int)(call % RANKS);
+    verdict_t verdict = call % 7 ? VERDICT_OK : VERDICT_FAILED;
+    workers[worker] = true;
+    for (int step = 0; step < 2; step++) {
+        host_barrier_begin(&self->barrier, self->team, workers);
+        if (self->team->rank == worker)
+            host_barrier_arrive(self->team, step ? verdict : VERDICT_OK);
+        wait_until(&self->wait.loop, test_barrier, self);
+        mistakes += self->barrier.worst != (step ? verdict : VERDICT_OK);
+    }
+    mistakes += self->barrier.culprit != (verdict == VERDICT_OK ? -1 : worker);
+    for (int rank = 0; rank < RANKS; rank++)
+        mistakes += *(const uint64_t *)vote_last_offer(&self->vote, self->team, rank) != call;
+}
+
+static void *act_as_rank(void *team)
+{
+    rank_t self = {team, .vote.call = FIRST};
+    team_wait_init(&self.wait);
     for (uint64_t call = 0; call < CALLS; call++) {
-        if (!offers(team->rank, call)) {
-            vote_decline(&vote, team);
+        if (!offers(self.team->rank, call)) {
+            vote_post(&self.vote, team, false);
             continue;
         }
-        *(uint64_t *)vote_next_offer(&vote, team) = call;
-        vote_offer(&vote, team);
-        bool unanimous = vote_count(&vote, team);
-        mistakes += unanimous != (offers(0, call) && offers(1, call) && offers(2, call));
-        if (unanimous)
-            run_call(team, &vote, call);
+        *(uint64_t *)vote_next_offer(&self.vote, team) = call;
+        vote_post(&self.vote, team, true);
+        wait_until(&self.wait.loop, test_vote, &self);
+        mistakes +=
+            self.vote.is_unanimous != (offers(0, call) && offers(1, call) && offers(2, call));
+        if (self.vote.is_unanimous)
+            run_call(&self, call);
     }
     return NULL;
 }
@@ -71,13 +92,13 @@ static void ranks_agree_across_the_wrap(void)
     wait_yield_always();
     for (int rank = 0; rank < RANKS; rank++) {
         ballots[rank].word = FIRST << 2;
-        steps[rank].word = FIRST << VERDICT_BITS;
+        flags[rank].word = FIRST << VERDICT_BITS;
         teams[rank] = (team_t){.rank = rank,
                                .size = RANKS,
                                .progress = {.drive = do_nothing},
-                               .board = {ballots, steps, seats, .notice = &notice},
-                               .fate = &teams[rank].own_fate,
-                               .step = FIRST};
+                               .slots = {ballots, flags, slot_data, .aborter = &aborter},
+                               .failure = &teams[rank].own_failure,
+                               .epoch = FIRST};
     }
     for (int rank = 0; rank < RANKS; rank++)
         CU_ASSERT_FATAL(pthread_create(&threads[rank], NULL, act_as_rank, &teams[rank]) == 0);

@@ -1,0 +1,208 @@
+#include "core/task.h"
+
+void task_start(task_t *task, engine_t *engine, const call_t *call, reason_t obstacle)
+{
+    task->status = SHUNT_OK;
+    task->outcome = (outcome_t){ROUTE_MPI, obstacle};
+    task->engine = engine;
+    task->obstacle = obstacle;
+    task->has_context = false;
+    team_wait_init(&task->wait);
+    task->offload.team = &engine->team;
+    task->offload.routes = &engine->routes;
+    task->offload.call = call;
+    task->offload.holds_heap = false;
+    agreement_begin(task);
+}
+
+/* Each repeat rules something out for good, so the votes come to an end. */
+static void conclude(task_t *task, shunt_status_t status)
+{
+    if (status == SHUNT_ERROR_UNAVAILABLE) {
+        routes_unlock(&task->offload);
+        agreement_repeat(task);
+        return;
+    }
+    task->status = status == SHUNT_OK ? SHUNT_OK : SHUNT_ERROR_DRIVER;
+    task->stage = STAGE_COMPLETE;
+}
+
+static void finish_route(task_t *task, shunt_status_t status)
+{
+    offload_t *offload = &task->offload;
+    host_barrier_t *barrier = &offload->executor.barrier;
+    conclude(task,
+             offload->route->finish(offload, status == SHUNT_OK ? SHUNT_OK : SHUNT_ERROR_DRIVER));
+    if (!offload->ends_in_barrier)
+        return;
+    host_barrier_begin(barrier, offload->team, offload->workers);
+    if (host_barrier_has_worker(barrier, offload->team->rank))
+        host_barrier_arrive(offload->team, VERDICT_OK);
+    task->stage = STAGE_UNMAP;
+}
+
+/* The others learn that the only worker is ready from the flag that its first kernel raises. */
+static void report_ready(task_t *task, verdict_t verdict)
+{
+    const bool is_implied = task->offload.is_only_worker && verdict == VERDICT_OK;
+    if (!is_implied)
+        host_barrier_arrive(task->offload.team, verdict);
+    task->stage = is_implied ? STAGE_RUN : STAGE_READY;
+}
+
+/* Across hosts each rank has waited for its default stream before the vote, and nothing is mapped.
+ */
+static void get_ready(task_t *task, verdict_t verdict)
+{
+    offload_t *offload = &task->offload;
+    team_t *team = offload->team;
+    if (team->spans_hosts) {
+        task->stage = STAGE_RUN;
+        return;
+    }
+    host_barrier_begin(&offload->executor.barrier, team, offload->workers);
+    if (!host_barrier_has_worker(&offload->executor.barrier, team->rank)) {
+        task->stage = STAGE_READY;
+    } else if (verdict != VERDICT_OK) {
+        report_ready(task, verdict);
+    } else {
+        default_streams_post_wait(&task->default_streams, team, task->engine->vote.call);
+        task->stage = STAGE_DEFAULT_STREAMS;
+    }
+}
+
+static bool plan(task_t *task)
+{
+    offload_t *offload = &task->offload;
+    const shunt_status_t status = routes_select(offload, &task->outcome.reason);
+    if (status != SHUNT_OK || !offload->route) {
+        conclude(task, status);
+        return true;
+    }
+    const verdict_t verdict = offload->route->prepare(offload);
+    task->outcome = (outcome_t){offload->route->id, offload->uses_heap ? REASON_HEAP : REASON_NONE};
+    get_ready(task, verdict);
+    return true;
+}
+
+static bool await_default_streams(task_t *task)
+{
+    if (!default_streams_test(&task->default_streams, &task->wait))
+        return false;
+    report_ready(task, task->default_streams.verdict);
+    return true;
+}
+
+static bool await_ready(task_t *task)
+{
+    host_barrier_t *barrier = &task->offload.executor.barrier;
+    if (!host_barrier_test(barrier, &task->wait))
+        return false;
+    if (barrier->worst == VERDICT_OK) {
+        task->stage = STAGE_RUN;
+        return true;
+    }
+    finish_route(task, SHUNT_ERROR_DRIVER);
+    if (task->status != SHUNT_OK)
+        default_streams_share_failure(barrier->team, task->engine->vote.call);
+    return true;
+}
+
+/* If an error ends the job anyway, the ranks save the round that compares their results. */
+static bool run(task_t *task)
+{
+    offload_t *offload = &task->offload;
+    if (!executor_test(&offload->executor, &task->wait))
+        return false;
+    if (offload->route->can_fail_on_some && !(offload->consensus.traits & TRAIT_ERRORS_END_JOB)) {
+        task->failures = offload->executor.status != SHUNT_OK;
+        round_post_sum(&task->round, offload->team, &task->failures, 1);
+        task->stage = STAGE_COMPARE;
+    } else {
+        finish_route(task, offload->executor.status);
+    }
+    return true;
+}
+
+static bool compare(task_t *task)
+{
+    if (!round_test(&task->round, &task->wait))
+        return false;
+    shunt_status_t status = task->round.status;
+    if (status == SHUNT_OK && task->failures > 0)
+        status = team_share_failure(task->offload.team, task->offload.executor.status, NULL);
+    finish_route(task, status);
+    return true;
+}
+
+static bool await_unmapping(task_t *task)
+{
+    if (!host_barrier_test(&task->offload.executor.barrier, &task->wait))
+        return false;
+    task->stage = STAGE_COMPLETE;
+    return true;
+}
+
+/* An abort does not undo a call that has run to its end. It makes any other call fail. */
+static bool complete(task_t *task)
+{
+    const team_t *team = task->offload.team;
+    routes_unlock(&task->offload);
+    if (task->has_context)
+        context_leave(&task->scope);
+    const bool has_run = task->status == SHUNT_OK && task->outcome.route != ROUTE_MPI;
+    if (!has_run && team_is_aborted(team)) {
+        team_leave(team);
+        task->outcome = (outcome_t){ROUTE_MPI, REASON_TEAM_ENDED};
+        task->status = team_abort_failure(team);
+    }
+    task->stage = STAGE_DONE;
+    return true;
+}
+
+/* Each stage returns false if it has to wait, and otherwise has chosen the stage that follows. */
+bool task_test(task_t *task)
+{
+    for (bool advances = true; advances;) {
+        switch (task->stage) {
+        case STAGE_AGREE:
+            advances = task->step(task);
+            break;
+        case STAGE_PLAN:
+            advances = plan(task);
+            break;
+        case STAGE_DEFAULT_STREAMS:
+            advances = await_default_streams(task);
+            break;
+        case STAGE_READY:
+            advances = await_ready(task);
+            break;
+        case STAGE_RUN:
+            advances = run(task);
+            break;
+        case STAGE_COMPARE:
+            advances = compare(task);
+            break;
+        case STAGE_UNMAP:
+            advances = await_unmapping(task);
+            break;
+        case STAGE_COMPLETE:
+            advances = complete(task);
+            break;
+        case STAGE_DONE:
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool test(void *task)
+{
+    return task_test(task);
+}
+
+shunt_status_t task_wait(task_t *task)
+{
+    wait_until(&task->wait.loop, test, task);
+    return task->status;
+}

@@ -1,0 +1,170 @@
+/*
+ * Allgather, then GEMM. In step s a rank sends its shard to the one s above it, and multiplies the
+ * one that comes from s below. Every link is busy in every step, and no shard is passed on.
+ */
+#include "gemm/overlap.h"
+
+typedef struct {
+    check_t check;
+    const shunt_gemm_t *gemm;
+    const size_t *columns;
+    const size_t *firsts; /* Each shard's first column. */
+    buffer_t gathered;
+    uintptr_t own; /* The rank's shard, with no gaps. */
+    int steps;     /* That have been enqueued. */
+} gather_t;
+
+static extent_t shard_of(const gather_t *gather, int rank)
+{
+    size_t column_bytes = gather->gemm->k * gather->check.element_bytes;
+    return (extent_t){gather->firsts[rank] * column_bytes, gather->columns[rank] * column_bytes};
+}
+
+/* A shard keeps its orientation, so this is its leading dimension in `gathered`. */
+static size_t stored_rows(const gather_t *gather, int rank)
+{
+    return gather->gemm->transpose_b ? gather->columns[rank] : gather->gemm->k;
+}
+
+static product_t product_of(const gather_t *gather, int rank)
+{
+    product_t product = gemm_product(&gather->check, gather->gemm);
+    if (rank != gather->check.request->rank) {
+        product.gemm.b = (const void *)(gather->gathered.address + shard_of(gather, rank).offset);
+        product.gemm.ldb = stored_rows(gather, rank);
+    }
+    product.gemm.n = gather->columns[rank];
+    gemm_skip_c(&product, gather->firsts[rank]);
+    gemm_skip_d(&product, gather->firsts[rank]);
+    return product;
+}
+
+static void place_own_shard(overlap_t *overlap, const gather_t *gather)
+{
+    const shunt_gemm_t *gemm = gather->gemm;
+    int rank = overlap->request->rank;
+    size_t element_bytes = gather->check.element_bytes, rows = stored_rows(gather, rank);
+    uintptr_t place = gather->gathered.address + shard_of(gather, rank).offset;
+    if ((uintptr_t)gemm->b != place)
+        overlap_copy(overlap, place, rows * element_bytes, (uintptr_t)gemm->b,
+                     gemm->ldb * element_bytes, rows * element_bytes,
+                     gemm->transpose_b ? gemm->k : gather->columns[rank]);
+}
+
+static int sender_in(const stream_call_t *request, int step)
+{
+    return (request->rank + request->ranks - step) % request->ranks;
+}
+
+static void take_step(overlap_t *overlap, const gather_t *gather, int step)
+{
+    const stream_call_t *request = overlap->request;
+    portion_t *portions = request->team->portions;
+    extent_t own = shard_of(gather, request->rank);
+    int from = sender_in(request, step);
+    call_t call = check_new_call(&gather->check, ALLTOALLV, OP_COPY);
+    portions[request->rank].output.offset = own.offset; /* Where it lands on a symmetric buffer. */
+    portions[(request->rank + step) % request->ranks].input.bytes = own.bytes;
+    portions[from].output = shard_of(gather, from);
+    call.input = (buffer_t){gather->own, .bytes = own.bytes};
+    call.output = gather->gathered;
+    overlap_communicate(overlap, &call);
+}
+
+static void take_steps_up_to(overlap_t *overlap, gather_t *gather, int step)
+{
+    while (gather->steps < step && gather->steps + 1 < overlap->request->ranks)
+        take_step(overlap, gather, ++gather->steps);
+}
+
+/* With the communication over, chunks alternate between the streams, and overlap each other's
+ * tails.
+ */
+static void multiply_on_whole_gpu(overlap_t *overlap, product_t product)
+{
+    size_t left = product.gemm.n;
+    for (size_t chunks = max_size(1, (size_t)overlap->request->options.chunks);
+         left > 0 && chunks > 0; chunks--) {
+        product.gemm.n = divide_up(left, chunks);
+        overlap_switch_stream(overlap);
+        overlap_gemm_awaits_communication(overlap);
+        overlap_multiply(overlap, product, false);
+        gemm_skip(&product, product.gemm.n);
+        left -= product.gemm.n;
+    }
+}
+
+/* The first `beside` columns run beside the steps, on one stream, so that none takes their SMs. */
+static void multiply_shards(overlap_t *overlap, gather_t *gather, size_t beside)
+{
+    const stream_call_t *request = overlap->request;
+    for (int step = 0; step < request->ranks; step++) {
+        product_t product = product_of(gather, sender_in(request, step));
+        size_t columns = product.gemm.n;
+        product.gemm.n = step + 1 < request->ranks ? min_size(columns, beside) : 0;
+        beside -= product.gemm.n;
+        take_steps_up_to(overlap, gather, step > 0 ? step : 1);
+        if (step > 0 && product.gemm.n > 0)
+            overlap_gemm_awaits_communication(overlap);
+        overlap_multiply(overlap, product, true);
+        gemm_skip(&product, product.gemm.n);
+        product.gemm.n = columns - product.gemm.n;
+        if (product.gemm.n > 0)
+            take_steps_up_to(overlap, gather, request->ranks);
+        multiply_on_whole_gpu(overlap, product);
+    }
+}
+
+/* A shard with no gaps is sent from where it lies, and takes its own place last. */
+static shunt_status_t run(gather_t *gather)
+{
+    stream_call_t *request = gather->check.request;
+    int rank = request->rank;
+    bool has_gaps = gather->gemm->ldb != stored_rows(gather, rank);
+    gather->own = has_gaps ? gather->gathered.address + shard_of(gather, rank).offset
+                           : (uintptr_t)gather->gemm->b;
+    overlap_t overlap = overlap_begin(request);
+    if (has_gaps)
+        place_own_shard(&overlap, gather);
+    double link_bytes = (double)(gather->gathered.bytes - shard_of(gather, rank).bytes);
+    multiply_shards(&overlap, gather, overlap_columns_to_hide(&overlap, gather->gemm, link_bytes));
+    if (!has_gaps)
+        place_own_shard(&overlap, gather);
+    return overlap_end(&overlap);
+}
+
+static void check_buffers(gather_t *gather, void *gathered)
+{
+    check_t *check = &gather->check;
+    const shunt_gemm_t *gemm = gather->gemm;
+    const stream_call_t *request = check->request;
+    size_t *firsts = request->team->counts;
+    for (int rank = 0; rank < request->ranks; rank++)
+        firsts[rank] = rank ? firsts[rank - 1] + gather->columns[rank - 1] : 0;
+    gather->firsts = firsts;
+    operands_t operands = gemm_check_operands(check, gemm, gather->columns[request->rank], gemm->n);
+    size_t bytes = check_count(check, "k x n", gemm->k * gemm->n);
+    gather->gathered = check_buffer(check, "gathered", gathered, bytes);
+    bool is_dense = gemm->ldb == stored_rows(gather, request->rank);
+    check_apart(check, &operands.a, &gather->gathered, SIZE_MAX);
+    check_apart(check, &operands.b, &gather->gathered,
+                is_dense ? shard_of(gather, request->rank).offset : SIZE_MAX);
+    check_apart(check, &operands.c, &gather->gathered, SIZE_MAX);
+    check_symmetric(check, "gathered", &gather->gathered, bytes);
+}
+
+shunt_status_t shunt_allgather_gemm(shunt_team_t *team, const shunt_gemm_t *gemm,
+                                    const size_t columns[], void *gathered,
+                                    const shunt_options_t *options, shunt_stream_t stream)
+{
+    stream_call_t request;
+    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
+    if (status != SHUNT_OK)
+        return status;
+    gather_t gather = {gemm_check_begin(&request, gemm), gemm, .columns = columns};
+    overlap_check_shards(&gather.check, gemm, columns);
+    if (gather.check.status == SHUNT_OK)
+        check_buffers(&gather, gathered);
+    return gather.check.status == SHUNT_OK ? run(&gather)
+                                           : stream_call_close(&request, gather.check.status);
+}

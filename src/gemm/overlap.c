@@ -1,0 +1,248 @@
+#include "gemm/overlap.h"
+
+#include "base/util.h"
+#include "kernels/module.h"
+
+/* About what fills an NVLink. */
+enum { DEFAULT_SMS = 8 };
+
+/*
+ * Two GEMMs that become ready together start in either order, above all in a graph, and the first
+ * may then end last. So the second starts a little late. From there on each stream keeps its order.
+ */
+#define DELAY_NS (4 * MICROSECOND)
+
+static CUstream stream_at(const side_streams_t *streams, int index)
+{
+    return index == 0 ? streams->communication : streams->gemms[index - 1];
+}
+
+overlap_t overlap_begin(stream_call_t *request)
+{
+    shunt_team_t *team = request->team;
+    overlap_t overlap = {request, &team->streams, .status = stream_call_open_streams(request, true),
+                         .last_awaited = -1};
+    team->route = route_name(team->comm ? ROUTE_NCCL : ROUTE_PEER);
+    if (request->options.sms == 0)
+        request->options.sms = (int)min_size(DEFAULT_SMS, divide_up(team->multiprocessors, 8));
+    while (overlap.status == SHUNT_OK && overlap.forked <= GEMM_STREAMS) {
+        overlap.status = side_streams_order(overlap.streams, request->stream,
+                                            stream_at(overlap.streams, overlap.forked));
+        overlap.forked += overlap.status == SHUNT_OK;
+    }
+    return overlap;
+}
+
+/* Even after a failure, since a capture can end only with its streams joined. */
+shunt_status_t overlap_end(overlap_t *overlap)
+{
+    stream_call_t *request = overlap->request;
+    for (int index = 0; index < overlap->forked; index++) {
+        shunt_status_t joined = side_streams_order(
+            overlap->streams, stream_at(overlap->streams, index), request->stream);
+        overlap->status = overlap->status == SHUNT_OK ? joined : overlap->status;
+    }
+    return stream_call_close(request, overlap->status);
+}
+
+static shunt_status_t delay_stream(const overlap_t *overlap, CUstream later)
+{
+    const packet_module_t *module = packet_module_get(overlap->request->team->gpu);
+    uint64_t nanoseconds = DELAY_NS;
+    return module ? CUDA_CALL(LaunchKernel, module->delay, 1, 1, 1, 1, 1, 1, 0, later,
+                              (void *[]){&nanoseconds}, NULL)
+                  : SHUNT_ERROR_DRIVER;
+}
+
+void overlap_switch_stream(overlap_t *overlap)
+{
+    overlap->index = (overlap->index + 1) % GEMM_STREAMS;
+}
+
+static void order(overlap_t *overlap, CUstream earlier, CUstream later)
+{
+    if (overlap->status == SHUNT_OK)
+        overlap->status = side_streams_order(overlap->streams, earlier, later);
+}
+
+void overlap_gemm_awaits_communication(overlap_t *overlap)
+{
+    int index = overlap->index;
+    order(overlap, overlap->streams->communication, overlap->streams->gemms[index]);
+    overlap->is_busy[index] &= overlap->awaited[index] == overlap->calls;
+    overlap->awaited[index] = overlap->calls;
+}
+
+void overlap_communication_awaits_gemm(overlap_t *overlap)
+{
+    order(overlap, overlap->streams->gemms[overlap->index], overlap->streams->communication);
+}
+
+/* For an odd number cuBLASLt suggests kernels without clusters, which load more. */
+static int sms_left(const stream_call_t *request, int all)
+{
+    int left = all > request->options.sms && request->ranks > 1 ? all - request->options.sms : all;
+    return left > 2 ? left - left % 2 : left;
+}
+
+int overlap_sms_beside(const overlap_t *overlap)
+{
+    return sms_left(overlap->request, overlap->request->team->multiprocessors);
+}
+
+/*
+ * Beside a GEMM, communication holds its SMs about twice as long, and each cut costs part of a
+ * wave. With more than a sixth of the SMs, that has measured as worse than no overlap. But a
+ * network's time does not shrink with the budget, and is always worth hiding.
+ */
+bool overlap_pays(const overlap_t *overlap)
+{
+    const shunt_team_t *team = overlap->request->team;
+    const shunt_options_t *options = &overlap->request->options;
+    return team->comm || options->chunks > 0 ||
+           (size_t)options->sms <= divide_up(team->multiprocessors, 6);
+}
+
+size_t overlap_columns_to_hide(const overlap_t *overlap, const shunt_gemm_t *gemm,
+                               double link_bytes)
+{
+    const stream_call_t *request = overlap->request;
+    if (!overlap_pays(overlap))
+        return 0;
+    double seconds = cost_of_communication(request->team, link_bytes, request->options.sms);
+    double column = cost_of_column(gemm, overlap_sms_beside(overlap));
+    return seconds < column * (double)gemm->n ? round_up((size_t)(seconds / column), TILE_COLUMNS)
+                                              : gemm->n;
+}
+
+static void keep_order(overlap_t *overlap)
+{
+    int index = overlap->index;
+    bool is_first = !overlap->is_busy[index];
+    if (is_first && overlap->last_awaited == overlap->awaited[index])
+        overlap->status = delay_stream(overlap, overlap->streams->gemms[index]);
+    overlap->last_awaited = is_first ? overlap->awaited[index] : -1;
+    overlap->is_busy[index] = true;
+}
+
+void overlap_multiply(overlap_t *overlap, product_t product, bool is_beside_communication)
+{
+    stream_call_t *request = overlap->request;
+    if (overlap->status != SHUNT_OK || product.gemm.m == 0 || product.gemm.n == 0)
+        return;
+    int all = request->team->gpu->multiprocessors;
+    const sm_budget_t budget = {
+        is_beside_communication ? sms_left(request, all) : all,
+        is_beside_communication,
+    };
+    keep_order(overlap);
+    if (overlap->status == SHUNT_OK)
+        overlap->status = gemm_enqueue(overlap->streams, overlap->index, product, budget);
+    request->has_begun |= overlap->status == SHUNT_OK;
+}
+
+void overlap_communicate(overlap_t *overlap, const call_t *call)
+{
+    overlap->calls++;
+    if (overlap->status == SHUNT_OK)
+        overlap->status =
+            stream_call_enqueue(overlap->request, call, overlap->streams->communication);
+}
+
+static void copy_columns(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t from,
+                         size_t from_leading, size_t column_bytes, size_t columns)
+{
+    if (overlap->status != SHUNT_OK || column_bytes == 0 || columns == 0)
+        return;
+    const CUDA_MEMCPY2D copy = {
+        .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+        .srcDevice = from,
+        .srcPitch = from_leading,
+        .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+        .dstDevice = to,
+        .dstPitch = to_leading,
+        .WidthInBytes = column_bytes,
+        .Height = columns,
+    };
+    CUstream stream = overlap->streams->communication;
+    overlap->status = columns == 1 ? CUDA_CALL(MemcpyAsync, to, from, column_bytes, stream)
+                                   : CUDA_CALL(Memcpy2DAsync, &copy, stream);
+    overlap->request->has_begun |= overlap->status == SHUNT_OK;
+}
+
+/* Few columns can lie further apart than the driver allows in one copy. */
+void overlap_copy(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t from,
+                  size_t from_leading, size_t column_bytes, size_t columns)
+{
+    size_t at_once = max_size(to_leading, from_leading) <= CUDA_MAX_PITCH ? columns : 1;
+    for (size_t first = 0; first < columns; first += at_once)
+        copy_columns(overlap, to + first * to_leading, to_leading, from + first * from_leading,
+                     from_leading, column_bytes, at_once);
+}
+
+size_t overlap_check_shards(check_t *check, const shunt_gemm_t *gemm, const size_t columns[])
+{
+    size_t total = 0, widest = 0;
+    for (int rank = 0; rank < check->request->ranks && CHECK(check, columns, "columns is null");
+         rank++) {
+        total += min_size(columns[rank], gemm->n + 1);
+        widest = max_size(widest, columns[rank]);
+    }
+    (void)CHECK(check, total == gemm->n, "the columns do not add up to n, which is %zu", gemm->n);
+    return widest;
+}
+
+/* As much as hides the communication runs beside it, and the rest after it on the whole GPU. */
+static void multiply_around(overlap_t *overlap, product_t product, double link_bytes)
+{
+    size_t columns = product.gemm.n;
+    product.gemm.n = min_size(columns, overlap_columns_to_hide(overlap, &product.gemm, link_bytes));
+    overlap_multiply(overlap, product, true);
+    gemm_skip(&product, product.gemm.n);
+    product.gemm.n = columns - product.gemm.n;
+    overlap_switch_stream(overlap);
+    overlap_gemm_awaits_communication(overlap);
+    overlap_multiply(overlap, product, false);
+}
+
+shunt_status_t shunt_gemm_overlap(shunt_team_t *team, const shunt_gemm_t *gemm,
+                                  shunt_communicate_t *communicate, void *context,
+                                  const shunt_options_t *options, shunt_stream_t stream)
+{
+    stream_call_t request;
+    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
+    if (status != SHUNT_OK)
+        return status;
+    check_t check = gemm_check_begin(&request, gemm);
+    if (CHECK(&check, communicate, "communicate is null"))
+        gemm_check_operands(&check, gemm, gemm->n, gemm->n);
+    if (check.status != SHUNT_OK)
+        return stream_call_close(&request, check.status);
+    overlap_t overlap = overlap_begin(&request);
+    double bytes_before = team->link_bytes;
+    if (overlap.status == SHUNT_OK)
+        overlap.status =
+            communicate(context, team, &request.options, overlap.streams->communication);
+    request.has_begun = overlap.status == SHUNT_OK;
+    overlap.calls++;
+    multiply_around(&overlap, gemm_product(&check, gemm), team->link_bytes - bytes_before);
+    return overlap_end(&overlap);
+}
+
+/* In bytes a second, beside a GEMM, which takes a third off. */
+#define SM_RATE 30e9
+#define NVLINK_RATE 270e9
+#define NETWORK_RATE 40e9
+
+double cost_of_communication(const shunt_team_t *team, double link_bytes, int sms)
+{
+    double rate = sms * SM_RATE < NVLINK_RATE ? sms * SM_RATE : NVLINK_RATE;
+    return link_bytes / (team->comm ? NETWORK_RATE : rate);
+}
+
+double cost_of_column(const shunt_gemm_t *gemm, int sms)
+{
+    double operations_per_second =
+        gemm->type == SHUNT_FP16 || gemm->type == SHUNT_BF16 ? 5e12 : 4e11;
+    return 2 * (double)gemm->m * (double)gemm->k / (operations_per_second * sms);
+}

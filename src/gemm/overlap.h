@@ -1,0 +1,80 @@
+/*
+ * GEMMs in chunks beside communication, on a team's side streams. After a failure the functions
+ * below do nothing, and overlap_end() reports it.
+ *
+ * cuBLASLt's fastest kernels keep one block on each SM from start to end. Communication that has to
+ * wait for an SM therefore waits for a whole chunk, and a GEMM that has to takes twice as long. So
+ * a chunk that runs beside communication leaves it its SMs, no other chunk may take them meanwhile,
+ * and such chunks are made no longer than the communication that they hide.
+ */
+#ifndef SHUNT_GEMM_OVERLAP_H
+#define SHUNT_GEMM_OVERLAP_H
+
+#include "base/call.h"
+#include "gemm/gemm.h"
+#include "stream/team.h"
+
+/* A multiple of the tiles of cuBLASLt's kernels. */
+enum { TILE_COLUMNS = 128 };
+
+typedef struct {
+    stream_call_t *request;
+    const side_streams_t *streams;
+    shunt_status_t status;
+    int forked;                 /* The streams that have branched off the caller's stream. */
+    int index;                  /* The stream of the next GEMM. */
+    int calls;                  /* How many calls the communication stream has had. */
+    int awaited[GEMM_STREAMS];  /* How many of those each GEMM stream has waited for. */
+    bool is_busy[GEMM_STREAMS]; /* The stream has had a GEMM since that wait. */
+    int last_awaited; /* `awaited` of the last GEMM if it was the first after a wait, or -1. */
+} overlap_t;
+
+/* Also chooses the SMs for communication, if the options leave that to Shunt. */
+overlap_t overlap_begin(stream_call_t *request);
+
+/* Joins the streams to the caller's stream, and closes the call. */
+shunt_status_t overlap_end(overlap_t *overlap);
+
+/* The SMs that a GEMM has beside communication. The same on all ranks. */
+int overlap_sms_beside(const overlap_t *overlap);
+
+/* Whether overlap is expected to gain, or the caller has asked for chunks. The same on all ranks.
+ */
+bool overlap_pays(const overlap_t *overlap);
+
+/* The columns of a GEMM that hide so many bytes on the link, in whole tiles. */
+size_t overlap_columns_to_hide(const overlap_t *overlap, const shunt_gemm_t *gemm,
+                               double link_bytes);
+
+/* Enqueues a GEMM on the current GEMM stream. */
+void overlap_multiply(overlap_t *overlap, product_t product, bool is_beside_communication);
+
+/* The next GEMM goes on the other stream, and so may start on the SMs that the last one's end
+ * frees.
+ */
+void overlap_switch_stream(overlap_t *overlap);
+
+/* These make one stream wait for all that the other has so far. */
+void overlap_gemm_awaits_communication(overlap_t *overlap);
+void overlap_communication_awaits_gemm(overlap_t *overlap);
+
+void overlap_communicate(overlap_t *overlap, const call_t *call);
+
+/* Copies columns on the communication stream. Leading dimensions are in bytes. */
+void overlap_copy(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t from,
+                  size_t from_leading, size_t column_bytes, size_t columns);
+
+/* Checks that the shards are the GEMM's n columns, and returns the widest's. */
+size_t overlap_check_shards(check_t *check, const shunt_gemm_t *gemm, const size_t columns[]);
+
+/*
+ * Rough times of GEMMs and of communication, by the rates of an H100. They decide only how work is
+ * cut into chunks, so on another GPU a result is the same, and a little less may be hidden.
+ */
+
+double cost_of_communication(const shunt_team_t *team, double link_bytes, int sms);
+
+/* The seconds that one column of C takes. */
+double cost_of_column(const shunt_gemm_t *gemm, int sms);
+
+#endif

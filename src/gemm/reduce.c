@@ -1,0 +1,204 @@
+/*
+ * GEMM, then reduce-scatter or allreduce. A chunk's products lie together in `partials`, and are
+ * reduced while the next chunk is multiplied.
+ */
+#include "gemm/chunks.h"
+#include "gemm/overlap.h"
+
+typedef struct {
+    check_t check;
+    const shunt_gemm_t *gemm;
+    const size_t *columns; /* NULL for an allreduce. */
+    buffer_t partials;
+    chunking_t chunking;
+} reduction_t;
+
+static size_t column_bytes(const reduction_t *reduction)
+{
+    return reduction->gemm->m * reduction->check.element_bytes;
+}
+
+/* The product of `columns` columns, given the first of op(B), of C and of the partials. Only one
+ * rank adds beta C. */
+static product_t product_of(const reduction_t *reduction, size_t columns, size_t of_b, size_t of_c,
+                            size_t of_partials, bool adds_c)
+{
+    product_t product = gemm_product(&reduction->check, reduction->gemm);
+    product.gemm.n = columns;
+    product.gemm.beta = adds_c ? product.gemm.beta : 0;
+    product.d = reduction->partials.address;
+    product.ldd = product.gemm.m;
+    gemm_skip_b(&product, of_b);
+    gemm_skip_c(&product, of_c);
+    gemm_skip_d(&product, of_partials);
+    return product;
+}
+
+static buffer_t partials_at(const reduction_t *reduction, size_t first, size_t columns)
+{
+    return (buffer_t){reduction->partials.address + first * column_bytes(reduction),
+                      columns * column_bytes(reduction), reduction->partials.memory};
+}
+
+/* Reduces into some columns of C: directly if possible, and otherwise in place and then by a copy.
+ */
+static void reduce_into(overlap_t *overlap, const reduction_t *reduction, call_t *call,
+                        buffer_t in_place, extent_t of_c, bool may_go_straight)
+{
+    const shunt_gemm_t *gemm = reduction->gemm;
+    size_t leading = gemm->ldc * reduction->check.element_bytes, bytes = column_bytes(reduction);
+    uintptr_t c = (uintptr_t)gemm->c + of_c.offset * leading;
+    call->bytes = call->input.bytes;
+    call->output = in_place;
+    if (may_go_straight && gemm->ldc == gemm->m)
+        call->output.address = c;
+    overlap_communication_awaits_gemm(overlap);
+    overlap_communicate(overlap, call);
+    if (call->output.address != c)
+        overlap_copy(overlap, c, leading, in_place.address, bytes, bytes, of_c.bytes);
+}
+
+/* Small GEMMs are slow, so the parts of equal shards are one batch. */
+static bool is_one_batch(const reduction_t *reduction)
+{
+    bool are_equal = true;
+    for (int rank = 1; rank < reduction->check.request->ranks; rank++)
+        are_equal &= reduction->columns[rank] == reduction->columns[0];
+    return are_equal && reduction->gemm->beta == 0;
+}
+
+/* A chunk has a part of every rank's shard, so that all links carry it. It starts at `first`. */
+static void multiply_parts(overlap_t *overlap, const reduction_t *reduction, size_t chunk,
+                           size_t first)
+{
+    const stream_call_t *request = overlap->request;
+    bool is_batch = is_one_batch(reduction);
+    size_t shard = 0;
+    for (int rank = 0; rank < (is_batch ? 1 : request->ranks);
+         shard += reduction->columns[rank++]) {
+        extent_t part = chunk_columns(reduction->chunking, reduction->columns[rank], chunk);
+        product_t product = product_of(reduction, part.bytes, shard + part.offset, part.offset,
+                                       first, rank == request->rank);
+        product.batch = is_batch ? request->ranks : 0;
+        product.b_step = reduction->columns[rank];
+        overlap_multiply(overlap, product, chunk > 0);
+        first += part.bytes;
+    }
+}
+
+/* Returns the chunk's columns. */
+static size_t scatter_chunk(overlap_t *overlap, const reduction_t *reduction, size_t chunk,
+                            size_t first)
+{
+    const stream_call_t *request = overlap->request;
+    multiply_parts(overlap, reduction, chunk, first);
+    call_t call = check_new_call(&reduction->check, REDUCE_SCATTER, OP_SUM);
+    size_t width = 0, own_start = 0;
+    for (int rank = 0; rank < request->ranks; rank++) {
+        size_t columns = chunk_columns(reduction->chunking, reduction->columns[rank], chunk).bytes;
+        request->team->portions[rank].input =
+            (extent_t){width * column_bytes(reduction), columns * column_bytes(reduction)};
+        own_start = rank == request->rank ? first + width : own_start;
+        width += columns;
+    }
+    extent_t own = chunk_columns(reduction->chunking, reduction->columns[request->rank], chunk);
+    call.input = partials_at(reduction, first, width);
+    reduce_into(overlap, reduction, &call, partials_at(reduction, own_start, own.bytes), own, true);
+    return width;
+}
+
+/* On symmetric memory other ranks write the result, and C need not be symmetric. */
+static size_t allreduce_chunk(overlap_t *overlap, const reduction_t *reduction, size_t chunk)
+{
+    const stream_call_t *request = overlap->request;
+    extent_t part = chunk_columns(reduction->chunking, reduction->gemm->n, chunk);
+    overlap_multiply(overlap,
+                     product_of(reduction, part.bytes, part.offset, part.offset, part.offset,
+                                request->rank == 0),
+                     chunk > 0);
+    call_t call = check_new_call(&reduction->check, ALLREDUCE, OP_SUM);
+    call.input = partials_at(reduction, part.offset, part.bytes);
+    reduce_into(overlap, reduction, &call, call.input, part,
+                !(request->options.flags & SHUNT_SYMMETRIC));
+    return part.bytes;
+}
+
+/* The time of a column's reduction over that of its product. All ranks know it only if k is equal.
+ */
+static double ratio_of(const overlap_t *overlap, const reduction_t *reduction)
+{
+    const stream_call_t *request = overlap->request;
+    if (!(request->options.flags & SHUNT_EQUAL_K) || reduction->gemm->k * reduction->gemm->m == 0)
+        return 0;
+    const call_t column = {reduction->columns ? REDUCE_SCATTER : ALLREDUCE, .ranks = request->ranks,
+                           .bytes = column_bytes(reduction)};
+    double link_bytes = stream_link_bytes(&column);
+    return cost_of_communication(request->team, link_bytes, request->options.sms) /
+           cost_of_column(reduction->gemm, overlap_sms_beside(overlap));
+}
+
+/* The chunk after the next shares this one's stream, and must not take its reduction's SMs. */
+static shunt_status_t run(reduction_t *reduction, size_t widest)
+{
+    stream_call_t *request = reduction->check.request;
+    overlap_t overlap = overlap_begin(request);
+    size_t chunks = overlap_pays(&overlap) ? (size_t)request->options.chunks : 1;
+    reduction->chunking = chunking_make(ratio_of(&overlap, reduction), chunks, widest);
+    for (size_t chunk = 0, done = 0; chunk < reduction->chunking.chunks; chunk++) {
+        if (chunk > 0)
+            overlap_switch_stream(&overlap);
+        done += reduction->columns ? scatter_chunk(&overlap, reduction, chunk, done)
+                                   : allreduce_chunk(&overlap, reduction, chunk);
+        overlap_gemm_awaits_communication(&overlap);
+    }
+    return overlap_end(&overlap);
+}
+
+static void check_buffers(reduction_t *reduction, void *partials, size_t own_columns)
+{
+    check_t *check = &reduction->check;
+    const shunt_gemm_t *gemm = reduction->gemm;
+    operands_t operands = gemm_check_operands(check, gemm, gemm->n, own_columns);
+    size_t bytes = check_count(check, "m x n", gemm->m * gemm->n);
+    reduction->partials = check_buffer(check, "partials", partials, bytes);
+    check_apart(check, &operands.a, &reduction->partials, SIZE_MAX);
+    check_apart(check, &operands.b, &reduction->partials, SIZE_MAX);
+    check_apart(check, &operands.c, &reduction->partials,
+                !reduction->columns && gemm->ldc == gemm->m ? 0 : SIZE_MAX);
+    check_symmetric(check, "partials", &reduction->partials, bytes);
+    /* Once a GEMM is enqueued, a refusal would kill the team. */
+    if (check->status == SHUNT_OK && bytes > 0)
+        check->status =
+            stream_call_check_route(check->request, &(call_t){ALLREDUCE, check->element, OP_SUM,
+                                                              .ranks = check->request->ranks});
+}
+
+shunt_status_t shunt_gemm_reduce_scatter(shunt_team_t *team, const shunt_gemm_t *gemm,
+                                         const size_t columns[], void *partials,
+                                         const shunt_options_t *options, shunt_stream_t stream)
+{
+    stream_call_t request;
+    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
+    if (status != SHUNT_OK)
+        return status;
+    reduction_t reduction = {gemm_check_begin(&request, gemm), gemm, .columns = columns};
+    size_t widest = overlap_check_shards(&reduction.check, gemm, columns);
+    if (reduction.check.status == SHUNT_OK)
+        check_buffers(&reduction, partials, columns[request.rank]);
+    return reduction.check.status == SHUNT_OK ? run(&reduction, widest)
+                                              : stream_call_close(&request, reduction.check.status);
+}
+
+shunt_status_t shunt_gemm_allreduce(shunt_team_t *team, const shunt_gemm_t *gemm, void *partials,
+                                    const shunt_options_t *options, shunt_stream_t stream)
+{
+    stream_call_t request;
+    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
+    if (status != SHUNT_OK)
+        return status;
+    reduction_t reduction = {gemm_check_begin(&request, gemm), .gemm = gemm};
+    if (reduction.check.status == SHUNT_OK)
+        check_buffers(&reduction, partials, gemm->n);
+    return reduction.check.status == SHUNT_OK ? run(&reduction, gemm->n)
+                                              : stream_call_close(&request, reduction.check.status);
+}

@@ -1,0 +1,178 @@
+#include "routes/route.h"
+
+#include "base/log.h"
+
+/* If all ranks have proposed several routes, the first of these runs the call. */
+static const route_t *const on_one_host[ROUTE_STAGED] = {
+    [ROUTE_NVLS] = &nvls_route, [ROUTE_PEER] = &peer_route, [ROUTE_NCCL] = &nccl_route};
+static const route_t *const across_hosts[ROUTE_STAGED] = {
+    [ROUTE_NVLS] = &nvls_route, [ROUTE_PEER] = &multi_node_peer_route, [ROUTE_NCCL] = &nccl_route};
+
+static const route_t *route_for(const team_t *team, route_id_t id)
+{
+    return (team->spans_hosts ? across_hosts : on_one_host)[id];
+}
+
+bool routes_need_offers(const routes_t *routes, const team_t *team)
+{
+    return !team->spans_hosts || (team->size <= MAX_RANKS && routes->nvls.obstacle == REASON_NONE);
+}
+
+/* Goes through the routes in the rules' order, up to the first that is sure to take the call. */
+static reason_t propose_in_order(offload_t *offload, const offer_t *offer, unsigned *traits)
+{
+    const routes_t *routes = offload->routes;
+    const circumstances_t circumstances = {
+        offload->team->spans_hosts,
+        routes->topology.is_distant,
+        offer_is_symmetric(offer, SPACE_INPUT) && offer_is_symmetric(offer, SPACE_OUTPUT),
+    };
+    const route_order_t order = rules_choose(&routes->rules, offload->call, circumstances);
+    reason_t reason = REASON_NO_ROUTE;
+    for (int i = 0; i < order.count; i++) {
+        const route_t *route = route_for(offload->team, order.routes[i]);
+        const reason_t obstacle = route->propose(offload, offer, traits);
+        *traits |= obstacle == REASON_NONE ? trait_of_route(route->id) : 0;
+        if (obstacle == REASON_NONE && !route->may_pass)
+            break;
+        reason = reason == REASON_FAILURE ? reason : obstacle; /* A failure tells the user most. */
+    }
+    return *traits ? REASON_NONE : reason;
+}
+
+/*
+ * Takes the heap's lock, or else withdraws the routes that need it. Only peer on one host can do
+ * without, and not before opening the heap has checked the accesses between its GPUs.
+ */
+static unsigned lock_heap(offload_t *offload, const offer_t *offer, unsigned traits)
+{
+    const routes_t *routes = offload->routes;
+    const bool peer_needs_heap = offload->team->spans_hosts || access_uses_heap(offer->access) ||
+                                 (routes->topology.gpu_count > 1 && !routes->peer.heap);
+    const unsigned without_heap = peer_needs_heap ? 0 : trait_of_route(ROUTE_PEER);
+    offload->holds_heap = traits & ~without_heap && heap_try_lock();
+    return offload->holds_heap ? traits : traits & without_heap;
+}
+
+/* On one host the offers depend on who shares a GPU, so a vote of its own finds that out first. */
+static bool vote_finds_topology(const offload_t *offload)
+{
+    return !offload->team->spans_hosts && !offload->routes->gpu;
+}
+
+static reason_t propose_routes(offload_t *offload, offer_t *offer, unsigned *traits)
+{
+    const routes_t *routes = offload->routes;
+    const team_t *team = offload->team;
+    /* This comes first, since its locks would wait for any store to the offer's shared lines. */
+    if (routes_need_offers(routes, team) &&
+        offer_name_buffers(offer, offload->call, team, &routes->topology, offload->gpu,
+                           !routes->peer.cannot_map) != SHUNT_OK)
+        return REASON_FAILURE;
+    const reason_t reason = propose_in_order(offload, offer, traits);
+    if (reason != REASON_NONE)
+        return reason;
+    *traits = lock_heap(offload, offer, *traits);
+    if (!*traits)
+        return heap_is_poisoned() ? REASON_FAILURE : REASON_HEAP_BUSY;
+    /* The MPI is asked only if the answer may save a round. */
+    if (*traits != trait_of_route(ROUTE_PEER) || team->spans_hosts)
+        *traits |= bootstrap_errors_end_job(&team->bootstrap) ? TRAIT_ERRORS_END_JOB : 0;
+    return REASON_NONE;
+}
+
+reason_t routes_propose(offload_t *offload, offer_t *offer)
+{
+    unsigned traits = 0;
+    if (!vote_finds_topology(offload)) {
+        const reason_t reason = propose_routes(offload, offer, &traits);
+        if (reason != REASON_NONE)
+            return reason;
+    } else if (topology_describe(&offer->gpu, offload->team, offload->gpu) != SHUNT_OK) {
+        return REASON_FAILURE;
+    }
+    traits |= call_is_empty(offload->call) ? TRAIT_OFF_DEVICE : 0;
+    traits |= offload->gpu == offload->routes->gpu ? TRAIT_SAME_GPU : 0;
+    offer->traits = (uint16_t)(traits | TRAIT_OFFERS);
+    offer_describe_call(offer, offload->call);
+    return REASON_NONE;
+}
+
+static void read_topology_from_offers(const offload_t *offload)
+{
+    routes_t *routes = offload->routes;
+    gpu_info_t infos[MAX_RANKS];
+    for (int rank = 0; rank < offload->team->size; rank++)
+        infos[rank] = offload->offers[rank]->gpu;
+    topology_make(&routes->topology, offload->team, infos);
+    topology_find_distance(&routes->topology, offload->team, offload->gpu);
+    routes->gpu = offload->gpu;
+}
+
+/* A rank may use another GPU in each call. Returns whether this vote's offers still hold. */
+static bool update_topology(const offload_t *offload)
+{
+    routes_t *routes = offload->routes;
+    team_t *team = offload->team;
+    if (vote_finds_topology(offload)) {
+        read_topology_from_offers(offload);
+        return false;
+    }
+    routes_close(routes);
+    if (!team->spans_hosts)
+        return false;
+    if (topology_find(&routes->topology, team, offload->gpu,
+                      "this communicator's calls go to the MPI") == SHUNT_OK)
+        routes->gpu = offload->gpu;
+    else
+        team->obstacle = REASON_FAILURE;
+    return true;
+}
+
+shunt_status_t routes_select(offload_t *offload, reason_t *reason)
+{
+    const unsigned traits = offload->consensus.traits;
+    offload->route = NULL;
+    offload->workers = NULL;
+    offload->uses_heap = offload->is_only_worker = offload->ends_in_barrier = false;
+    *reason = REASON_EMPTY;
+    if (traits & TRAIT_OFF_DEVICE)
+        return SHUNT_OK;
+    if (!(traits & TRAIT_SAME_GPU) && !update_topology(offload))
+        return SHUNT_ERROR_UNAVAILABLE;
+
+    *reason = offload->routes->gpu ? REASON_NO_ROUTE : REASON_FAILURE;
+    for (route_id_t id = 0; id < ROUTE_STAGED && offload->routes->gpu; id++) {
+        const route_t *route = route_for(offload->team, id);
+        if (!(traits & trait_of_route(id)))
+            continue;
+        const shunt_status_t status = route->set_up(offload);
+        if (status != SHUNT_ERROR_UNAVAILABLE || !route->may_pass) {
+            offload->route = route;
+            *reason = REASON_FAILURE;
+            return status;
+        }
+    }
+    return SHUNT_OK;
+}
+
+/* After an abort, a peer's kernel may write to the heap at any time. */
+void routes_unlock(offload_t *offload)
+{
+    if (!offload->holds_heap)
+        return;
+    if (team_is_aborted(offload->team)) {
+        heap_poison();
+        team_leave(&offload->routes->nccl.group);
+    }
+    heap_unlock();
+    offload->holds_heap = false;
+}
+
+void routes_close(routes_t *routes)
+{
+    for (route_id_t id = 0; id < ROUTE_STAGED; id++)
+        on_one_host[id]->close(routes);
+    topology_close(&routes->topology);
+    routes->gpu = NULL;
+}

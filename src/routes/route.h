@@ -1,0 +1,126 @@
+/*
+ * A route is one way to offload a call. Before the vote each rank proposes the routes that it can
+ * take, and after it all ranks select the same one, which makes the call's schedule.
+ */
+#ifndef SHUNT_ROUTES_ROUTE_H
+#define SHUNT_ROUTES_ROUTE_H
+
+#include "memory/mappings.h"
+#include "routes/offer.h"
+#include "routes/rules.h"
+#include "schedule/nccl.h"
+#include "schedule/symmetric.h"
+
+/* What a team's routes keep from call to call. It is zeroed at first. */
+typedef struct {
+    rules_t rules;
+    topology_t topology;
+    const gpu_t *gpu; /* This rank's GPU in the topology. */
+    bool has_explained_no_nvls;
+
+    /* Unless a comment says otherwise, these flags change on all ranks at once. */
+    struct peer_state {
+        heap_t *heap;
+        bool cannot_map; /* So all buffers go through the heap. */
+        bool has_no_heap, is_broken;
+    } peer;
+    struct nvls_state {
+        heap_t *heap;
+        reason_t obstacle;
+        bool lacks_multicast; /* The heap does. shunt_malloc() memory may have its own. */
+    } nvls;
+    struct nccl_state {
+        bool is_connected;
+        reason_t obstacle;
+        bool has_failed; /* A call has failed on this rank, which proposes the route no more. */
+        comm_t *comm;
+        /* The leader schedule needs the rest. */
+        bool has_no_group, has_split;
+        team_t group;
+        heap_t *heap;
+        portion_t *portions;
+    } nccl;
+} routes_t;
+
+typedef struct route route_t;
+
+/* One attempt to offload a call, as one rank sees it. The GPU's context is current. */
+typedef struct {
+    team_t *team;
+    routes_t *routes;
+    const call_t *call;
+    gpu_t *gpu;
+    bool holds_heap; /* It has the heap's lock. */
+
+    /* The vote fills in these. A vote by sums gives no offers. */
+    consensus_t consensus;
+    const offer_t *offers[MAX_RANKS];
+
+    /* routes_select() clears these, and the route sets those that it needs. */
+    const route_t *route;
+    bool uses_heap;       /* Some rank's data passes through it. */
+    const bool *workers;  /* The ranks that must be ready before the run. NULL means all. */
+    bool is_only_worker;  /* So this rank need not say that it is ready. */
+    bool ends_in_barrier; /* The workers enter a host barrier after finish(). */
+
+    executor_t executor;
+    union {
+        struct {
+            plan_t plan;
+            view_t views[SPACE_COUNT];
+            int mapping_count;
+            struct {
+                mapping_t *mapping;
+                bool keep;
+            } mappings[2 * MAX_RANKS];
+        };
+        direct_schedule_t direct;
+        leader_schedule_t leader;
+    };
+} offload_t;
+
+/* From set_up() and finish(), SHUNT_ERROR_UNAVAILABLE is the same on all ranks, and means that no
+ * buffer has been touched. The route has noted the cause, and does not propose such a call again.
+ */
+struct route {
+    route_id_t id;
+    /* Local, before the vote. Says why this rank cannot take the route, or adds to its traits. */
+    reason_t (*propose)(offload_t *offload, const offer_t *offer, unsigned *traits);
+    /* Collective, and may block. Sets up whatever the call needs and the team does not have yet. */
+    shunt_status_t (*set_up)(offload_t *offload);
+    /* Local. Makes the schedule and its address table, and does all else that can fail harmlessly.
+     */
+    verdict_t (*prepare)(offload_t *offload);
+    /* Local. Releases what prepare() took, and returns the call's result, given that of the run. */
+    shunt_status_t (*finish)(offload_t *offload, shunt_status_t status);
+    /* Local. Frees what set_up() made, at the team's end and when a rank changes its GPU. */
+    void (*close)(routes_t *routes);
+
+    /* Only set_up() can tell whether a call suits it, so the next route is proposed along with it.
+     */
+    bool may_pass;
+    /* Its run can fail on some ranks and succeed on others, so a last round compares the results.
+     */
+    bool can_fail_on_some;
+};
+
+/* `peer` has one form on one host, and another in a multi-node NVLink domain. */
+extern const route_t nvls_route, peer_route, multi_node_peer_route, nccl_route;
+
+/* Whether the ranks may be able to map each other's memory, and so must see each other's offers. */
+bool routes_need_offers(const routes_t *routes, const team_t *team);
+
+/* Local. Writes this rank's offer, or says why it has none. Call routes_unlock() after the attempt.
+ */
+reason_t routes_propose(offload_t *offload, offer_t *offer);
+
+/*
+ * Collective, after a unanimous vote on one call. Selects the route and sets it up. If `route`
+ * stays NULL, the call goes to the MPI for *reason. SHUNT_ERROR_UNAVAILABLE asks for another vote.
+ */
+shunt_status_t routes_select(offload_t *offload, reason_t *reason);
+
+void routes_unlock(offload_t *offload);
+void routes_close(routes_t *routes);
+
+#endif

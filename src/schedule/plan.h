@@ -1,0 +1,73 @@
+/*
+ * The planner lowers a call's flows to phases of moves, with a barrier after each phase. It is a
+ * pure function of what the ranks have offered, so every rank works out the same plan.
+ *
+ * Each flow is the work of one leader, and a single flow is first cut into a slice for each. Every
+ * element is reduced once, in rank order, and then copied, so all ranks get the same bits.
+ *
+ * A buffer that the leaders cannot reach passes through its owner's heap, one window of each flow
+ * at a time. Phase t copies window t in, combines window t-1 and copies window t-2 out.
+ */
+#ifndef SHUNT_SCHEDULE_PLAN_H
+#define SHUNT_SCHEDULE_PLAN_H
+
+#include "schedule/schedule.h"
+
+/* How one rank's buffers take part in a plan. */
+typedef struct {
+    bool in_place : 1;
+    bool input_in_heap : 1, output_in_heap : 1;
+    bool copies_itself : 1; /* No other rank can reach the buffers that go through its heap. */
+} access_t;
+
+typedef struct {
+    /* The caller fills in these. */
+    const call_t *call; /* Any rank's: only what is equal on all ranks is read. */
+    size_t heap_bytes;
+    int leaders[MAX_RANKS]; /* For each rank, the lowest rank on its GPU. */
+    access_t access[MAX_RANKS];
+    const portion_t *portions[MAX_RANKS];
+    size_t longest_flow; /* Needed only for a pairwise call, whose flows are not listed. */
+
+    /* plan_make() fills in these. */
+    int flow_count; /* In a pairwise call, the number that each rank sends. */
+    flow_t flows[MAX_RANKS];
+    int flow_leaders[MAX_RANKS];
+    size_t window;
+    bool copies_in;  /* Then the first phase does nothing else. */
+    bool copies_out; /* Then the last phase does nothing else. */
+    size_t phases;
+    bool workers[MAX_RANKS]; /* The ranks that may have moves. */
+    int worker_count;
+} plan_t;
+
+/* A buffer is hidden if no other rank can reach it. */
+access_t plan_access(const call_t *call, int rank, bool in_place, bool hidden_input,
+                     bool hidden_output);
+
+static inline bool access_uses_heap(access_t access)
+{
+    return access.input_in_heap || access.output_in_heap;
+}
+
+/*
+ * Whether moves on other GPUs touch a rank's input or output. Unless a flow is shared out among all
+ * GPUs, a copy is pushed by its sender and a reduction is pulled by its receiver.
+ */
+static inline bool plan_shares_space(const call_t *call, space_t space)
+{
+    return call_has_one_flow(call) || call_reduces(call) == (space == SPACE_INPUT);
+}
+
+void plan_make(plan_t *plan);
+
+/* Whether a worker's moves may name another rank's input or output. */
+bool plan_reaches(const plan_t *plan, int worker, int rank, space_t space);
+
+/* Visits a worker's moves in a phase. */
+void plan_visit(const plan_t *plan, size_t phase, int worker, move_visitor_t *visit, void *context);
+
+/* The same as a schedule's list_moves(), for the call's own rank. The state begins with a plan. */
+void plan_list_moves(const void *plan, const step_t *step, move_visitor_t *visit, void *context);
+
+#endif
