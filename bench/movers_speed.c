@@ -192,7 +192,7 @@ static void hold_all_sms(void)
 /* Copies from the arena's start on a second stream, or launches the graph if there is one. */
 static uint64_t time_copy(uint64_t to, size_t bytes, CUgraphExec graph)
 {
-    CUstream stream = rig.gpu->lockstep_stream;
+    CUstream stream = rig.gpu->barrier_stream;
     uint64_t start_ns = clock_ns();
     if (graph)
         RIG_MUST(GraphLaunch, graph, stream);

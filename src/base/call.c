@@ -92,7 +92,7 @@ flow_t call_flow_of(const call_t *call, int rank, const portion_t portions[], sp
     flow_t flow =
         collectives[call->collective].flow(call, is_sent ? rank : index, is_sent ? index : rank);
     flow.is_copy = !call_reduces(call);
-const int source = flow.portion[SPACE_INPUT], destination = flow.portion[SPACE_OUTPUT];
+    const int source = flow.portion[SPACE_INPUT], destination = flow.portion[SPACE_OUTPUT];
     if (destination != WHOLE_BUFFER && !is_sent)
         flow.bytes = portions[destination].output.bytes;
     else
@@ -154,7 +154,8 @@ static bool overwrites_another_flow(const call_t *call, int rank, int written)
     return false;
 }
 
-/* A pairwise call receives each block over the one that it sends. Other copies keep theirs apart.
+/*
+ * A pairwise call receives each block over the one that it sends. Other copies keep theirs apart.
  */
 bool call_overwrites_input(const call_t *call, int rank)
 {

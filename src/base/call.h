@@ -89,9 +89,9 @@ enum { WHOLE_BUFFER = -1 };
 typedef struct {
     ranks_t from, to;
     int portion[2]; /* By space_t: whose block of the buffer it is, or WHOLE_BUFFER. */
-    bool is_copy; /* It is no reduction. call_flow_of() fills in this and `bytes`. */
-size_t bytes;
-size_t skipped; /* The bytes before it, if it is a slice of a longer flow. */
+    bool is_copy;   /* It is no reduction. call_flow_of() fills in this and `bytes`. */
+    size_t bytes;
+    size_t skipped; /* The bytes before it, if it is a slice of a longer flow. */
 } flow_t;
 
 /* How many flows a collective has. */
@@ -217,7 +217,8 @@ static inline bool ranks_include(ranks_t ranks, int rank)
     return rank >= ranks.first && rank < ranks.first + ranks.count;
 }
 
-/* Whether the flow reads a rank's input or writes its output. In place a copy to itself does not.
+/*
+ * Whether the flow reads a rank's input or writes its output. In place a copy to itself does not.
  */
 static inline bool flow_touches(const flow_t *flow, int rank, space_t space, bool in_place)
 {
@@ -237,7 +238,8 @@ static inline size_t flow_offset(const flow_t *flow, const portion_t portions[],
            (space == SPACE_INPUT ? portions[index].input : portions[index].output).offset;
 }
 
-/* The part of a flow that starts `offset` bytes into it and has at most `bytes`. It may be empty.
+/*
+ * The part of a flow that starts `offset` bytes into it and has at most `bytes`. It may be empty.
  */
 static inline flow_t flow_slice(flow_t flow, size_t offset, size_t bytes)
 {

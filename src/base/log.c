@@ -94,7 +94,7 @@ void log_once(log_level_t level, const char *format, ...)
         log_at(level, "%s", text);
 }
 
-void log_step_down(const char *consequence)
+void log_fallback(const char *consequence)
 {
     log_once(LOG_WARN, "%s; %s", last_failure, consequence);
 }

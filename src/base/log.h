@@ -43,6 +43,6 @@ shunt_status_t log_failed_elsewhere(int rank, const char *cause);
 const char *log_last_failure(void);
 
 /* Warns once that Shunt falls back: "<this thread's last failure>; <consequence>". */
-void log_step_down(const char *consequence);
+void log_fallback(const char *consequence);
 
 #endif

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/parse.h"
+#include "base/text.h"
 #include "base/util.h"
 
 shunt_status_t system_random(void *bytes, size_t count)

@@ -18,10 +18,10 @@ static const char help[] =
 bool load_settings(bool shows_warnings)
 {
     static settings_t values;
-    static remarks_t remarks;
-    bool is_good = settings_read(&values, &remarks);
+    static held_warnings_t warnings;
+    bool is_good = settings_read(&values, &warnings);
     if (shows_warnings)
-        remarks_log(&remarks);
+        held_warnings_log(&warnings);
     if (is_good)
         settings_adopt(&values);
     return is_good;

@@ -3,15 +3,12 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/preload.h"
-#include "driver/abi.h"
 #include "driver/nccl.h"
 #include "driver/nvml.h"
 
 #include <dlfcn.h>
 #include <string.h>
 #include <unistd.h>
-
-enum { MAX_NVLINKS = 36 };
 
 more_cuda_t more_cuda;
 
@@ -170,30 +167,6 @@ void machine_name_mpi(text_t *text)
     }
 }
 
-/* Prints nothing if NVML cannot tell. NVML returns an error for a link that the GPU lacks. */
-static void print_nvlinks(const char *bus_id)
-{
-    int (*init)(void), (*shut_down)(void), (*find_device)(const char *bus_id, void **device);
-    int (*link_state)(void *device, unsigned link, int *is_up);
-    void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW), *device;
-    if (!nvml)
-        return;
-    *(void **)&init = dlsym(nvml, "nvmlInit_v2");
-    *(void **)&shut_down = dlsym(nvml, "nvmlShutdown");
-    *(void **)&find_device = dlsym(nvml, "nvmlDeviceGetHandleByPciBusId_v2");
-    *(void **)&link_state = dlsym(nvml, "nvmlDeviceGetNvLinkState");
-    if (!init || !shut_down || !find_device || !link_state || init() != NVML_SUCCESS)
-        return;
-    if (find_device(bus_id, &device) == NVML_SUCCESS) {
-        int count = 0, is_up;
-        for (unsigned link = 0; link < MAX_NVLINKS; link++)
-            count += link_state(device, link, &is_up) == NVML_SUCCESS && is_up;
-        printf(", %d NVLinks up", count);
-    }
-    if (shut_down() != NVML_SUCCESS)
-        complain("warning: nvmlShutdown failed");
-}
-
 static void print_gpu(int ordinal)
 {
     device_t device = device_get(ordinal);
@@ -201,7 +174,9 @@ static void print_gpu(int ordinal)
     CUDA(DeviceTotalMem, &bytes, device.handle);
     printf("GPU %-6d %s, %s, sm_%d%d, %zu GiB", ordinal, device.name, device.bus_id, device.major,
            device.minor, (bytes / MIB + KIB / 2) / KIB);
-    print_nvlinks(device.bus_id);
+    const int links = nvml_count_links(device.bus_id);
+    if (links >= 0)
+        printf(", %d NVLinks up", links);
     printf("\n");
 }
 

@@ -1,6 +1,6 @@
 /* How the shunt command starts, and how it ends when it cannot go on. */
-#include "base/parse.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "cli/command.h"
 

@@ -1,5 +1,4 @@
 /* Parses the command's options and their values. */
-#include "base/parse.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/command.h"

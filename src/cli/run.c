@@ -1,6 +1,6 @@
 /* shunt run: gives the rank a GPU and cores if asked, and executes the program under Shunt. */
-#include "base/parse.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/machine.h"
 #include "cli/preload.h"

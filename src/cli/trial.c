@@ -1,6 +1,6 @@
 #include "cli/trial.h"
 
-#include "base/parse.h"
+#include "base/text.h"
 #include "cli/job.h"
 #include "cli/median.h"
 #include "cli/preload.h"

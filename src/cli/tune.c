@@ -172,7 +172,7 @@ static void tune_kernels(tuning_t *tuning)
     if (tuning->sweep.largest < LARGE_CALL)
         return;
     workload_resize(&tuning->workload, tuning->sweep.largest);
-    /* nvls runs in lockstep, and across hosts so does peer. */
+    /* The kernels of nvls wait for each other, and across hosts so do peer's. */
     if (this_job.gpus > 1) {
         tune_setting(tuning, USE_NVLS, LOCKSTEP_BLOCKS);
         tune_setting(tuning, USE_PEER, this_job.hosts > 1 ? LOCKSTEP_BLOCKS : BLOCKS_PER_SM);

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/parse.h"
+#include "base/text.h"
 #include "config/reader.h"
 
 #define MAX_FILE_BYTES MIB

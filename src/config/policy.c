@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/parse.h"
+#include "base/text.h"
 #include "config/setting_table.h"
 
 enum { LIST_BYTES = 1024 };

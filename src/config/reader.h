@@ -6,7 +6,7 @@
 
 typedef struct {
     settings_t *values;
-    remarks_t *remarks;
+    held_warnings_t *warnings;
     origin_t origin; /* The place that is being read. */
     int errors;      /* Reading goes on after an error, so that the user learns of them all. */
 } reader_t;

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/parse.h"
+#include "base/text.h"
 
 static const char *const levels[] = {"none", "error", "warn", "info", "debug"};
 static const char *const mapping_rules[] = {"auto", "keep", "all", "close", "none"};
@@ -91,7 +91,7 @@ const setting_t section_keys[SECTION_KEYS] = {
 static bool parse_enum(const value_type_t *type, const char *text, int *value)
 {
     for (size_t i = 0; i <= type->most; i++) {
-        if (type->words[i] && spelling_matches(text, type->words[i])) {
+        if (spelling_matches(text, type->words[i])) {
             *value = (int)i;
             return true;
         }

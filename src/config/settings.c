@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/parse.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "base/wait.h"
 #include "config/reader.h"
 
@@ -43,22 +43,23 @@ void reader_error(reader_t *reader, const char *format, ...)
 
 void reader_warn(reader_t *reader, const char *format, ...)
 {
-    int index = reader->remarks->count++;
-    if (index >= MAX_REMARKS)
+    int index = reader->warnings->count++;
+    if (index >= MAX_HELD_WARNINGS)
         return;
     va_list arguments;
     va_start(arguments, format);
-    snprintf(reader->remarks->lines[index], REMARK_BYTES, "%.*s", REMARK_BYTES - 1,
+    snprintf(reader->warnings->lines[index], HELD_WARNING_BYTES, "%.*s", HELD_WARNING_BYTES - 1,
              format_message(reader, format, arguments).chars);
     va_end(arguments);
 }
 
-void remarks_log(const remarks_t *remarks)
+void held_warnings_log(const held_warnings_t *warnings)
 {
-    for (int i = 0; i < remarks->count && i < MAX_REMARKS; i++)
-        log_at(LOG_WARN, "%s", remarks->lines[i]);
-    if (remarks->count > MAX_REMARKS)
-        log_at(LOG_WARN, "there are %d more warnings about settings", remarks->count - MAX_REMARKS);
+    for (int i = 0; i < warnings->count && i < MAX_HELD_WARNINGS; i++)
+        log_at(LOG_WARN, "%s", warnings->lines[i]);
+    if (warnings->count > MAX_HELD_WARNINGS)
+        log_at(LOG_WARN, "there are %d more warnings about settings",
+               warnings->count - MAX_HELD_WARNINGS);
 }
 
 static void store(reader_t *reader, entry_t entry, origin_t *origin, const char *value)
@@ -174,11 +175,11 @@ static void read_files(reader_t *reader)
         read_config_file(reader, LAYER_NAMED_FILE, named);
 }
 
-bool settings_read(settings_t *values, remarks_t *remarks)
+bool settings_read(settings_t *values, held_warnings_t *warnings)
 {
-    reader_t reader = {values, remarks, {LAYER_DEFAULT, 0}, 0};
+    reader_t reader = {values, warnings, {LAYER_DEFAULT, 0}, 0};
     memset(values, 0, offsetof(settings_t, sections));
-    remarks->count = 0;
+    warnings->count = 0;
     for (size_t i = 0; i < setting_count; i++)
         reader_assign(&reader, &setting_table[i], NULL, setting_table[i].preset);
     read_files(&reader);
@@ -198,12 +199,12 @@ void settings_adopt(const settings_t *values)
 static void load(void)
 {
     static settings_t values;
-    static remarks_t remarks;
-    if (settings_read(&values, &remarks))
+    static held_warnings_t warnings;
+    if (settings_read(&values, &warnings))
         settings_adopt(&values);
     /* One rank warns for its host, whose ranks nearly always have the same files and variables. */
     if (launcher_local_rank() <= 0)
-        remarks_log(&remarks);
+        held_warnings_log(&warnings);
 }
 
 bool settings_are_good(void)

@@ -106,7 +106,8 @@ typedef struct {
 
 typedef enum { KEY_MIN_SIZE, KEY_ROUTES, SECTION_KEYS } section_key_t;
 
-/* The keys of one scope, from all layers. A key that none has set has LAYER_DEFAULT as its origin.
+/*
+ * The keys of one scope, from all layers. A key that none has set has LAYER_DEFAULT as its origin.
  */
 typedef struct {
     scope_t scope;
@@ -150,18 +151,18 @@ typedef struct {
     section_t sections[MAX_SECTIONS]; /* Stays last, so that unused ones are never touched. */
 } settings_t;
 
-enum { MAX_REMARKS = 16, REMARK_BYTES = 512 };
+enum { MAX_HELD_WARNINGS = 16, HELD_WARNING_BYTES = 512 };
 
 /* Warnings about the settings, which are held back until log_level has been read. */
 typedef struct {
-    int count; /* May exceed MAX_REMARKS. */
-    char lines[MAX_REMARKS][REMARK_BYTES];
-} remarks_t;
+    int count; /* May exceed MAX_HELD_WARNINGS. */
+    char lines[MAX_HELD_WARNINGS][HELD_WARNING_BYTES];
+} held_warnings_t;
 
-void remarks_log(const remarks_t *remarks);
+void held_warnings_log(const held_warnings_t *warnings);
 
 /* Reads every layer. If values or files are bad, it logs each and returns false. */
-bool settings_read(settings_t *values, remarks_t *remarks);
+bool settings_read(settings_t *values, held_warnings_t *warnings);
 
 /* Makes settings() return `values` from now on. They are not copied, and must stay valid. */
 void settings_adopt(const settings_t *values);

@@ -93,7 +93,7 @@ static bool decline(task_t *task, reason_t reason)
 
 static bool decline_after_failure(task_t *task)
 {
-    log_step_down("calls on this GPU go to the MPI");
+    log_fallback("calls on this GPU go to the MPI");
     return decline(task, REASON_FAILURE);
 }
 

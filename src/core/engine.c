@@ -100,7 +100,7 @@ static const memory_t *leading_memory(const call_t *call)
 static shunt_status_t find_context(const call_t *call, memory_t *memory)
 {
     const buffer_t *buffer = call->input.bytes ? &call->input : &call->output;
-    const segment_t *segment = memory->context ? NULL : symmetric_holding(buffer);
+    const segment_t *segment = memory->context ? NULL : symmetric_containing(buffer);
     if (segment && gpu_is_alive(segment->slab->request.gpu))
         memory->context = segment->slab->request.gpu->context;
     return context_find(memory, buffer->address);
@@ -116,8 +116,10 @@ static bool find_some_context(const engine_t *engine, memory_t *memory)
     return true;
 }
 
-/* A context's buffers die with it, so seeing the same buffer again saves asking whether it was
- * reset. */
+/*
+ * A context's buffers die with it, so seeing the same buffer again saves asking whether it was
+ * reset.
+ */
 static void find_gpu(engine_t *engine, const memory_t *memory, uint64_t buffer_id)
 {
     if (engine->gpu && buffer_id && buffer_id == engine->buffer_id)

@@ -2,7 +2,6 @@
 #ifndef SHUNT_CORE_ENGINE_H
 #define SHUNT_CORE_ENGINE_H
 
-#include "core/network_vote.h"
 #include "core/vote.h"
 #include "routes/route.h"
 
@@ -29,7 +28,8 @@ shunt_status_t engine_create(const bootstrap_t *bootstrap, uint64_t key, engine_
 /* Local. */
 void engine_destroy(engine_t *engine);
 
-/* Frees all that Shunt has on GPUs. Every rank has left its last call, and this one has no engine.
+/*
+ * Frees all that Shunt has on GPUs. Every rank has left its last call, and this one has no engine.
  */
 void engines_shut_down(void);
 
@@ -39,7 +39,8 @@ void engines_shut_down(void);
  */
 shunt_status_t engine_set_routes(engine_t *engine, const char *routes);
 
-/* Reads the settings on first use. That takes microseconds, which a team on host buffers is spared.
+/*
+ * Reads the settings on first use. That takes microseconds, which a team on host buffers is spared.
  */
 const rules_t *engine_rules(engine_t *engine);
 
@@ -52,7 +53,8 @@ reason_t engine_enter_context(engine_t *engine, const call_t *call, context_scop
 /* Call this if the MPI has refused, on this rank, a call that was forwarded to it. */
 void engine_note_refusal(engine_t *engine);
 
-/* If this is true, a call on host buffers needs no task: engine_decline() does all that one would.
+/*
+ * If this is true, a call on host buffers needs no task: engine_decline() does all that one would.
  */
 static inline bool engine_can_decline_at_once(const engine_t *engine)
 {

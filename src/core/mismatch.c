@@ -93,7 +93,7 @@ static shunt_status_t compare_reductions(const team_t *team, const call_t *call,
     if (status != SHUNT_ERROR_ARGUMENT)
         return status;
     if (control_block_claim_warning(WARNING_REDUCTIONS_DIFFER))
-        log_step_down("the call is erroneous, and goes to the MPI");
+        log_fallback("the call is erroneous, and goes to the MPI");
     return SHUNT_OK;
 }
 

@@ -2,6 +2,8 @@
 #ifndef SHUNT_CORE_REPORT_H
 #define SHUNT_CORE_REPORT_H
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 
 #include "base/call.h"
@@ -28,5 +30,14 @@ void report_json(FILE *out, const tally_t *tally, int ranks);
 
 /* JSON to `path`; or a table to standard error, if the path is empty or cannot be written. */
 void report_write(const char *path, const tally_t *tally, int ranks);
+
+/* NVTX ranges, in the domain "Shunt", for Nsight Systems and other tools. */
+
+/* Whether a tool is listening. The first call decides the answer. */
+bool trace_is_on(void);
+
+/* Without a tool these do nothing. A range ends with a mark that names the route and the reason. */
+void trace_begin(const char *name);
+void trace_end(outcome_t outcome, size_t bytes);
 
 #endif

@@ -50,7 +50,8 @@ static void report_ready(task_t *task, verdict_t verdict)
     task->stage = is_implied ? STAGE_RUN : STAGE_READY;
 }
 
-/* Across hosts each rank has waited for its default stream before the vote, and nothing is mapped.
+/*
+ * Across hosts each rank has waited for its default stream before the vote, and nothing is mapped.
  */
 static void get_ready(task_t *task, verdict_t verdict)
 {

@@ -70,7 +70,8 @@ bool task_test(task_t *task);
 /* Tests the task until it is done, and returns its status. */
 shunt_status_t task_wait(task_t *task);
 
-/* These two are in agreement.c. They make STAGE_AGREE begin with the first vote, or with another.
+/*
+ * These two are in agreement.c. They make STAGE_AGREE begin with the first vote, or with another.
  */
 void agreement_begin(task_t *task);
 void agreement_repeat(task_t *task);

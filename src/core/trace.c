@@ -1,4 +1,4 @@
-#include "core/trace.h"
+#include "core/report.h"
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
 

@@ -74,7 +74,7 @@ static shunt_status_t create_streams(gpu_t *gpu)
     CUevent event = NULL;
     shunt_status_t status = gpu_create_stream(&gpu->stream, flags);
     if (status == SHUNT_OK)
-        status = gpu_create_stream(&gpu->lockstep_stream, CU_STREAM_NON_BLOCKING);
+        status = gpu_create_stream(&gpu->barrier_stream, CU_STREAM_NON_BLOCKING);
     if (status == SHUNT_OK)
         status = CUDA_CALL(EventCreate, &event, CU_EVENT_DISABLE_TIMING);
     gpu->default_stream_event = status == SHUNT_OK ? event : NULL;
@@ -90,8 +90,8 @@ static shunt_status_t create_counter(gpu_t *gpu)
         return status;
     gpu->counter = counter;
     gpu->counter_id = pointer_query(counter).id;
-    status = CUDA_CALL(MemsetD8Async, counter, 0, bytes, gpu->lockstep_stream);
-    return status == SHUNT_OK ? CUDA_CALL(StreamSynchronize, gpu->lockstep_stream) : status;
+    status = CUDA_CALL(MemsetD8Async, counter, 0, bytes, gpu->barrier_stream);
+    return status == SHUNT_OK ? CUDA_CALL(StreamSynchronize, gpu->barrier_stream) : status;
 }
 
 static void close_stream(CUstream stream)
@@ -107,12 +107,12 @@ static void destroy_contents(gpu_t *gpu, bool alive)
 {
     if (alive) {
         close_stream(gpu->stream);
-        close_stream(gpu->lockstep_stream);
+        close_stream(gpu->barrier_stream);
     }
     if (alive && gpu->default_stream_event)
         CUDA_RELEASE(EventDestroy, gpu->default_stream_event);
     for (int i = GPU_MAX_RESOURCES - 1; i >= 0; i--) {
-        const gpu_part_t *kind = gpu->resources[i].kind;
+        const gpu_resource_t *kind = gpu->resources[i].kind;
         if (!kind)
             continue;
         gpu->resources[i].kind = NULL;
@@ -193,11 +193,11 @@ bool gpu_enter(const gpu_t *gpu, context_scope_t *scope)
 shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,
                         const progress_t *progress)
 {
-    shunt_status_t status = CUDA_CALL(MemcpyAsync, to, from, bytes, gpu->lockstep_stream);
+    shunt_status_t status = CUDA_CALL(MemcpyAsync, to, from, bytes, gpu->barrier_stream);
     /*
      * Wait even if the copy failed: the caller then frees memory that earlier work may still use.
      */
-    shunt_status_t waited = context_wait(gpu->lockstep_stream, progress);
+    shunt_status_t waited = context_wait(gpu->barrier_stream, progress);
     return status != SHUNT_OK ? status : waited;
 }
 
@@ -232,7 +232,7 @@ shunt_status_t gpu_await_default_stream(const gpu_t *gpu, const progress_t *prog
     return cuda_check(poll.result, "the default stream");
 }
 
-void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind)
+void *gpu_find_resource(const gpu_t *gpu, const gpu_resource_t *kind)
 {
     for (int i = 0; i < GPU_MAX_RESOURCES; i++) {
         if (gpu->resources[i].kind == kind)
@@ -241,7 +241,7 @@ void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind)
     return NULL;
 }
 
-static void *add_resource(gpu_t *gpu, const gpu_part_t *kind)
+static void *add_resource(gpu_t *gpu, const gpu_resource_t *kind)
 {
     int slot = 0;
     while (slot < GPU_MAX_RESOURCES && gpu->resources[slot].kind)
@@ -256,19 +256,19 @@ static void *add_resource(gpu_t *gpu, const gpu_part_t *kind)
         free(state);
         return NULL;
     }
-    /* The atomic store of `kind` publishes `state` to the unlocked load in gpu_find_part(). */
+    /* The atomic store of `kind` publishes `state` to the unlocked load in gpu_find_resource(). */
     gpu->resources[slot].state = state;
     gpu->resources[slot].kind = kind;
     return state;
 }
 
-void *gpu_part(gpu_t *gpu, const gpu_part_t *kind)
+void *gpu_resource(gpu_t *gpu, const gpu_resource_t *kind)
 {
-    void *state = gpu_find_part(gpu, kind);
+    void *state = gpu_find_resource(gpu, kind);
     if (state)
         return state;
     pthread_mutex_lock(&gpu->resources_lock);
-    state = gpu_find_part(gpu, kind);
+    state = gpu_find_resource(gpu, kind);
     if (!state)
         state = add_resource(gpu, kind);
     pthread_mutex_unlock(&gpu->resources_lock);

@@ -18,7 +18,7 @@ typedef struct {
     shunt_status_t (*create)(const gpu_t *gpu, void *state);
     /* If `alive`, the context is current. Otherwise the driver has freed all that it owned. */
     void (*destroy)(void *state, bool alive);
-} gpu_part_t;
+} gpu_resource_t;
 
 enum { GPU_MAX_RESOURCES = 6 };
 
@@ -35,7 +35,7 @@ struct gpu {
     uint32_t serial;                        /* Unique within the process, and never 0. */
 
     /* Kernels that wait for other ranks use the second stream, so that they delay no other work. */
-    CUstream stream, lockstep_stream;
+    CUstream stream, barrier_stream;
     CUevent default_stream_event;
 
     /*
@@ -50,7 +50,7 @@ struct gpu {
     bool dead;
     pthread_mutex_t resources_lock;
     struct {
-        const gpu_part_t *_Atomic kind;
+        const gpu_resource_t *_Atomic kind;
         void *state;
     } resources[GPU_MAX_RESOURCES];
 };
@@ -77,7 +77,7 @@ bool gpu_has_mps(const gpu_t *gpu);
 /* Creates a stream in the current context, at top priority because other ranks wait for it. */
 shunt_status_t gpu_create_stream(CUstream *result, unsigned flags);
 
-/* Copies between any two addresses on the lockstep stream, and waits. The context is current. */
+/* Copies between any two addresses on the barrier stream, and waits. The context is current. */
 shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,
                         const progress_t *progress);
 
@@ -101,9 +101,9 @@ CUresult gpu_poll_default_stream(const gpu_t *gpu);
 shunt_status_t gpu_await_default_stream(const gpu_t *gpu, const progress_t *progress);
 
 /* Returns the GPU's resource of this kind, or NULL if it has not been created. */
-void *gpu_find_part(const gpu_t *gpu, const gpu_part_t *kind);
+void *gpu_find_resource(const gpu_t *gpu, const gpu_resource_t *kind);
 
 /* Also creates it on first use, in the current context. Logs a failure and returns NULL. */
-void *gpu_part(gpu_t *gpu, const gpu_part_t *kind);
+void *gpu_resource(gpu_t *gpu, const gpu_resource_t *kind);
 
 #endif

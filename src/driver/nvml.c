@@ -134,3 +134,18 @@ bool nvml_are_distant(const bus_id_t *first, const bus_id_t *second)
     pthread_mutex_unlock(&lock);
     return are_distant;
 }
+
+/* NVML returns an error for a link that the GPU does not have. */
+int nvml_count_links(const char *bus_id)
+{
+    enum { MAX_LINKS = 36 };
+    nvml_t nvml;
+    void *device = NULL;
+    if (!start(&nvml))
+        return -1;
+    int count = nvml.DeviceGetNvLinkState && find_device(&nvml, bus_id, &device) ? 0 : -1, is_up;
+    for (unsigned link = 0; link < MAX_LINKS && count >= 0; link++)
+        count += nvml.DeviceGetNvLinkState(device, link, &is_up) == NVML_SUCCESS && is_up;
+    shut_down(&nvml);
+    return count;
+}

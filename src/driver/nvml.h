@@ -23,4 +23,7 @@ bus_id_t nvml_bus_id(const gpu_t *gpu);
 /* Returns true if two GPUs of this host are known to share neither NVLink nor a PCIe switch. */
 bool nvml_are_distant(const bus_id_t *first, const bus_id_t *second);
 
+/* Returns how many of a GPU's NVLinks are up, or -1 if NVML cannot tell. */
+int nvml_count_links(const char *bus_id);
+
 #endif

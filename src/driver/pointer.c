@@ -58,7 +58,7 @@ static bool has_no_buffer_id(uintptr_t address)
     return !last_had_buffer_id && !buffer_id(address);
 }
 
-bool pointers_are_plainly_host(uintptr_t first, uintptr_t second)
+bool pointers_are_surely_host(uintptr_t first, uintptr_t second)
 {
     bool first_is_unknown = !is_surely_host_memory(first);
     bool second_is_unknown = second != first && !is_surely_host_memory(second);
@@ -71,7 +71,7 @@ bool pointers_are_plainly_host(uintptr_t first, uintptr_t second)
 
 memory_t pointer_query(uintptr_t address)
 {
-    if (pointers_are_plainly_host(address, address))
+    if (pointers_are_surely_host(address, address))
         return (memory_t){.kind = MEMORY_HOST};
     memory_t memory = ask_driver(address);
     last_had_buffer_id = memory.id != 0;
@@ -87,7 +87,7 @@ bool pointer_is_vmm(const memory_t *memory, uintptr_t address)
            cuda.PointerGetAttributes(1, &attribute, &value, address) == CUDA_SUCCESS && !pool;
 }
 
-size_t pointer_chunk_left(uintptr_t address)
+size_t pointer_chunk_bytes_left(uintptr_t address)
 {
     CUdeviceptr base = 0;
     size_t size = 0;

@@ -11,7 +11,7 @@
 memory_t pointer_query(uintptr_t address);
 
 /* A faster test of two addresses, which may be equal. They may be host memory even if it fails. */
-bool pointers_are_plainly_host(uintptr_t first, uintptr_t second);
+bool pointers_are_surely_host(uintptr_t first, uintptr_t second);
 
 /*
  * Recognises the calling thread's stack, the program's static data and malloc's main arena without
@@ -23,7 +23,7 @@ bool is_surely_host_memory(uintptr_t address);
 bool pointer_is_vmm(const memory_t *memory, uintptr_t address);
 
 /* Returns the bytes from the address to the end of its VMM mapping, or 0 if it is not mapped. */
-size_t pointer_chunk_left(uintptr_t address);
+size_t pointer_chunk_bytes_left(uintptr_t address);
 
 /* Returns whether `base` still lies in the allocation with this buffer id. */
 bool pointer_is_alive(uintptr_t base, uint64_t id);

@@ -77,7 +77,8 @@ static void take_steps_up_to(overlap_t *overlap, gather_t *gather, int step)
         take_step(overlap, gather, ++gather->steps);
 }
 
-/* With the communication over, chunks alternate between the streams, and overlap each other's
+/*
+ * With the communication over, chunks alternate between the streams, and overlap each other's
  * tails.
  */
 static void multiply_on_whole_gpu(overlap_t *overlap, product_t product)

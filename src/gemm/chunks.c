@@ -1,4 +1,4 @@
-#include "gemm/chunks.h"
+#include "gemm/overlap.h"
 
 #include "base/util.h"
 

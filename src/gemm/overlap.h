@@ -38,7 +38,8 @@ shunt_status_t overlap_end(overlap_t *overlap);
 /* The SMs that a GEMM has beside communication. The same on all ranks. */
 int overlap_sms_beside(const overlap_t *overlap);
 
-/* Whether overlap is expected to gain, or the caller has asked for chunks. The same on all ranks.
+/*
+ * Whether overlap is expected to gain, or the caller has asked for chunks. The same on all ranks.
  */
 bool overlap_pays(const overlap_t *overlap);
 
@@ -49,7 +50,8 @@ size_t overlap_columns_to_hide(const overlap_t *overlap, const shunt_gemm_t *gem
 /* Enqueues a GEMM on the current GEMM stream. */
 void overlap_multiply(overlap_t *overlap, product_t product, bool is_beside_communication);
 
-/* The next GEMM goes on the other stream, and so may start on the SMs that the last one's end
+/*
+ * The next GEMM goes on the other stream, and so may start on the SMs that the last one's end
  * frees.
  */
 void overlap_switch_stream(overlap_t *overlap);
@@ -76,5 +78,23 @@ double cost_of_communication(const shunt_team_t *team, double link_bytes, int sm
 
 /* The seconds that one column of C takes. */
 double cost_of_column(const shunt_gemm_t *gemm, int sms);
+
+/*
+ * How a GEMM is cut when each chunk's reduction runs under the next chunk. Each is narrower than
+ * the one before by the ratio of communication to multiplying, so that it just hides that one's.
+ * The last, whose reduction nothing hides, is then small. It is a pure function of what all ranks
+ * share.
+ */
+
+typedef struct {
+    size_t chunks;
+    unsigned ratio; /* In thirty-seconds, so that no rank's rounding can differ. */
+} chunking_t;
+
+/* `ratio` is 0 if it is not known, and `chunks` 0 if the caller leaves that open. */
+chunking_t chunking_make(double ratio, size_t chunks, size_t widest_shard);
+
+/* Returns a chunk's first column and its number of columns, which may be 0. */
+extent_t chunk_columns(chunking_t chunking, size_t columns, size_t chunk);
 
 #endif

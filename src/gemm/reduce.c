@@ -2,7 +2,6 @@
  * GEMM, then reduce-scatter or allreduce. A chunk's products lie together in `partials`, and are
  * reduced while the next chunk is multiplied.
  */
-#include "gemm/chunks.h"
 #include "gemm/overlap.h"
 
 typedef struct {
@@ -18,8 +17,10 @@ static size_t column_bytes(const reduction_t *reduction)
     return reduction->gemm->m * reduction->check.element_bytes;
 }
 
-/* The product of `columns` columns, given the first of op(B), of C and of the partials. Only one
- * rank adds beta C. */
+/*
+ * The product of `columns` columns, given the first of op(B), of C and of the partials. Only one
+ * rank adds beta C.
+ */
 static product_t product_of(const reduction_t *reduction, size_t columns, size_t of_b, size_t of_c,
                             size_t of_partials, bool adds_c)
 {
@@ -40,7 +41,8 @@ static buffer_t partials_at(const reduction_t *reduction, size_t first, size_t c
                       columns * column_bytes(reduction), reduction->partials.memory};
 }
 
-/* Reduces into some columns of C: directly if possible, and otherwise in place and then by a copy.
+/*
+ * Reduces into some columns of C: directly if possible, and otherwise in place and then by a copy.
  */
 static void reduce_into(overlap_t *overlap, const reduction_t *reduction, call_t *call,
                         buffer_t in_place, extent_t of_c, bool may_go_straight)
@@ -123,7 +125,8 @@ static size_t allreduce_chunk(overlap_t *overlap, const reduction_t *reduction, 
     return part.bytes;
 }
 
-/* The time of a column's reduction over that of its product. All ranks know it only if k is equal.
+/*
+ * The time of a column's reduction over that of its product. All ranks know it only if k is equal.
  */
 static double ratio_of(const overlap_t *overlap, const reduction_t *reduction)
 {

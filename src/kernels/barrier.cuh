@@ -53,8 +53,8 @@ DEVICE void raise_alarm(const barrier_t &barrier)
 
 /*
  * The block barrier joins the blocks that have the same index on all ranks. Each rank has a counter
- * for each block, and every rank adds one to it. tests/model/barrier.pml checks the barrier, and
- * the reuse of the heap that depends on it.
+ * for each block, and every rank adds one to it. tests/model/block_barrier.pml checks the barrier,
+ * and the reuse of the heap that depends on it.
  */
 
 /*
@@ -119,7 +119,8 @@ DEVICE void block_barrier(const barrier_t &barrier)
 /*
  * The pairwise barrier joins one block of each rank in a set of partners. Every pair of ranks keeps
  * its own count, so two ranks can synchronise without the others, and their grids may differ.
- * tests/model/meeting.pml checks the barrier, and the reuse of the scratch that depends on it.
+ * tests/model/pairwise_barrier.pml checks the barrier, and the reuse of the heap that depends on
+ * it.
  */
 
 DEVICE bool is_partner(const barrier_t &barrier, unsigned rank)
@@ -134,7 +135,7 @@ DEVICE uint64_t count_address(const barrier_t &barrier, unsigned partner)
 
 DEVICE uint64_t received_offset(unsigned rank)
 {
-    return offsetof(pairwise_state_t, heard) + rank * sizeof(uint32_t);
+    return offsetof(pairwise_state_t, received) + rank * sizeof(uint32_t);
 }
 
 /* The store is relaxed. The caller's fence before it makes it a release for await_partner(). */

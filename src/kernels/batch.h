@@ -51,9 +51,9 @@ typedef struct {
 
 /* The state of the pairwise barrier, which stream calls use. */
 typedef struct {
-    barrier_state_t barrier;    /* Only `broken` is used. */
-    uint32_t heard[MAX_RANKS];  /* Rank r stores here its count of barriers with this rank. */
-    uint32_t counts[MAX_RANKS]; /* This rank's count of barriers with rank r. */
+    barrier_state_t barrier;      /* Only `broken` is used. */
+    uint32_t received[MAX_RANKS]; /* Rank r stores here its count of barriers with this rank. */
+    uint32_t counts[MAX_RANKS];   /* This rank's count of barriers with rank r. */
 } pairwise_state_t;
 
 typedef struct {

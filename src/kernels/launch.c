@@ -20,11 +20,11 @@ void launch_begin(launch_t *launch, const gpu_t *gpu, const kernel_variants_t *k
     launch->batch.header.move_count = 0;
 }
 
-void launch_in_lockstep(launch_t *launch, const barrier_t *barrier, unsigned blocks)
+void launch_with_block_barrier(launch_t *launch, const barrier_t *barrier, unsigned blocks)
 {
     launch->batch.barrier = *barrier;
     launch->blocks = blocks;
-    launch->stream = launch->gpu->lockstep_stream;
+    launch->stream = launch->gpu->barrier_stream;
     launch->batch.header.counter = launch->gpu->counter + sizeof(uint32_t);
 }
 

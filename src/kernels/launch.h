@@ -21,7 +21,7 @@ void launch_begin(launch_t *launch, const gpu_t *gpu, const kernel_variants_t *k
                   bool crosses_gpus);
 
 /* Prepares for a block barrier. All ranks must pass the same barrier and number of blocks. */
-void launch_in_lockstep(launch_t *launch, const barrier_t *barrier, unsigned blocks);
+void launch_with_block_barrier(launch_t *launch, const barrier_t *barrier, unsigned blocks);
 
 /* Prepares for a stream call, which may use at most `sms` SMs, or any number if `sms` is 0. */
 void launch_on_stream(launch_t *launch, const barrier_t *barrier, CUstream stream, unsigned sms);

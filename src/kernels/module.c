@@ -44,8 +44,8 @@ static unsigned resident_blocks(const gpu_t *gpu, CUfunction function, unsigned 
     CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                                  .value.clusterDim = {cluster_size, 1, 1}};
     const CUlaunchConfig config = {
-        cluster_size,         1,        1, BLOCK_THREADS, 1, 1, BULK_SHARED_BYTES,
-        gpu->lockstep_stream, &cluster, 1};
+        cluster_size,        1,        1, BLOCK_THREADS, 1, 1, BULK_SHARED_BYTES,
+        gpu->barrier_stream, &cluster, 1};
     int clusters = 0;
     if (CUDA_CALL(OccupancyMaxActiveClusters, &clusters, function, &config) != SHUNT_OK)
         return 0;
@@ -113,20 +113,20 @@ static shunt_status_t load_packet_kernels(const gpu_t *gpu, void *state)
 
 const module_t *module_get(gpu_t *gpu)
 {
-    static const gpu_part_t kind = {sizeof(module_t), load_kernels, unload};
-    return gpu_part(gpu, &kind);
+    static const gpu_resource_t kind = {sizeof(module_t), load_kernels, unload};
+    return gpu_resource(gpu, &kind);
 }
 
 const packet_module_t *packet_module_get(gpu_t *gpu)
 {
-    static const gpu_part_t kind = {sizeof(packet_module_t), load_packet_kernels, unload};
-    return gpu_part(gpu, &kind);
+    static const gpu_resource_t kind = {sizeof(packet_module_t), load_packet_kernels, unload};
+    return gpu_resource(gpu, &kind);
 }
 
 shunt_status_t module_get_gpu(CUcontext context, int ordinal, gpu_t **gpu)
 {
     shunt_status_t status = gpu_get(context, ordinal, gpu);
-    /* The exchange only picks one thread to try. gpu_part() is what publishes the module. */
+    /* The exchange only picks one thread to try. gpu_resource() is what publishes the module. */
     if (status == SHUNT_OK && !atomic_exchange(&(*gpu)->has_tried_kernels, true))
         module_get(*gpu); /* If this fails, the first call that needs a kernel tries again. */
     return status;

@@ -42,8 +42,8 @@ static uint32_t charge_create(control_header_t *header, const gpu_t *gpu, size_t
     budget_t *budget = budget_of(header, gpu);
     if (!budget || !budget_add(budget, bytes, gpu->memory_bytes / BUDGET_FRACTION))
         return 0;
-    for (uint32_t number = 1; number < MAX_LEASES; number++) {
-        lease_t *charge = &header->leases[number];
+    for (uint32_t number = 1; number < MAX_CHARGES; number++) {
+        charge_t *charge = &header->charges[number];
         int none = 0;
         /*
          * The exchange pairs with the decrement in charge_release(), and orders the last holder's
@@ -62,7 +62,7 @@ static uint32_t charge_create(control_header_t *header, const gpu_t *gpu, size_t
 /* The owner's reference keeps the charge alive, so this increment need not order anything. */
 void charge_retain(control_block_t *block, uint32_t number)
 {
-    block->header->leases[number].holders++;
+    block->header->charges[number].holders++;
 }
 
 void charge_release(control_block_t *block, uint32_t number)
@@ -70,7 +70,7 @@ void charge_release(control_block_t *block, uint32_t number)
     if (!number)
         return;
     /* The decrement orders these loads before another process's reuse in charge_create(). */
-    lease_t *charge = &block->header->leases[number];
+    charge_t *charge = &block->header->charges[number];
     budget_t *budget = &block->header->budgets[charge->budget];
     const uint64_t bytes = charge->bytes;
     if (--charge->holders == 0)
@@ -158,7 +158,7 @@ static int insert(const memory_t *memory, const export_budget_t *budget)
     *entry = (entry_t){.export = {.base = memory->base, .size = memory->size, .charge = charge},
                        .block = budget ? budget->block : NULL};
     if (CUDA_CALL(IpcGetMemHandle, &entry->export.handle, memory->base) != SHUNT_OK) {
-        log_step_down("the buffer goes through the heap");
+        log_fallback("the buffer goes through the heap");
         charge_release(entry->block, charge);
         return -1;
     }

@@ -173,13 +173,13 @@ static shunt_status_t reset_own_state(const heap_t *heap, const team_t *team, gp
     pairwise_state_t barrier = {0};
     packet_state_t packets;
     for (int rank = 0; rank < MAX_RANKS; rank++) {
-        barrier.heard[rank] = barrier.counts[rank] = FIRST_COUNT;
+        barrier.received[rank] = barrier.counts[rank] = FIRST_COUNT;
         for (int block = 0; block < PACKET_BLOCKS; block++)
             packets.epochs[block][rank] = FIRST_COUNT;
     }
     const CUdeviceptr own = segment_address(&heap->segment, heap->segment.own_slot);
     shunt_status_t status =
-        CUDA_CALL(MemsetD8Async, own + INBOX, 0, heap->data_offset - INBOX, gpu->lockstep_stream);
+        CUDA_CALL(MemsetD8Async, own + INBOX, 0, heap->data_offset - INBOX, gpu->barrier_stream);
     if (status == SHUNT_OK)
         status = gpu_copy(gpu, own + BARRIER, (uintptr_t)&barrier, sizeof barrier, &team->progress);
     if (status == SHUNT_OK)
@@ -188,13 +188,15 @@ static shunt_status_t reset_own_state(const heap_t *heap, const team_t *team, gp
     return status;
 }
 
-/* This happens once for each slab: every team's barriers count on from where the last one's
- * stopped. */
+/*
+ * This happens once for each slab: every team's barriers count on from where the last one's
+ * stopped.
+ */
 static shunt_status_t reset_shared_state(const heap_t *heap, const team_t *team)
 {
     slab_t *slab = heap->segment.slab;
     shunt_status_t status =
-        slab->has_barrier_state ? SHUNT_OK : barrier_reset(&heap->segment, BARRIER, team);
+        slab->has_barrier_state ? SHUNT_OK : segment_barrier_reset(&heap->segment, BARRIER, team);
     slab->has_barrier_state = status == SHUNT_OK;
     return status;
 }
@@ -208,7 +210,7 @@ shunt_status_t heap_enable_barriers(heap_t *heap, team_t *team, gpu_t *gpu, cons
             heap->packet_limit ? reset_own_state(heap, team, gpu) : reset_shared_state(heap, team);
     status = team_agree(team, status, consequence);
     if (status == SHUNT_OK && team->spans_hosts && !heap->is_checked) {
-        status = known_answer_peers(&heap->segment, team, gpu, heap->data_offset, consequence);
+        status = segment_check_peers(&heap->segment, team, gpu, heap->data_offset, consequence);
         heap->is_checked = status == SHUNT_OK;
     }
     return status;
@@ -216,12 +218,12 @@ shunt_status_t heap_enable_barriers(heap_t *heap, team_t *team, gpu_t *gpu, cons
 
 barrier_t heap_barrier(const heap_t *heap, bool multicast, uint64_t timeout_ns)
 {
-    return barrier_in(&heap->segment, BARRIER, multicast, timeout_ns);
+    return segment_barrier(&heap->segment, BARRIER, multicast, timeout_ns);
 }
 
 void heap_break_barrier(const heap_t *heap, CUstream stream)
 {
-    barrier_break(&heap->segment, BARRIER, stream);
+    segment_barrier_break(&heap->segment, BARRIER, stream);
 }
 
 void heap_locate_packets(const heap_t *heap, packet_batch_t *batch)

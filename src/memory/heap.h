@@ -57,13 +57,17 @@ void heap_break_barrier(const heap_t *heap, CUstream stream);
 /* Tells the packet kernel where its state and its inbox are. */
 void heap_locate_packets(const heap_t *heap, packet_batch_t *batch);
 
-/* The lock of the shared heaps. It never waits: two threads may want it in opposite orders on two
- * ranks. */
+/*
+ * The lock of the shared heaps. It never waits: two threads may want it in opposite orders on two
+ * ranks.
+ */
 bool heap_try_lock(void);
 void heap_unlock(void);
 
-/* After a barrier has failed, a late peer may write to the heap at any time, so it is never locked
- * again. */
+/*
+ * After a barrier has failed, a late peer may write to the heap at any time, so it is never locked
+ * again.
+ */
 void heap_poison(void);
 bool heap_is_poisoned(void);
 

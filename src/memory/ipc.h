@@ -85,8 +85,8 @@ owner_t *mappings_update(cache_t *cache, const invalidations_t *invalidations);
  * Maps an allocation or finds its mapping, and sets *base. Logs a failure and returns NULL. It may
  * drop the lock to wait until another thread releases a stale mapping. `block` is the team's.
  */
-mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export,
-                         control_block_t *block, CUdeviceptr *base);
+mapping_t *mappings_acquire(owner_t *owner, uint64_t id, const export_t *export,
+                            control_block_t *block, CUdeviceptr *base);
 
 /* No kernel may still use the mapping. It is closed unless `keep` is set. */
 void mappings_release(mapping_t *mapping, bool keep);

@@ -62,7 +62,7 @@ static shunt_status_t copy_samples(const slabs_t *slabs, gpu_t *gpu)
     const CUdeviceptr own = access_area(slabs, team->rank);
     launch_t launch;
     launch_begin(&launch, gpu, &module->kernels[KERNEL_COPY_U8], true);
-    launch.stream = gpu->lockstep_stream;
+    launch.stream = gpu->barrier_stream;
     for (int rank = 0; rank < team->size; rank++) {
         const CUdeviceptr other = access_area(slabs, rank);
         const size_t loaded = offsetof(access_area_t, loaded) + rank * sizeof(sample_t);
@@ -201,7 +201,7 @@ static shunt_status_t prepare(test_t *test)
 static void begin(launch_t *launch, const test_t *test, kernel_t kernel, const barrier_t *barrier)
 {
     launch_begin(launch, test->gpu, &module_get(test->gpu)->kernels[kernel], true);
-    launch_in_lockstep(launch, barrier, 1);
+    launch_with_block_barrier(launch, barrier, 1);
     launch->stream = test->stream;
 }
 

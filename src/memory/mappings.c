@@ -119,16 +119,16 @@ static void destroy_cache(void *part, bool alive)
     }
 }
 
-static const gpu_part_t cache_kind = {sizeof(cache_t), create_cache, destroy_cache};
+static const gpu_resource_t cache_kind = {sizeof(cache_t), create_cache, destroy_cache};
 
 cache_t *mappings_cache(gpu_t *gpu)
 {
-    return gpu_part(gpu, &cache_kind);
+    return gpu_resource(gpu, &cache_kind);
 }
 
 cache_t *mappings_find_cache(const gpu_t *gpu)
 {
-    return gpu_find_part(gpu, &cache_kind);
+    return gpu_find_resource(gpu, &cache_kind);
 }
 
 static owner_t *find_owner(cache_t *cache, uint64_t process)
@@ -261,8 +261,8 @@ static void evict_and_wait(owner_t *owner, uint64_t id, const export_t *export)
     mappings_lock();
 }
 
-mapping_t *mappings_hold(owner_t *owner, uint64_t id, const export_t *export,
-                         control_block_t *block, CUdeviceptr *base)
+mapping_t *mappings_acquire(owner_t *owner, uint64_t id, const export_t *export,
+                            control_block_t *block, CUdeviceptr *base)
 {
     mapping_t *mapping = take_mapping(owner, id, export);
     if (!mapping && !TAILQ_EMPTY(&owner->mappings)) {

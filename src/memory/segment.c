@@ -130,12 +130,12 @@ shunt_status_t segment_open_alone(segment_t *segment, const slab_request_t *requ
 
 static barrier_t test_barrier(const segment_t *segment, size_t scratch, bool multicast)
 {
-    return barrier_in(segment, scratch, multicast,
-                      min_size(settings()->barrier_timeout, 20 * SECOND));
+    return segment_barrier(segment, scratch, multicast,
+                           min_size(settings()->barrier_timeout, 20 * SECOND));
 }
 
-shunt_status_t known_answer_peers(const segment_t *segment, const team_t *team, gpu_t *gpu,
-                                  size_t scratch, const char *consequence)
+shunt_status_t segment_check_peers(const segment_t *segment, const team_t *team, gpu_t *gpu,
+                                   size_t scratch, const char *consequence)
 {
     const barrier_t barrier = test_barrier(segment, scratch, false);
     return known_answer_reductions(&barrier, team, gpu, consequence, &(bool){false});
@@ -180,7 +180,7 @@ bool segment_slots(const segment_t *segment, const team_t *team, int slots[])
     return true;
 }
 
-shunt_status_t barrier_reset(const segment_t *segment, size_t offset, const team_t *team)
+shunt_status_t segment_barrier_reset(const segment_t *segment, size_t offset, const team_t *team)
 {
     barrier_state_t state;
     barrier_state_init(&state);
@@ -189,7 +189,8 @@ shunt_status_t barrier_reset(const segment_t *segment, size_t offset, const team
                     sizeof state, &team->progress);
 }
 
-barrier_t barrier_in(const segment_t *segment, size_t offset, bool multicast, uint64_t timeout_ns)
+barrier_t segment_barrier(const segment_t *segment, size_t offset, bool multicast,
+                          uint64_t timeout_ns)
 {
     return (barrier_t){
         .own = segment_address(segment, segment->own_slot) + offset,
@@ -203,8 +204,8 @@ barrier_t barrier_in(const segment_t *segment, size_t offset, bool multicast, ui
     };
 }
 
-void barrier_break(const segment_t *segment, size_t offset, CUstream stream)
+void segment_barrier_break(const segment_t *segment, size_t offset, CUstream stream)
 {
-    const barrier_t barrier = barrier_in(segment, offset, false, 0);
+    const barrier_t barrier = segment_barrier(segment, offset, false, 0);
     barrier_enqueue_break(&barrier, stream);
 }

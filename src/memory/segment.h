@@ -48,8 +48,8 @@ shunt_status_t segment_open_alone(segment_t *segment, const slab_request_t *requ
  * overwrite 16 KiB at offset `scratch`. The first checks barriers and sums over the peer mappings.
  * The second adds a multicast view, if there is none and a new one passes the same check.
  */
-shunt_status_t known_answer_peers(const segment_t *segment, const team_t *team, gpu_t *gpu,
-                                  size_t scratch, const char *consequence);
+shunt_status_t segment_check_peers(const segment_t *segment, const team_t *team, gpu_t *gpu,
+                                   size_t scratch, const char *consequence);
 void segment_add_multicast(segment_t *segment, const team_t *team, gpu_t *gpu, size_t scratch);
 
 /* Local. The other ranks keep their mappings. */
@@ -72,14 +72,15 @@ static inline CUdeviceptr segment_multicast(const segment_t *segment)
 /* These functions manage a kernel barrier whose state lies at `offset` in each slab. */
 
 /* Resets this rank's state. No rank may use the barrier until all ranks have done so. */
-shunt_status_t barrier_reset(const segment_t *segment, size_t offset, const team_t *team);
+shunt_status_t segment_barrier_reset(const segment_t *segment, size_t offset, const team_t *team);
 
 /*
  * Describes a barrier of all the segment's ranks. It uses `multicast` only if the segment has it.
  */
-barrier_t barrier_in(const segment_t *segment, size_t offset, bool multicast, uint64_t timeout_ns);
+barrier_t segment_barrier(const segment_t *segment, size_t offset, bool multicast,
+                          uint64_t timeout_ns);
 
 /* Enqueues the stores that make every rank's current and later waits at the barrier fail. */
-void barrier_break(const segment_t *segment, size_t offset, CUstream stream);
+void segment_barrier_break(const segment_t *segment, size_t offset, CUstream stream);
 
 #endif

@@ -110,8 +110,8 @@ static bool grow(pinned_t *pinned, size_t needed)
 
 static pinned_t *borrow(gpu_t *gpu, size_t size)
 {
-    static const gpu_part_t kind = {sizeof(pinned_t), create, destroy};
-    pinned_t *pinned = gpu && size <= settings()->staging_size ? gpu_part(gpu, &kind) : NULL;
+    static const gpu_resource_t kind = {sizeof(pinned_t), create, destroy};
+    pinned_t *pinned = gpu && size <= settings()->staging_size ? gpu_resource(gpu, &kind) : NULL;
     if (!pinned || atomic_exchange(&pinned->taken, true))
         return NULL;
     if (size <= pinned->size || grow(pinned, size))

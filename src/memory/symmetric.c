@@ -122,19 +122,19 @@ static bool has_id(const allocation_t *allocation, query_t query)
     return allocation->segment.id == query.number;
 }
 
-const segment_t *symmetric_owned(const team_t *team, CUdeviceptr address)
+const segment_t *symmetric_of_team(const team_t *team, CUdeviceptr address)
 {
     return find(is_owned, (query_t){.team = team, .number = address});
 }
 
-const segment_t *symmetric_holding(const buffer_t *buffer)
+const segment_t *symmetric_containing(const buffer_t *buffer)
 {
     return buffer->memory.kind == MEMORY_PRIVATE
                ? find(contains_buffer, (query_t){.buffer = buffer})
                : NULL;
 }
 
-const segment_t *symmetric_named(uint64_t id)
+const segment_t *symmetric_by_id(uint64_t id)
 {
     return find(has_id, (query_t){.number = id});
 }
@@ -156,13 +156,13 @@ static bool has_chunks_at(uintptr_t address, int device)
  */
 static size_t bytes_left_in_chunks(const memory_t *memory, uintptr_t address, size_t bytes)
 {
-    size_t left = pointer_chunk_left(address);
+    size_t left = pointer_chunk_bytes_left(address);
     if (left == 0)
         return range_left(memory, address); /* The driver reports no chunk. */
     for (size_t more = left; more > 0 && left < bytes; left += more) {
         bool continues =
             left < range_left(memory, address) || has_chunks_at(address + left, memory->device);
-        more = continues ? pointer_chunk_left(address + left) : 0;
+        more = continues ? pointer_chunk_bytes_left(address + left) : 0;
     }
     return left;
 }
@@ -172,7 +172,7 @@ size_t allocation_bytes_left(const memory_t *memory, uintptr_t address, size_t b
     if (!pointer_is_vmm(memory, address))
         return min_size(bytes, range_left(memory, address));
     /* The reservation of shunt_malloc memory continues with the next rank's slab. */
-    const segment_t *segment = symmetric_holding(&(buffer_t){address, 1, *memory});
+    const segment_t *segment = symmetric_containing(&(buffer_t){address, 1, *memory});
     return min_size(bytes, segment ? start_of(segment) + segment->size - address
                                    : bytes_left_in_chunks(memory, address, bytes));
 }

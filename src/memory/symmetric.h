@@ -10,16 +10,16 @@ shunt_status_t symmetric_allocate(const team_t *team, gpu_t *gpu, size_t size,
                                   CUdeviceptr *address);
 
 /* Returns the team's allocation that starts at `address`, any of the team's for 0, or else NULL. */
-const segment_t *symmetric_owned(const team_t *team, CUdeviceptr address);
+const segment_t *symmetric_of_team(const team_t *team, CUdeviceptr address);
 
 /* Local. It waits for all the work in the context, and then unmaps the memory. */
 void symmetric_free(const segment_t *segment);
 
 /* Returns the allocation that contains the whole buffer, or NULL. */
-const segment_t *symmetric_holding(const buffer_t *buffer);
+const segment_t *symmetric_containing(const buffer_t *buffer);
 
 /* Returns the allocation with this segment id, or NULL. */
-const segment_t *symmetric_named(uint64_t id);
+const segment_t *symmetric_by_id(uint64_t id);
 
 /*
  * Returns how many of the `bytes` from `address` lie in one device allocation, of any kind. For VMM

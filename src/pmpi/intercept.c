@@ -4,7 +4,6 @@
 #include "config/settings.h"
 #include "core/report.h"
 #include "core/task.h"
-#include "core/trace.h"
 #include "driver/pointer.h"
 #include "pmpi/error.h"
 #include "pmpi/fallback.h"
@@ -103,7 +102,7 @@ static size_t host_vector_bytes(const arguments_t *a)
     if (holds_blocks(info->input) || holds_blocks(info->output) || a->recv.count <= 0)
         return 0;
     const void *send = a->send.buffer == MPI_IN_PLACE ? a->recv.buffer : a->send.buffer;
-    if (!pointers_are_plainly_host((uintptr_t)a->recv.buffer, (uintptr_t)send))
+    if (!pointers_are_surely_host((uintptr_t)a->recv.buffer, (uintptr_t)send))
         return 0;
     const datatype_t *type = datatype_find(a->recv.type);
     bool may_need_warning = type && type->family == FAMILY_BYTE && info->reduces;

@@ -23,7 +23,7 @@ static shunt_status_t compare_settings(node_t *node, const team_t *team, uint64_
                      : settings()->disable          ? REASON_DISABLED
                                                     : REASON_NONE;
     if (status == SHUNT_ERROR_ARGUMENT && team->rank == 0)
-        log_step_down(consequence);
+        log_fallback(consequence);
     return status == SHUNT_ERROR_ARGUMENT ? SHUNT_OK : status;
 }
 

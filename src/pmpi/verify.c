@@ -38,7 +38,7 @@ static bool copy_result(verification_t *v)
     if (v->status == SHUNT_OK)
         v->status = staged_copy_output(&v->result, TO_STAGING);
     if (v->status != SHUNT_OK)
-        log_step_down(consequence);
+        log_fallback(consequence);
     int is_ready = v->status == SHUNT_OK;
     MPI_Comm comm = v->arguments->comm;
     return MPI_CALL(Allreduce, MPI_IN_PLACE, &is_ready, 1, MPI_INT, MPI_LAND, comm) == SHUNT_OK &&
@@ -51,7 +51,7 @@ static bool repeat_call(const verification_t *v)
     if (code == MPI_SUCCESS && v->magnitudes.description)
         code = staged_forward(&v->magnitudes, v->arguments);
     if (error_check(code, v->arguments->function) != SHUNT_OK)
-        log_step_down(consequence);
+        log_fallback(consequence);
     return code == MPI_SUCCESS;
 }
 
@@ -91,7 +91,7 @@ static bool result_differs(verification_t *v, route_id_t route)
         return false;
     if (MPI_CALL(Comm_size, v->arguments->comm, &differences.ranks) != SHUNT_OK ||
         operand_visit(&d->output, compare_run, &differences) != SHUNT_OK)
-        log_step_down(consequence);
+        log_fallback(consequence);
     if (differences.bytes > 0)
         log_at(LOG_ERROR,
                "verify: %s by %s differs from the MPI's result in %zu of %zu bytes, first at byte "

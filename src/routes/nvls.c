@@ -73,14 +73,15 @@ static void view_buffers(offload_t *offload, space_t space)
 {
     const call_t *call = offload->call;
     const offer_t *root = offload->offers[call->root];
-    /* A reduction's output can be absent. A broadcast names its one buffer as both, on all ranks.
+    /*
+     * A reduction's output can be absent. A broadcast names its one buffer as both, on all ranks.
      */
     bool is_symmetric = plan_shares_space(call, space);
     for (int rank = 0; rank < call->ranks && is_symmetric; rank++) {
         if (!call_reduces(call) || call_uses_buffer(call, rank, space))
             is_symmetric = name_same_place(root, offload->offers[rank], space);
     }
-    const segment_t *segment = is_symmetric ? symmetric_named(root->buffers[space].id) : NULL;
+    const segment_t *segment = is_symmetric ? symmetric_by_id(root->buffers[space].id) : NULL;
     view_make(&offload->views[space],
               segment && segment->range.slots == call->ranks ? segment : NULL,
               root->buffers[space].offset, offload->team);
@@ -132,7 +133,8 @@ static bool next_step(void *state, size_t number, step_t *step)
     return number < plan->phases;
 }
 
-/* It is equal on all ranks, as the barrier needs, and so low that all blocks are resident at once.
+/*
+ * It is equal on all ranks, as the barrier needs, and so low that all blocks are resident at once.
  */
 static unsigned block_count(const offload_t *offload)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "config/settings.h"
-#include "memory/mappings.h"
+#include "memory/ipc.h"
 #include "memory/symmetric.h"
 
 static uint64_t hash_of_flow(const flow_t *flow)
@@ -89,7 +89,7 @@ static bool may_export(const call_t *call, const team_t *team, const topology_t 
 static buffer_name_t symmetric_name(const team_t *team, const gpu_t *gpu, const buffer_t *buffer)
 {
     int slots[MAX_RANKS];
-    const segment_t *segment = symmetric_holding(buffer);
+    const segment_t *segment = symmetric_containing(buffer);
     if (!segment || segment->slab->request.gpu->device != gpu->device ||
         !segment_slots(segment, team, slots))
         return (buffer_name_t){0};

@@ -4,7 +4,7 @@
 
 #include <assert.h>
 
-#include "memory/exports.h"
+#include "memory/ipc.h"
 #include "schedule/plan.h"
 #include "team/topology.h"
 

@@ -32,7 +32,8 @@ static shunt_status_t set_up(offload_t *offload)
         offload->workers = offload->plan.workers;
         return SHUNT_OK;
     }
-    /* A rank may give up in the set-up's last round, so this time all must say that they are ready.
+    /*
+     * A rank may give up in the set-up's last round, so this time all must say that they are ready.
      */
     if (heap_join_shared(&peer->heap, team, topology, offload->gpu,
                          topology->group[0] == team->rank) == SHUNT_OK)
@@ -85,7 +86,7 @@ static bool find_symmetric(offload_t *offload, int rank, space_t space)
 {
     const buffer_name_t *name = &offload->offers[rank]->buffers[space];
     view_t view;
-    if (!view_make(&view, symmetric_named(name->id), name->offset, offload->team) ||
+    if (!view_make(&view, symmetric_by_id(name->id), name->offset, offload->team) ||
         view.segment->slab->request.gpu->device != offload->gpu->device) {
         log_failure(SHUNT_ERROR_ARGUMENT,
                     "rank %d's shunt_malloc memory is not mapped for this GPU", rank);
@@ -104,8 +105,8 @@ static bool map_buffer(offload_t *offload, owner_t *owner, int rank, space_t spa
     if (offer_is_symmetric(offer, space))
         return find_symmetric(offload, rank, space);
     CUdeviceptr base;
-    mapping_t *mapping =
-        mappings_hold(owner, name->id, &offer->exports[space], offload->team->slots.block, &base);
+    mapping_t *mapping = mappings_acquire(owner, name->id, &offer->exports[space],
+                                          offload->team->slots.block, &base);
     if (!mapping)
         return false;
     offload->mappings[offload->mapping_count].mapping = mapping;
@@ -203,8 +204,8 @@ static shunt_status_t note_failure(offload_t *offload, shunt_status_t status)
         peer->is_broken |= barrier->worst != VERDICT_CANNOT_MAP || peer->cannot_map;
         peer->cannot_map = true;
         if (barrier->culprit == offload->team->rank)
-            log_step_down(peer->is_broken ? "this communicator goes without the peer route"
-                                          : "this communicator's buffers go through the heap");
+            log_fallback(peer->is_broken ? "this communicator goes without the peer route"
+                                         : "this communicator's buffers go through the heap");
         return SHUNT_ERROR_UNAVAILABLE;
     }
 

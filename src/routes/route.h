@@ -5,11 +5,43 @@
 #ifndef SHUNT_ROUTES_ROUTE_H
 #define SHUNT_ROUTES_ROUTE_H
 
-#include "memory/mappings.h"
+#include "config/settings.h"
+#include "memory/ipc.h"
 #include "routes/offer.h"
-#include "routes/rules.h"
 #include "schedule/nccl.h"
 #include "schedule/symmetric.h"
+
+/*
+ * The rules say which routes a team would like for a call. They follow from settings that the ranks
+ * have compared and from sizes that MPI makes equal. The vote then finds a route that all ranks can
+ * take.
+ */
+typedef struct {
+    policy_t policies[COLLECTIVE_COUNT];
+    bool insists; /* One order has been named for all calls, so the user wants it taken. */
+} rules_t;
+
+/* These two go by the settings. */
+bool rules_insist(void);
+void rules_init(rules_t *rules, int ranks);
+
+/* This sets one order for every collective and size. */
+void rules_init_with(rules_t *rules, route_order_t order);
+
+/* Why the rules leave a call to the MPI, if they do. Reads only its kind and `data_bytes`. */
+reason_t rules_exemption(const rules_t *rules, const call_t *call);
+
+/* Whether the user has named routes for the call. */
+bool rules_name_routes(const rules_t *rules, const call_t *call);
+
+typedef struct {
+    bool spans_hosts;
+    bool is_distant;   /* See topology_find_distance(). */
+    bool is_symmetric; /* Both of this rank's buffers are from shunt_malloc(). */
+} circumstances_t;
+
+/* The routes to try for a call that is not exempt, the preferred one first. */
+route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstances_t circumstances);
 
 /* What a team's routes keep from call to call. It is zeroed at first. */
 typedef struct {
@@ -79,7 +111,8 @@ typedef struct {
     };
 } offload_t;
 
-/* From set_up() and finish(), SHUNT_ERROR_UNAVAILABLE is the same on all ranks, and means that no
+/*
+ * From set_up() and finish(), SHUNT_ERROR_UNAVAILABLE is the same on all ranks, and means that no
  * buffer has been touched. The route has noted the cause, and does not propose such a call again.
  */
 struct route {
@@ -88,7 +121,8 @@ struct route {
     reason_t (*propose)(offload_t *offload, const offer_t *offer, unsigned *traits);
     /* Collective, and may block. Sets up whatever the call needs and the team does not have yet. */
     shunt_status_t (*set_up)(offload_t *offload);
-    /* Local. Makes the schedule and its address table, and does all else that can fail harmlessly.
+    /*
+     * Local. Makes the schedule and its address table, and does all else that can fail harmlessly.
      */
     verdict_t (*prepare)(offload_t *offload);
     /* Local. Releases what prepare() took, and returns the call's result, given that of the run. */
@@ -96,10 +130,12 @@ struct route {
     /* Local. Frees what set_up() made, at the team's end and when a rank changes its GPU. */
     void (*close)(routes_t *routes);
 
-    /* Only set_up() can tell whether a call suits it, so the next route is proposed along with it.
+    /*
+     * Only set_up() can tell whether a call suits it, so the next route is proposed along with it.
      */
     bool may_pass;
-    /* Its run can fail on some ranks and succeed on others, so a last round compares the results.
+    /*
+     * Its run can fail on some ranks and succeed on others, so a last round compares the results.
      */
     bool can_fail_on_some;
 };
@@ -110,7 +146,8 @@ extern const route_t nvls_route, peer_route, multi_node_peer_route, nccl_route;
 /* Whether the ranks may be able to map each other's memory, and so must see each other's offers. */
 bool routes_need_offers(const routes_t *routes, const team_t *team);
 
-/* Local. Writes this rank's offer, or says why it has none. Call routes_unlock() after the attempt.
+/*
+ * Local. Writes this rank's offer, or says why it has none. Call routes_unlock() after the attempt.
  */
 reason_t routes_propose(offload_t *offload, offer_t *offer);
 

@@ -107,15 +107,15 @@ static bool suits(const executor_t *e)
 void bounce_give_up(const executor_t *e)
 {
     CUDA_RELEASE(StreamSynchronize, e->gpu->stream);
-    log_step_down("a kernel makes the copies through the heap");
+    log_fallback("a kernel makes the copies through the heap");
 }
 
 bool bounce_post(const executor_t *e)
 {
-    static const gpu_part_t kind = {sizeof(void *), create, destroy};
+    static const gpu_resource_t kind = {sizeof(void *), create, destroy};
     if (!suits(e))
         return false;
-    void *const *host = gpu_part(e->gpu, &kind);
+    void *const *host = gpu_resource(e->gpu, &kind);
     if (host && enqueue(e, *host, false) && enqueue(e, *host, true))
         return true;
     bounce_give_up(e);

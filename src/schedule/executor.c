@@ -84,8 +84,10 @@ static void add_move(void *context, const move_t *move)
         launch_add(&builder->launch, move->bytes, addresses, move->sources, move->destinations);
 }
 
-/* A stream call enters no host barrier, so its kernels use the rank's flag to report a broken
- * barrier. */
+/*
+ * A stream call enters no host barrier, so its kernels use the rank's flag to report a broken
+ * barrier.
+ */
 static barrier_t pairwise_barrier(const executor_t *e)
 {
     barrier_t barrier = heap_barrier(e->heap, false, e->timeout_ns);
@@ -106,7 +108,7 @@ static void build_kernel(const executor_t *e, kernel_builder_t *builder)
     } else if (e->blocks) {
         barrier_t barrier = heap_barrier(e->heap, e->table.multicasts, e->timeout_ns);
         barrier.failure_bits = VERDICT_FAILED;
-        launch_in_lockstep(launch, &barrier, e->blocks);
+        launch_with_block_barrier(launch, &barrier, e->blocks);
     } else if (e->step.kind == STEP_NCCL && call_reduces(e->call)) {
         launch->stream = e->comm->stream; /* NCCL reads the result. Mere copies run beside it. */
     }
@@ -148,7 +150,7 @@ static void post_kernel(executor_t *e)
 
 static bool kernel_has_died(const executor_t *e)
 {
-    CUresult result = context_poll(e->blocks ? e->gpu->lockstep_stream : e->gpu->stream);
+    CUresult result = context_poll(e->blocks ? e->gpu->barrier_stream : e->gpu->stream);
     if (result == CUDA_ERROR_NOT_READY || host_barrier_has_arrived(e->team, e->team->rank))
         return false;
     if (cuda_check(result, "a kernel") == SHUNT_OK)
@@ -310,7 +312,8 @@ static bool test_nccl(executor_t *e, team_wait_t *wait)
     return wait_is_over(wait);
 }
 
-/* Waits for work on the GPU's own stream that raises no flag: a bounce, or the moves beside NCCL.
+/*
+ * Waits for work on the GPU's own stream that raises no flag: a bounce, or the moves beside NCCL.
  */
 static bool test_stream(executor_t *e, team_wait_t *wait)
 {

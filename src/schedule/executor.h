@@ -68,8 +68,10 @@ bool executor_test(executor_t *executor, team_wait_t *wait);
  */
 bool bounce_post(const executor_t *executor);
 
-/* Cleans up after a failed bounce. A step's moves do not write what they read, so they can be
- * repeated. */
+/*
+ * Cleans up after a failed bounce. A step's moves do not write what they read, so they can be
+ * repeated.
+ */
 void bounce_give_up(const executor_t *executor);
 
 #endif

@@ -13,7 +13,8 @@ typedef struct {
     void *context;
 } visitor_t;
 
-/* Visits the copy of a window from this rank's input to the heap, or from the heap to its output.
+/*
+ * Visits the copy of a window from this rank's input to the heap, or from the heap to its output.
  */
 static void copy_window(const leader_schedule_t *s, const flow_t *window, space_t space,
                         place_t heap, visitor_t visitor)
@@ -29,8 +30,10 @@ static void copy_window(const leader_schedule_t *s, const flow_t *window, space_
  * results come from there.
  */
 
-/* The part in this round of a flow that begins at `start` in the vector. *offset is its place in
- * the area. */
+/*
+ * The part in this round of a flow that begins at `start` in the vector. *offset is its place in
+ * the area.
+ */
 static flow_t vector_window(const leader_schedule_t *s, leader_round_t round, flow_t flow,
                             size_t start, size_t *offset)
 {

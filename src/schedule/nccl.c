@@ -120,7 +120,8 @@ static bool next_step(void *state, size_t number, step_t *step)
     return number == 0;
 }
 
-/* NCCL would spend its few blocks on the flow from a rank to itself, so that is a copy beside it.
+/*
+ * NCCL would spend its few blocks on the flow from a rank to itself, so that is a copy beside it.
  */
 static void list_moves(const void *state, const step_t *step, move_visitor_t *visit, void *context)
 {

@@ -29,7 +29,8 @@ void nccl_group_add_pairwise(nccl_group_t *group, space_t side, int other, uint6
 
 shunt_status_t nccl_group_end(nccl_group_t *group);
 
-/* The direct schedule is one step of NCCL on the program's buffers. It needs a GPU for each rank.
+/*
+ * The direct schedule is one step of NCCL on the program's buffers. It needs a GPU for each rank.
  */
 typedef struct {
     const call_t *call;
@@ -39,7 +40,8 @@ typedef struct {
 /* Whether NCCL can take this rank's buffers as they are. */
 bool direct_schedule_suits(const call_t *call);
 
-/* Whether this rank's blocks are equal and in order, as ncclAllGather and ncclReduceScatter need.
+/*
+ * Whether this rank's blocks are equal and in order, as ncclAllGather and ncclReduceScatter need.
  */
 bool direct_schedule_is_regular(const call_t *call);
 
@@ -67,7 +69,8 @@ typedef struct {
     bool has_last, has_next;
 } leader_schedule_t;
 
-/* `group` is a team of the ranks on this GPU. `portions` has a row for each, of the call's ranks.
+/*
+ * `group` is a team of the ranks on this GPU. `portions` has a row for each, of the call's ranks.
  */
 void leader_schedule_init(leader_schedule_t *schedule, executor_t *executor, const call_t *call,
                           const topology_t *topology, team_t *group, gpu_t *gpu, const heap_t *heap,

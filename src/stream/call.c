@@ -190,7 +190,7 @@ void check_symmetric(check_t *check, const char *name, buffer_t *buffer, size_t 
     int slots[MAX_RANKS];
     buffer->memory.kind = MEMORY_PRIVATE; /* Even if this rank's own part of it is empty. */
     const segment_t *segment =
-        symmetric_holding(&(buffer_t){buffer->address, bytes, buffer->memory});
+        symmetric_containing(&(buffer_t){buffer->address, bytes, buffer->memory});
     (void)CHECK(check, segment && segment_slots(segment, &request->team->team, slots),
                 "with SHUNT_SYMMETRIC, %s must lie in the team's shunt_malloc memory", name);
 }

@@ -1,4 +1,5 @@
-/* One call of a stream function, from the check of its arguments to the last work that it enqueues.
+/*
+ * One call of a stream function, from the check of its arguments to the last work that it enqueues.
  */
 #ifndef SHUNT_STREAM_CALL_H
 #define SHUNT_STREAM_CALL_H
@@ -20,7 +21,8 @@ typedef struct {
 shunt_status_t stream_call_open(stream_call_t *request, const char *function, shunt_team_t *team,
                                 const shunt_options_t *options, CUstream stream);
 
-/* Opens the team's side streams. Refuses if another capture holds them, since a use would spoil it.
+/*
+ * Opens the side streams. It refuses if they are in another capture, which a use would ruin.
  */
 shunt_status_t stream_call_open_streams(const stream_call_t *request, bool with_gemms);
 
@@ -71,8 +73,10 @@ buffer_t check_buffer(check_t *check, const char *name, const void *pointer, siz
 /* If the options promise symmetric memory, checks that as far as one rank can. */
 void check_symmetric(check_t *check, const char *name, buffer_t *buffer, size_t bytes);
 
-/* They must not overlap, unless the first starts at offset `allowed` of the second. SIZE_MAX allows
- * none. */
+/*
+ * They must not overlap, unless the first starts at offset `allowed` of the second. SIZE_MAX allows
+ * none.
+ */
 void check_apart(check_t *check, const buffer_t *first, const buffer_t *second, size_t allowed);
 
 /*

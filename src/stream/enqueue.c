@@ -28,7 +28,8 @@ static size_t exchanged_with(const call_t *call, int rank)
                     call_flow(call, SPACE_OUTPUT, rank).bytes);
 }
 
-/* In a pairwise call, two ranks wait for each other only while a window is on its way between them.
+/*
+ * In a pairwise call, two ranks wait for each other only while a window is on its way between them.
  */
 static rank_set_t partners_in(const plan_t *plan, size_t phase)
 {
@@ -57,8 +58,10 @@ static bool next_step(void *state, size_t number, step_t *step)
     }
     if (!s->has_plan)
         return false;
-    /* There is no vote, so a barrier must come before any rank touches another. A copy-in ends in
-     * one. */
+    /*
+     * There is no vote, so a barrier must come before any rank touches another. A copy-in ends in
+     * one.
+     */
     const size_t first_phase = packet_steps + !s->plan.copies_in;
     step->kind = STEP_MOVES;
     step->phase = number < first_phase ? ENTRY_BARRIER : number - first_phase;
@@ -109,10 +112,11 @@ static void view_buffer(const stream_call_t *request, const call_t *call, space_
     const buffer_t *buffer = call_buffer(call, space);
     const bool is_promised =
         request->options.flags & SHUNT_SYMMETRIC && plan_shares_space(call, space);
-    /* A rank that only sends has an empty buffer, which would also fit the end of the memory below.
+    /*
+     * A rank that only sends has an empty buffer, which would also fit the end of the memory below.
      */
     const buffer_t place = {buffer->address, max_size(1, buffer->bytes), buffer->memory};
-    const segment_t *segment = is_promised ? symmetric_holding(&place) : NULL;
+    const segment_t *segment = is_promised ? symmetric_containing(&place) : NULL;
     view_make(view, segment,
               segment ? buffer->address - segment_address(segment, segment->own_slot) : 0,
               &request->team->team);

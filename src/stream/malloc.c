@@ -67,7 +67,7 @@ shunt_status_t shunt_free(shunt_team_t *team, void *memory)
 {
     if (!team)
         return log_failure(SHUNT_ERROR_ARGUMENT, "shunt_free was given no team");
-    const segment_t *segment = memory ? symmetric_owned(&team->team, (uintptr_t)memory) : NULL;
+    const segment_t *segment = memory ? symmetric_of_team(&team->team, (uintptr_t)memory) : NULL;
     shunt_status_t status = SHUNT_OK;
     if (memory && !segment)
         status =

@@ -88,7 +88,8 @@ static shunt_status_t unpack_block(const pipeline_t *pipeline, int step)
                   : SHUNT_OK;
 }
 
-/* The transfer waits for the unpacking of two steps ago, whose half it takes, and not for the last.
+/*
+ * The transfer waits for the unpacking of two steps ago, whose half it takes, and not for the last.
  */
 static shunt_status_t take_step(const pipeline_t *pipeline, int step)
 {

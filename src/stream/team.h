@@ -47,8 +47,10 @@ shunt_status_t stream_team_create(bootstrap_t *bootstrap, shunt_team_t **team);
  */
 shunt_status_t stream_team_finish(const shunt_team_t *team, shunt_status_t status);
 
-/* Makes the team dead for this thread's last failure, on all ranks if it can. Its context is
- * current. */
+/*
+ * Makes the team dead for this thread's last failure, on all ranks if it can. Its context is
+ * current.
+ */
 void stream_team_kill(shunt_team_t *team);
 
 /* Gives the current context and its device, or a failure that names `function`. */

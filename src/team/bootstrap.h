@@ -13,7 +13,8 @@ typedef struct {
     shunt_status_t (*allgather)(void *context, const void *mine, void *all, size_t bytes);
     /* Collective. Replaces each word with its sum over the ranks, which wraps. */
     shunt_status_t (*sum)(void *context, uint64_t words[], int count);
-    /* Collective. Makes a bootstrap of the ranks with the same colour, in the order of their keys.
+    /*
+     * Collective. Makes a bootstrap of the ranks with the same colour, in the order of their keys.
      */
     shunt_status_t (*split)(void *context, int colour, int key, bootstrap_t *part);
     void (*progress)(void *context);
@@ -22,7 +23,8 @@ typedef struct {
     void (*release)(void *context);
     /* Collective. It ends each function of the extension API that has used the bootstrap. */
     shunt_status_t (*finish)(void *context);
-    /* With this, allgather, sum and alltoall only post their work, and this says when it is done.
+    /*
+     * With this, allgather, sum and alltoall only post their work, and this says when it is done.
      */
     shunt_status_t (*test)(void *context, bool *is_done);
     /* Whether a rank is known not to have posted the work that is being tested. */

@@ -9,14 +9,14 @@
 #ifndef SHUNT_TEAM_CONTROL_BLOCK_H
 #define SHUNT_TEAM_CONTROL_BLOCK_H
 
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
 #include "base/log.h"
 #include "base/system.h"
 #include "base/util.h"
 #include "driver/gpu.h"
-
-#include <stdalign.h>
-#include <stdatomic.h>
-#include <sys/queue.h>
 
 /*
  * A slot is one rank's place in one team, and only that rank writes it. Its three parts lie in
@@ -63,9 +63,9 @@ typedef struct {
     uint64_t bytes;
     uint32_t budget;
     atomic_int holders;
-} lease_t;
+} charge_t;
 
-enum { TEAM_BUCKETS = 4096, MAX_BUDGETS = 64, MAX_LEASES = 16384 };
+enum { TEAM_BUCKETS = 4096, MAX_BUDGETS = 64, MAX_CHARGES = 16384 };
 
 typedef struct {
     alignas(CACHE_LINE) atomic_bool is_locked;
@@ -73,7 +73,7 @@ typedef struct {
     _Atomic uint32_t warnings;
     alignas(CACHE_LINE) _Atomic uint32_t buckets[TEAM_BUCKETS];
     budget_t budgets[MAX_BUDGETS]; /* These two belong to memory/exports.c. */
-    lease_t leases[MAX_LEASES];
+    charge_t charges[MAX_CHARGES];
 } control_header_t;
 
 /* One process's view of a block. */
@@ -136,5 +136,45 @@ typedef enum {
 
 /* True for the first of the host's ranks that asks, and only once. */
 bool control_block_claim_warning(warning_t warning);
+
+/*
+ * A team's slots in a control block, one for each rank. The ranks find them by a key that they all
+ * know, so none waits for another.
+ */
+
+/* Zeroed, it is closed. */
+typedef struct {
+    /* By rank. NULL if closed, or if the control block is full. */
+    ballot_t *ballots;
+    flag_t *flags;
+    slot_data_t *data;
+    atomic_int *aborter; /* 1 + the number of a rank that has aborted the team, or 0. */
+
+    const gpu_t *gpu; /* The GPU that can write the flags, if any. */
+    CUdeviceptr flags_on_gpu;
+
+    control_block_t *block;
+    team_entry_t *entry;
+    bool owns_block;
+} slots_t;
+
+/*
+ * Local. Finds the slots that have this key, or takes zeroed ones. They last until `holders`
+ * callers have closed them. If the block is full, all callers get SHUNT_ERROR_UNAVAILABLE. Call
+ * slots_close() in any case.
+ */
+shunt_status_t slots_join(slots_t *slots, control_block_t *block, uint64_t key, int size,
+                          int holders);
+
+/* Call this before writing more than the ballot, so that the slots' next team finds them zeroed. */
+static inline void slots_mark_used(const slots_t *slots)
+{
+    atomic_store_explicit(&slots->entry->has_offered, true, memory_order_relaxed);
+}
+
+/* Lets the GPU, whose context is current, write the flags. */
+shunt_status_t slots_map_flags(slots_t *slots, const gpu_t *gpu);
+
+void slots_close(slots_t *slots);
 
 #endif

@@ -112,7 +112,8 @@ shunt_status_t mailbox_send(const mailbox_address_t *to, int sender, int fd)
     return status;
 }
 
-/* Whether the message is from the team. If so, *fd is -1 only if this process has no room for it.
+/*
+ * Whether the message is from the team. If so, *fd is -1 only if this process has no room for it.
  */
 static bool read_message(const mailbox_t *mailbox, int connection, int *sender, int *fd)
 {

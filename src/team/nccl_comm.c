@@ -47,7 +47,7 @@ reason_t comm_check_team(const team_t *team, const topology_t *topology, const g
         log_once(LOG_WARN, "NCCL's version is %d here and %d on the communicator's first rank; %s",
                  version, (int)sums[FIRST_VERSION], consequence);
     else if (culprit == team->rank && !is_normal)
-        log_step_down(consequence);
+        log_fallback(consequence);
     return REASON_NO_NCCL;
 }
 

@@ -10,7 +10,6 @@
 #include <sys/queue.h>
 
 #include "driver/nccl.h"
-#include "driver/nccl_thread.h"
 #include "team/topology.h"
 #include "team/watchdog.h"
 
@@ -37,7 +36,8 @@ shunt_status_t comm_open(comm_t **comm, const team_t *team, const topology_t *to
 void comm_close(comm_t *comm);
 void comms_close_all(void);
 
-/* Fails if NCCL has. NCCL puts posted work on its stream in the background, and may be at it still.
+/*
+ * Fails if NCCL has. NCCL puts posted work on its stream in the background, and may be at it still.
  */
 shunt_status_t comm_check(const comm_t *comm, bool *is_enqueuing);
 

@@ -161,7 +161,7 @@ shunt_status_t team_share_failure(const team_t *team, shunt_status_t mine, const
     if (status != SHUNT_OK)
         return status;
     if (rank == team->rank && consequence)
-        log_step_down(consequence);
+        log_fallback(consequence);
     return mine != SHUNT_OK ? mine : log_failed_elsewhere(rank, cause.text);
 }
 

@@ -12,13 +12,15 @@ typedef struct {
     shunt_status_t status;
 } round_t;
 
-/* These post what team_allgather() and team_sum() do. The result must last until the round is over.
+/*
+ * These post what team_allgather() and team_sum() do. The result must last until the round is over.
  */
 void round_post_allgather(round_t *round, const team_t *team, const void *mine, void *all,
                           size_t bytes);
 void round_post_sum(round_t *round, const team_t *team, uint64_t words[], int count);
 
-/* True once the round is over. `status` then says how it went, and a failure has aborted the team.
+/*
+ * True once the round is over. `status` then says how it went, and a failure has aborted the team.
  */
 bool round_test(round_t *round, team_wait_t *wait);
 

@@ -6,9 +6,10 @@
 #include "base/outcome.h"
 #include "base/wait.h"
 #include "team/bootstrap.h"
-#include "team/slots.h"
+#include "team/control_block.h"
 
-/* Why a team can make no more calls, for MPI calls and stream calls alike. It is zeroed at first.
+/*
+ * Why a team can make no more calls, for MPI calls and stream calls alike. It is zeroed at first.
  */
 typedef struct {
     bool is_aborted; /* The ranks are out of step, so no collective operation is safe. */

@@ -5,8 +5,10 @@
 
 #define LOOK_EVERY_NS SECOND
 
-/* A rank without shared slots may have done its part and exited. Then the wait ends before a second
- * look. */
+/*
+ * A rank without shared slots may have done its part and exited. Then the wait ends before a second
+ * look.
+ */
 enum { LOOKS_TO_BE_SURE = 2 };
 
 static bool is_dead(const team_t *team, int rank)

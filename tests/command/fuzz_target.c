@@ -57,10 +57,10 @@ static void check_policy(const policy_t *policy, collective_t collective)
 static void check_file(char *text)
 {
     static settings_t values;
-    static remarks_t remarks;
+    static held_warnings_t warnings;
     memset(&values, 0, offsetof(settings_t, sections));
-    remarks.count = 0;
-    reader_t reader = {&values, &remarks, {LAYER_NAMED_FILE, 0}, 0};
+    warnings.count = 0;
+    reader_t reader = {&values, &warnings, {LAYER_NAMED_FILE, 0}, 0};
     read_config_text(&reader, text);
     for (collective_t collective = 0; collective < COLLECTIVE_COUNT && !reader.errors;
          collective++) {

@@ -7,18 +7,18 @@
 #include <string.h>
 
 static settings_t values;
-static remarks_t remarks;
+static held_warnings_t warnings;
 
 static void start_afresh(void)
 {
     clearenv();
-    CU_ASSERT(settings_read(&values, &remarks));
+    CU_ASSERT(settings_read(&values, &warnings));
 }
 
 /* Returns the number of errors. */
 static int read_layer(layer_t layer, const char *text)
 {
-    reader_t reader = {&values, &remarks, {layer, 0}, 0};
+    reader_t reader = {&values, &warnings, {layer, 0}, 0};
     char *copy = strdup(text);
     if (!copy)
         abort();
@@ -52,7 +52,7 @@ static void files_as_people_save_them(void)
         "[MPI_Allreduce];why\nmin-size = \"64K\"#why\nroutes = 'nvls, peer, nccl, mpi' ; 'why'\n",
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
-        CU_ASSERT(read_alone(files[i]) == 0 && remarks.count == 0);
+        CU_ASSERT(read_alone(files[i]) == 0 && warnings.count == 0);
         CU_ASSERT(policy_for(&values, ALLREDUCE, 4).min_size == 65536);
         CU_ASSERT(routes_are(ALLREDUCE, 4, MIB, "nvls, peer, nccl"));
         CU_ASSERT(policy_for(&values, BCAST, 4).min_size == 0 && routes_are(BCAST, 4, MIB, "auto"));
@@ -107,7 +107,7 @@ static void bad_files_are_refused(void)
 
 static bool warns(const char *text, const char *words)
 {
-    return read_alone(text) == 0 && remarks.count == 1 && strstr(remarks.lines[0], words);
+    return read_alone(text) == 0 && warnings.count == 1 && strstr(warnings.lines[0], words);
 }
 
 static void unknown_names_get_the_nearest(void)
@@ -122,8 +122,8 @@ static void unknown_names_get_the_nearest(void)
     CU_ASSERT(warns("verify = on\nverify = off", "on line 1 too") && !values.verify);
     setenv("SHUNT_ALREDUCE_ROUTES", "peer", 1);
     setenv("SHUNT_ROOT", "/opt/shunt", 1);
-    CU_ASSERT(settings_read(&values, &remarks) && remarks.count == 1);
-    CU_ASSERT(strstr(remarks.lines[0], "did you mean SHUNT_ALLREDUCE_ROUTES?") != NULL);
+    CU_ASSERT(settings_read(&values, &warnings) && warnings.count == 1);
+    CU_ASSERT(strstr(warnings.lines[0], "did you mean SHUNT_ALLREDUCE_ROUTES?") != NULL);
 }
 
 static void the_narrowest_scope_wins(void)
@@ -148,7 +148,7 @@ static void a_later_layer_wins_whatever_its_scope(void)
     CU_ASSERT(routes_are(BCAST, 4, 0, "peer") && policy_for(&values, BCAST, 4).min_size == KIB);
     CU_ASSERT(!policy_may_want(&values, ROUTE_NCCL));
     setenv("SHUNT_BCAST_ROUTES", " nccl ", 1);
-    read_variables(&(reader_t){&values, .remarks = &remarks});
+    read_variables(&(reader_t){&values, .warnings = &warnings});
     CU_ASSERT(routes_are(BCAST, 4, 0, "nccl") && routes_are(REDUCE, 4, 0, "peer"));
     CU_ASSERT(policy_may_want(&values, ROUTE_NCCL));
 }

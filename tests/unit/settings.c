@@ -1,6 +1,6 @@
 #include "config/settings.h"
 
-#include "base/parse.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "unit.h"
 
@@ -44,8 +44,8 @@ static bool read_with(const char *variable, const char *text, settings_t *values
 {
     clearenv();
     setenv(variable, text, 1);
-    remarks_t remarks;
-    bool good = settings_read(values, &remarks);
+    held_warnings_t warnings;
+    bool good = settings_read(values, &warnings);
     clearenv();
     return good;
 }

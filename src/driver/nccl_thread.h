@@ -1,1 +1,0 @@
-#include "driver/nccl.h"
