@@ -85,21 +85,6 @@ bool call_has_root(const call_t *call)
     return info->input == HOLDS_VECTOR_AT_ROOT || info->output == HOLDS_VECTOR_AT_ROOT;
 }
 
-flow_t call_flow_of(const call_t *call, int rank, const portion_t portions[], space_t side,
-                    int index)
-{
-    const bool is_sent = call_is_pairwise(call) && side == SPACE_INPUT;
-    flow_t flow =
-        collectives[call->collective].flow(call, is_sent ? rank : index, is_sent ? index : rank);
-    flow.is_copy = !call_reduces(call);
-    const int source = flow.portion[SPACE_INPUT], destination = flow.portion[SPACE_OUTPUT];
-    if (destination != WHOLE_BUFFER && !is_sent)
-        flow.bytes = portions[destination].output.bytes;
-    else
-        flow.bytes = source != WHOLE_BUFFER ? portions[source].input.bytes : call->bytes;
-    return flow;
-}
-
 flow_t call_flow_between(const call_t *call, space_t side, int other)
 {
     if (call_is_pairwise(call))
@@ -137,32 +122,25 @@ bool call_flows_span_team(const call_t *call)
     return all_do;
 }
 
-/* In place, a reduction's input and output start at one address, so their offsets compare. */
-static bool overwrites_another_flow(const call_t *call, int rank, int written)
-{
-    const flow_t result = call_flow(call, SPACE_OUTPUT, written);
-    if (result.bytes == 0 || !ranks_include(result.to, rank))
-        return false;
-    const buffer_t target = {flow_offset(&result, call->portions, SPACE_OUTPUT),
-                             .bytes = result.bytes};
-    for (int index = 0; index < call_flow_count(call); index++) {
-        const flow_t flow = call_flow(call, SPACE_INPUT, index);
-        if (index != written && ranks_include(flow.from, rank) &&
-            buffer_overlaps(&target, flow_offset(&flow, call->portions, SPACE_INPUT), flow.bytes))
-            return true;
-    }
-    return false;
-}
-
 /*
  * A pairwise call receives each block over the one that it sends. Other copies keep theirs apart.
+ * In a reduction a rank receives one flow, and its input and output start at the same address.
  */
 bool call_overwrites_input(const call_t *call, int rank)
 {
     if (call_has_one_flow(call) || !call_reduces(call))
         return call_is_pairwise(call);
-    bool overwrites = false;
-    for (int index = 0; index < call->ranks && !overwrites; index++)
-        overwrites = overwrites_another_flow(call, rank, index);
-    return overwrites;
+    const flow_t result = call_flow(call, SPACE_OUTPUT, rank);
+    const buffer_t written = {flow_offset(&result, call->portions, SPACE_OUTPUT),
+                              .bytes = result.bytes};
+    const bool moves_down = flow_offset(&result, call->portions, SPACE_INPUT) != written.address;
+    if (moves_down || result.bytes == 0)
+        return result.bytes > 0;
+    for (int index = 0; index < call->ranks; index++) {
+        const flow_t flow = call_flow(call, SPACE_INPUT, index);
+        if (index != rank && ranks_include(flow.from, rank) &&
+            buffer_overlaps(&written, flow_offset(&flow, call->portions, SPACE_INPUT), flow.bytes))
+            return true;
+    }
+    return false;
 }

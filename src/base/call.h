@@ -97,7 +97,7 @@ typedef struct {
 /* How many flows a collective has. */
 typedef enum {
     ONE_FLOW,
-    FLOW_PER_RANK, /* Flow k starts or ends at rank k alone. All ranks know all their sizes. */
+    FLOW_PER_RANK, /* Flow k is a copy from rank k or a reduction to it. All ranks know its size. */
     FLOW_PER_PAIR, /* Only a flow's two ends know its size. */
 } flow_count_t;
 
@@ -192,8 +192,20 @@ static inline int call_flow_count(const call_t *call)
  * Flow number `index`, with its size from `portions`, which are those of `rank`. In a pairwise call
  * it is the flow that `rank` sends to rank `index` (SPACE_INPUT) or gets from it (SPACE_OUTPUT).
  */
-flow_t call_flow_of(const call_t *call, int rank, const portion_t portions[], space_t side,
-                    int index);
+static inline flow_t call_flow_of(const call_t *call, int rank, const portion_t portions[],
+                                  space_t side, int index)
+{
+    const collective_info_t *info = &collectives[call->collective];
+    const bool is_sent = info->flows == FLOW_PER_PAIR && side == SPACE_INPUT;
+    flow_t flow = info->flow(call, is_sent ? rank : index, is_sent ? index : rank);
+    const int source = flow.portion[SPACE_INPUT], destination = flow.portion[SPACE_OUTPUT];
+    flow.is_copy = !info->reduces;
+    if (destination != WHOLE_BUFFER && !is_sent)
+        flow.bytes = portions[destination].output.bytes;
+    else
+        flow.bytes = source != WHOLE_BUFFER ? portions[source].input.bytes : call->bytes;
+    return flow;
+}
 
 static inline flow_t call_flow(const call_t *call, space_t side, int index)
 {

@@ -58,6 +58,7 @@ static void get_ready(task_t *task, verdict_t verdict)
     offload_t *offload = &task->offload;
     team_t *team = offload->team;
     if (team->spans_hosts) {
+        assert(verdict == VERDICT_OK);
         task->stage = STAGE_RUN;
         return;
     }
@@ -162,8 +163,9 @@ static bool complete(task_t *task)
 }
 
 /* Each stage returns false if it has to wait, and otherwise has chosen the stage that follows. */
-bool task_test(task_t *task)
+bool task_test(void *argument)
 {
+    task_t *task = argument;
     for (bool advances = true; advances;) {
         switch (task->stage) {
         case STAGE_AGREE:
@@ -195,15 +197,4 @@ bool task_test(task_t *task)
         }
     }
     return false;
-}
-
-static bool test(void *task)
-{
-    return task_test(task);
-}
-
-shunt_status_t task_wait(task_t *task)
-{
-    wait_until(&task->wait.loop, test, task);
-    return task->status;
 }

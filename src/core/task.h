@@ -62,13 +62,16 @@ struct task {
 void task_start(task_t *task, engine_t *engine, const call_t *call, reason_t obstacle);
 
 /*
- * Advances the task as far as it can without waiting, and returns true when it is done. Until then
- * the task keeps its buffers' context current on this thread.
+ * Advances a task_t as far as it can without waiting for a GPU or another rank, and returns true
+ * when it is done. Until then the task keeps its buffers' context current on this thread.
  */
-bool task_test(task_t *task);
+bool task_test(void *task);
 
-/* Tests the task until it is done, and returns its status. */
-shunt_status_t task_wait(task_t *task);
+/* What wait_until() needs to repeat that test. */
+static inline wait_t *task_loop(task_t *task)
+{
+    return &task->wait.loop;
+}
 
 /*
  * These two are in agreement.c. They make STAGE_AGREE begin with the first vote, or with another.

@@ -47,25 +47,20 @@ static bool to_small_batch(const launch_t *launch, small_batch_t *small)
     return true;
 }
 
-static shunt_status_t enqueue(launch_t *launch)
-{
-    const shape_t shape = shape_choose(launch);
-    small_batch_t small;
-    CUfunction function = shape.bulk ? shape.bulk : launch->kernel->full;
-    void *argument = &launch->batch;
-    if (!shape.bulk && to_small_batch(launch, &small)) {
-        function = launch->kernel->small;
-        argument = &small;
-    }
-    return CUDA_CALL(LaunchKernel, function, shape.blocks, 1, 1,
-                     shape.warps_per_block * WARP_THREADS, 1, 1, shape.bulk ? BULK_SHARED_BYTES : 0,
-                     launch->stream, &argument, NULL);
-}
-
+/* Launches the batch, unless an earlier one has failed, and empties it. */
 static void flush(launch_t *launch)
 {
-    if (launch->status == SHUNT_OK)
-        launch->status = enqueue(launch);
+    if (launch->status == SHUNT_OK) {
+        const shape_t shape = shape_choose(launch);
+        small_batch_t small;
+        const bool is_small = !shape.bulk && to_small_batch(launch, &small);
+        CUfunction plain = is_small ? launch->kernel->small : launch->kernel->full;
+        void *argument = is_small ? (void *)&small : &launch->batch;
+        launch->status =
+            CUDA_CALL(LaunchKernel, shape.bulk ? shape.bulk : plain, shape.blocks, 1, 1,
+                      shape.warps_per_block * WARP_THREADS, 1, 1,
+                      shape.bulk ? BULK_SHARED_BYTES : 0, launch->stream, &argument, NULL);
+    }
     launch->kernels += launch->status == SHUNT_OK;
     launch->batch.header.move_count = 0;
     launch->address_count = 0;

@@ -73,7 +73,8 @@ static int make_call(const arguments_t *a, outcome_t *outcome, size_t *bytes)
             verify_begin(&verification, a, &d);
         task_t task;
         task_start(&task, engine, &d.call, d.obstacle);
-        const shunt_status_t status = task_wait(&task);
+        wait_until(task_loop(&task), task_test, &task);
+        const shunt_status_t status = task.status;
         *outcome = task.outcome;
         if (verifies)
             verify_end(&verification, status, outcome);

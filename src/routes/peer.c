@@ -96,7 +96,7 @@ static bool find_symmetric(offload_t *offload, int rank, space_t space)
     return true;
 }
 
-static bool map_buffer(offload_t *offload, owner_t *owner, int rank, space_t space)
+static inline bool map_buffer(offload_t *offload, owner_t *owner, int rank, space_t space)
 {
     const offer_t *offer = offload->offers[rank];
     const buffer_name_t *name = &offer->buffers[space];

@@ -1,22 +1,28 @@
 #include "schedule/executor.h"
 
-#include <string.h>
-
 #include "config/settings.h"
 #include "kernels/launch.h"
 #include "kernels/module.h"
 #include "schedule/nccl.h"
 
+/* The table and the steps' state are large, so they are written only when they are used. */
 void executor_init(executor_t *e, const schedule_t *schedule, void *state, const call_t *call,
                    team_t *team, gpu_t *gpu)
 {
-    memset(e, 0, offsetof(executor_t, step));
     e->schedule = schedule;
     e->state = state;
     e->call = call;
     e->team = team;
     e->gpu = gpu;
+    e->crosses_gpus = e->uses_flags = e->is_on_stream = false;
+    e->blocks = 0;
+    e->topology = NULL;
+    e->comm = NULL;
     e->timeout_ns = settings()->barrier_timeout;
+    e->status = SHUNT_OK;
+    e->has_enqueued = e->has_broken_barrier = false;
+    e->steps = 0;
+    e->pending = PENDING_NOTHING;
     e->table.multicasts = false;
 }
 
@@ -351,7 +357,9 @@ static bool test_workers(executor_t *e, team_wait_t *wait)
             log_failure(SHUNT_ERROR_OTHER_RANK, "the call failed on rank %d, which shares this GPU",
                         e->topology->group[culprit]);
     else if (culprit >= 0 && culprit != e->team->rank)
-        e->status = log_failure(SHUNT_ERROR_OTHER_RANK, "the kernel of rank %d failed", culprit);
+        e->status = log_failure(SHUNT_ERROR_OTHER_RANK, "the kernel of rank %d %s", culprit,
+                                e->barrier.worst == VERDICT_CANNOT_LAUNCH ? "could not be launched"
+                                                                          : "failed");
     e->pending = PENDING_NOTHING;
     return true;
 }

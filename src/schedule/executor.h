@@ -26,7 +26,8 @@ typedef struct {
     team_t *team; /* The ranks of the host barriers. */
     gpu_t *gpu;   /* Its context is current. */
 
-    /* executor_init() clears these, and the schedule's maker sets those that it needs. */
+    /* These are off or at their default after executor_init(). The caller sets those that it needs.
+     */
     bool crosses_gpus;  /* A move may write to another GPU. */
     bool uses_flags;    /* This rank arrives at a host barrier when its own work ends or fails. */
     const heap_t *heap; /* It holds the GPUs' barrier and the packets. */

@@ -22,40 +22,37 @@ access_t plan_access(const call_t *call, int rank, bool in_place, bool hidden_in
     };
 }
 
-static void add_flow(plan_t *plan, flow_t flow, int leader)
-{
-    plan->flows[plan->flow_count] = flow;
-    plan->flow_leaders[plan->flow_count++] = leader;
-}
-
 static void share_out_flow(plan_t *plan)
 {
     const flow_t whole = call_flow(plan->call, SPACE_INPUT, 0);
     size_t leaders = 0, done = 0;
     for (int rank = 0; rank < plan->call->ranks; rank++)
         leaders += plan->leaders[rank] == rank;
-    for (int rank = 0; rank < plan->call->ranks && leaders > 0; rank++) {
+    plan->flow_count = 0;
+    for (int rank = 0; leaders > 0; rank++) {
         if (plan->leaders[rank] != rank)
             continue;
-        const flow_t slice =
-            flow_slice(whole, done, round_up(divide_up(whole.bytes - done, leaders--), GRAIN));
-        add_flow(plan, slice, rank);
-        done += slice.bytes;
+        flow_t *slice = &plan->flows[plan->flow_count];
+        *slice = flow_slice(whole, done, round_up(divide_up(whole.bytes - done, leaders--), GRAIN));
+        plan->flow_leaders[plan->flow_count++] = rank;
+        done += slice->bytes;
     }
 }
 
-/* Returns the size of the longest. */
+/* Returns the size of the longest. Flow k starts or ends at rank k, whose GPU therefore runs it. */
 static size_t list_flows(plan_t *plan)
 {
     const call_t *call = plan->call;
-    plan->flow_count = call_is_pairwise(call) ? call->ranks : 0;
+    plan->flow_count = call->ranks;
     if (call_is_pairwise(call))
         return plan->longest_flow;
-    if (call_has_one_flow(call))
+    if (call_has_one_flow(call)) {
         share_out_flow(plan);
-    for (int rank = 0; rank < call->ranks && !call_has_one_flow(call); rank++) {
-        const flow_t flow = call_flow(call, SPACE_INPUT, rank);
-        add_flow(plan, flow, plan->leaders[call_reduces(call) ? flow.to.first : flow.from.first]);
+    } else {
+        for (int rank = 0; rank < call->ranks; rank++) {
+            plan->flows[rank] = call_flow(call, SPACE_INPUT, rank);
+            plan->flow_leaders[rank] = plan->leaders[rank];
+        }
     }
     size_t longest = 0;
     for (int index = 0; index < plan->flow_count; index++)
@@ -65,20 +62,26 @@ static size_t list_flows(plan_t *plan)
 
 void plan_make(plan_t *plan)
 {
-    plan->copies_in = plan->copies_out = false;
-    plan->worker_count = 0;
-    for (int rank = 0; rank < plan->call->ranks; rank++) {
-        plan->copies_in |= plan->access[rank].input_in_heap;
-        plan->copies_out |= plan->access[rank].output_in_heap;
-        plan->workers[rank] = plan->leaders[rank] == rank || plan->access[rank].copies_itself;
-        plan->worker_count += plan->workers[rank];
+    const int ranks = plan->call->ranks;
+    bool copies_in = false, copies_out = false;
+    int worker_count = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        const access_t access = plan->access[rank];
+        copies_in |= access.input_in_heap;
+        copies_out |= access.output_in_heap;
+        plan->workers[rank] = plan->leaders[rank] == rank || access.copies_itself;
+        worker_count += plan->workers[rank];
     }
-    const size_t longest = max_size(1, list_flows(plan));
-    plan->window =
-        plan->copies_in || plan->copies_out
-            ? round_down(plan->heap_bytes / HEAP_AREAS / max_size(1, plan->flow_count), GRAIN)
-            : longest;
-    plan->phases = divide_up(longest, plan->window) + plan->copies_in + plan->copies_out;
+    plan->copies_in = copies_in;
+    plan->copies_out = copies_out;
+    plan->worker_count = worker_count;
+    plan->window = max_size(1, list_flows(plan));
+    plan->phases = 1;
+    if (!copies_in && !copies_out)
+        return;
+    const size_t longest = plan->window;
+    plan->window = round_down(plan->heap_bytes / HEAP_AREAS / max_size(1, plan->flow_count), GRAIN);
+    plan->phases = divide_up(longest, plan->window) + copies_in + copies_out;
 }
 
 static bool is_in_heap(access_t access, space_t space)
@@ -98,56 +101,62 @@ bool plan_reaches(const plan_t *plan, int worker, int rank, space_t space)
 
 /* One window of one flow. */
 typedef struct {
-    flow_t flow;
-    int slots[2]; /* Its place in the senders' heaps, and in the receivers'. */
+    const flow_t *flow;
+    int indices[2]; /* Which of an area's windows it is in the senders' heaps, and in the
+                       receivers'. */
     size_t number;
+    size_t offset, bytes; /* Within the flow. */
+    flow_t pairwise;      /* Holds the flow if the plan does not list it. */
 } window_t;
 
 /*
- * The window that a rank's flow number `index` has in `phase`, if its first is due after `delay`
- * phases. It may be empty. A pairwise flow's size is from that rank's own portions, since across
- * hosts the rank knows no others.
+ * Finds the window that a rank's flow number `index` has in `phase`, if the flow starts `delay`
+ * phases late. Returns false if it has none. A pairwise flow's size is from that rank's own
+ * portions, since across hosts the rank knows no others.
  */
-static window_t window_of(const plan_t *plan, int rank, space_t side, int index, size_t phase,
-                          size_t delay)
+static bool find_window(window_t *window, const plan_t *plan, int rank, space_t side, int index,
+                        size_t phase, size_t delay)
 {
-    window_t window = {.slots = {index, index}, .number = phase - delay};
+    window->flow = &plan->flows[index];
+    window->indices[SPACE_INPUT] = window->indices[SPACE_OUTPUT] = index;
     if (call_is_pairwise(plan->call)) {
-        window.flow = call_flow_of(plan->call, rank, plan->portions[rank], side, index);
-        window.slots[SPACE_INPUT] = window.flow.to.first;
-        window.slots[SPACE_OUTPUT] = window.flow.from.first;
-    } else {
-        window.flow = plan->flows[index];
+        window->pairwise = call_flow_of(plan->call, rank, plan->portions[rank], side, index);
+        window->flow = &window->pairwise;
+        window->indices[SPACE_INPUT] = window->flow->to.first;
+        window->indices[SPACE_OUTPUT] = window->flow->from.first;
     }
-    window.flow = flow_slice(window.flow, phase < delay ? SIZE_MAX : window.number * plan->window,
-                             plan->window);
-    return window;
+    window->number = phase - delay;
+    window->offset = window->number * plan->window;
+    if (phase < delay || window->offset >= window->flow->bytes || window->flow->from.count == 0)
+        return false;
+    window->bytes = min_size(plan->window, window->flow->bytes - window->offset);
+    return true;
 }
 
-static place_t in_buffer(const plan_t *plan, int rank, space_t space, const window_t *window)
+static size_t offset_in_heap(const plan_t *plan, space_t space, const window_t *window)
 {
-    return (place_t){rank, space, flow_offset(&window->flow, plan->portions[rank], space)};
-}
-
-static place_t in_heap(const plan_t *plan, int rank, space_t space, const window_t *window)
-{
-    size_t area = (space == SPACE_OUTPUT ? 2 : 0) + window->number % 2;
-    return (place_t){rank, SPACE_HEAP,
-                     (area * plan->flow_count + window->slots[space]) * plan->window};
+    const size_t area = (space == SPACE_OUTPUT ? 2 : 0) + window->number % 2;
+    return (area * plan->flow_count + window->indices[space]) * plan->window;
 }
 
 /* Writes the places of the window's senders or receivers, and returns their number. */
-static int list_places(const plan_t *plan, space_t space, const window_t *window, place_t places[])
+static inline int list_places(const plan_t *plan, space_t space, const window_t *window,
+                              place_t places[])
 {
-    const ranks_t ranks = space == SPACE_INPUT ? window->flow.from : window->flow.to;
-    int count = 0;
+    const flow_t flow = *window->flow;
+    const ranks_t ranks = space == SPACE_INPUT ? flow.from : flow.to;
+    place_t *place = places;
     for (int rank = ranks.first; rank < ranks.first + ranks.count; rank++) {
-        if (flow_touches(&window->flow, rank, space, plan->access[rank].in_place))
-            places[count++] = is_in_heap(plan->access[rank], space)
-                                  ? in_heap(plan, rank, space, window)
-                                  : in_buffer(plan, rank, space, window);
+        const access_t access = plan->access[rank];
+        if (space == SPACE_OUTPUT && access.in_place && !flow_touches(&flow, rank, space, true))
+            continue;
+        if (is_in_heap(access, space))
+            *place++ = (place_t){rank, SPACE_HEAP, offset_in_heap(plan, space, window)};
+        else
+            *place++ = (place_t){rank, space,
+                                 flow_offset(&flow, plan->portions[rank], space) + window->offset};
     }
-    return count;
+    return (int)(place - places);
 }
 
 typedef struct {
@@ -160,12 +169,14 @@ typedef struct {
 static void combine(const walk_t *walk, int rank, int index)
 {
     const plan_t *plan = walk->plan;
-    const window_t window = window_of(plan, rank, SPACE_INPUT, index, walk->phase, plan->copies_in);
+    window_t window;
+    if (!find_window(&window, plan, rank, SPACE_INPUT, index, walk->phase, plan->copies_in))
+        return;
     move_t move; /* It is large, so only the places in use are filled in. */
-    move.bytes = window.flow.bytes;
+    move.bytes = window.bytes;
     move.sources = list_places(plan, SPACE_INPUT, &window, move.places);
     move.destinations = list_places(plan, SPACE_OUTPUT, &window, move.places + move.sources);
-    if (move.bytes > 0 && move.destinations > 0)
+    if (move.destinations > 0)
         walk->visit(walk->context, &move);
 }
 
@@ -187,13 +198,15 @@ static void copy_through_heap(const walk_t *walk, int rank, space_t space)
     const plan_t *plan = walk->plan;
     const size_t delay = space == SPACE_INPUT ? 0 : plan->copies_in + 1;
     for (int index = 0; index < plan->flow_count; index++) {
-        const window_t window = window_of(plan, rank, space, index, walk->phase, delay);
-        if (!flow_touches(&window.flow, rank, space, plan->access[rank].in_place))
+        window_t window;
+        if (!find_window(&window, plan, rank, space, index, walk->phase, delay) ||
+            !flow_touches(window.flow, rank, space, plan->access[rank].in_place))
             continue;
-        const place_t buffer = in_buffer(plan, rank, space, &window),
-                      heap = in_heap(plan, rank, space, &window);
+        const place_t buffer = {
+            rank, space, flow_offset(window.flow, plan->portions[rank], space) + window.offset};
+        const place_t heap = {rank, SPACE_HEAP, offset_in_heap(plan, space, &window)};
         visit_copy(walk->visit, walk->context, space == SPACE_INPUT ? buffer : heap,
-                   space == SPACE_INPUT ? heap : buffer, window.flow.bytes);
+                   space == SPACE_INPUT ? heap : buffer, window.bytes);
     }
 }
 
@@ -201,6 +214,8 @@ void plan_visit(const plan_t *plan, size_t phase, int worker, move_visitor_t *vi
 {
     const walk_t walk = {plan, phase, visit, context};
     combine_all(&walk, worker);
+    if (!plan->copies_in && !plan->copies_out)
+        return;
     for (int rank = 0; rank < plan->call->ranks; rank++) {
         const access_t access = plan->access[rank];
         if (worker != (access.copies_itself ? rank : plan->leaders[rank]))

@@ -29,9 +29,13 @@ typedef struct {
 
 void watchdog_run(wait_t *loop);
 
+/* A call does this several times, and these few stores are faster than zeroing the struct. */
 static inline void team_wait_init(team_wait_t *wait)
 {
-    *wait = (team_wait_t){.loop.watchdog = watchdog_run};
+    wait->loop.watchdog = watchdog_run;
+    wait->loop.is_late = wait->is_aborted = false;
+    wait->loop.turns = wait->loop.start_ns = wait->loop.waited_ns = wait->looks = 0;
+    wait->awaited = NULL;
 }
 
 /* A test returns this while its wait goes on. It tells the watchdog what is awaited. */
