@@ -1,4 +1,4 @@
-/* Builds a line of text piece by piece, in a fixed buffer. What does not fit is cut off. */
+/* Writes text for people, and reads what they type. */
 #ifndef SHUNT_BASE_TEXT_H
 #define SHUNT_BASE_TEXT_H
 
@@ -8,6 +8,8 @@
 #include <stdint.h>
 
 enum { PATH_BYTES = 4096 };
+
+/* ---- Building a line piece by piece: text.c. What does not fit is cut off. ---- */
 
 /* A zeroed text_t is empty. It holds a path and some words about it. */
 typedef struct {
@@ -28,13 +30,10 @@ void text_add_time(text_t *text, uint64_t ns);
 /* Adds "rank 2" or "ranks 0, 4-6". */
 void text_add_ranks(text_t *text, const bool is_listed[], int ranks);
 
+/* ---- Reading: parse.c. Letter case does not matter, and a failure stores nothing. ---- */
+
 /* Cuts white space off both ends, in place. */
 char *text_trim(char *chars);
-
-/*
- * Reads values and names as people type them. Letter case does not matter, and a parser that fails
- * stores nothing.
- */
 
 /* Reads on, yes, true or 1, and off, no, false or 0. */
 bool parse_bool(const char *text, bool *value);

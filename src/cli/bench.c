@@ -16,7 +16,7 @@ static const char help[] =
     "Times collectives on device buffers, and checks every result. Defaults are in brackets.\n\n"
     SWEEP_HELP("1K-64M", "30ms")
     "  -t, --types LIST        float, double, int32, int64 or all (float)\n"
-    "  -r, --routes LIST       auto, nvls, peer, nccl, mpi or all (auto,mpi)\n"
+    "  -r, --routes LIST       auto, " ROUTES_HELP " or all (auto,mpi)\n"
     "      --plain             time the MPI alone, without loading Shunt\n"
     "      --link-rate GB/S    one way from a GPU to the others, for the limit on several GPUs\n"
     "      --csv FILE          also write the results as CSV,\n"
@@ -179,28 +179,36 @@ static int vectors_in(holds_t holds)
     return holds == HOLDS_VECTOR_ELSEWHERE ? this_job.ranks - 1 : this_job.ranks;
 }
 
-/* Returns what a rank's link carries one way for each byte of the vector, as nccl-tests counts. */
-static double bus_factor(const collective_info_t *info)
+/*
+ * Returns what a rank's link carries one way for each byte of the vector. nccl-tests counts an
+ * Allreduce as a reduce-scatter and an allgather, which a switch that reduces does in one crossing.
+ */
+static double link_crossings(collective_t collective, bool switch_reduces)
 {
+    /* Two ranks are enough to tell a flow's shape. */
+    static const portion_t portions[2];
+    const call_t call = {
+        .collective = collective, .ranks = COUNT_OF(portions), .portions = portions};
+    flow_t flow = call_flow(&call, SPACE_INPUT, 0);
     double others = (this_job.ranks - 1.0) / this_job.ranks;
-    if (info->input == HOLDS_VECTOR_AT_ROOT || info->output == HOLDS_VECTOR_AT_ROOT)
-        return 1;
-    return info->output == HOLDS_VECTOR ? 2 * others : others;
+    if (flow.portion[SPACE_INPUT] != WHOLE_BUFFER || flow.portion[SPACE_OUTPUT] != WHOLE_BUFFER)
+        return others;
+    bool is_among_all = flow.from.count == call.ranks && flow.to.count == call.ranks;
+    return is_among_all && !switch_reduces ? 2 * others : 1;
 }
 
 /* On several GPUs it returns 0, unless each rank has its own and the link's rate is known. */
-static double limit_seconds(const results_t *results, const collective_info_t *info, double bytes,
+static double limit_seconds(const results_t *results, collective_t collective, double bytes,
                             double link_rate)
 {
+    const collective_info_t *info = &collectives[collective];
     if (this_job.gpus == 1) {
         int vectors = vectors_in(info->input) + vectors_in(info->output);
         return results->launch_seconds + vectors * bytes / results->copy_rate;
     }
     if (link_rate == 0 || this_job.gpus != this_job.ranks)
         return 0;
-    /* With a switch that reduces and multicasts, each byte of an Allreduce crosses a link once. */
-    double crossings = info->output == HOLDS_VECTOR ? 1 : bus_factor(info);
-    return results->launch_seconds + crossings * bytes / link_rate;
+    return results->launch_seconds + link_crossings(collective, true) * bytes / link_rate;
 }
 
 /* ---- The measurements ---- */
@@ -214,8 +222,9 @@ static void add_row(const bench_options_t *options, results_t *results, row_t ro
                  row.trial.is_right ? "" : "; and the result is WRONG");
         return;
     }
-    row.bus_rate = bus_factor(info) * (double)row.bytes / row.trial.seconds;
-    row.limit_seconds = limit_seconds(results, info, (double)row.bytes, options->link_rate);
+    row.bus_rate = link_crossings(row.collective, false) * (double)row.bytes / row.trial.seconds;
+    row.limit_seconds =
+        limit_seconds(results, row.collective, (double)row.bytes, options->link_rate);
     results->rows[results->count++] = row;
     if (options->prints_table)
         results_print_row(&row);

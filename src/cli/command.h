@@ -14,7 +14,10 @@ int selftest_main(int argc, char **argv);
 int bench_main(int argc, char **argv);
 int tune_main(int argc, char **argv);
 
-/* ---- Errors: main.c ---- */
+/* Prints the effective settings in a config file's syntax, each with where it came from. */
+void print_settings(bool shows_defaults);
+
+/* ---- Errors and start-up: command.c ---- */
 
 /* env(1) uses the last three too. Few programs do, so a script can tell who has failed. */
 enum { EXIT_USAGE = 2, EXIT_NOT_STARTED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
@@ -32,13 +35,8 @@ _Noreturn void die_of_usage(const char *format, ...) __attribute__((format(print
 void *allocate(size_t count, size_t size);
 void set_variable(const char *name, const char *value, bool replaces);
 
-/* ---- The settings: info.c ---- */
-
 /* Reads the settings for the command's own use. If one is bad, it says so and returns false. */
 bool load_settings(bool shows_warnings);
-
-/* Prints the effective settings in a config file's syntax, each with where it came from. */
-void print_settings(bool shows_defaults);
 
 /* ---- Options: options.c. Any mistake ends the command with EXIT_USAGE. ---- */
 

@@ -68,14 +68,17 @@ void curve_choose(const curve_t *curve, int chosen[])
         tolerance *= tolerance;
 }
 
-/* Other routes follow the winner, for the calls and communicators that it cannot take. */
+/* The other routes but nvls follow the winner, for the calls and teams that it cannot take. */
 static route_order_t order_led_by(int contender)
 {
     if (contender == CONTENDER_MPI)
         return (route_order_t){1, {ROUTE_MPI}};
-    if (contender == ROUTE_NVLS)
-        return (route_order_t){3, {ROUTE_NVLS, ROUTE_PEER, ROUTE_NCCL}};
-    return (route_order_t){2, {contender, contender == ROUTE_PEER ? ROUTE_NCCL : ROUTE_PEER}};
+    route_order_t order = {1, {contender}};
+    for (int route = 0; route < ROUTE_STAGED; route++) {
+        if (route != contender && route != ROUTE_NVLS)
+            order.routes[order.count++] = route;
+    }
+    return order;
 }
 
 /* The geometric mean is rounded to five bits, so that it is short in the config file. */

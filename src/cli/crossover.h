@@ -4,7 +4,7 @@
 
 #include "config/settings.h"
 
-/* The contenders are nvls, peer and nccl, numbered as in route_id_t, and then the MPI. */
+/* The contenders are the routes before ROUTE_STAGED, with their own numbers, and then the MPI. */
 enum { CONTENDER_MPI = ROUTE_STAGED, CONTENDERS };
 
 typedef struct {

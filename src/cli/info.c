@@ -15,18 +15,6 @@ static const char help[] =
     "  -s, --settings  check the settings, and show each with where it came from\n"
     "  -d, --defaults  print a config file that has every setting with its default\n";
 
-bool load_settings(bool shows_warnings)
-{
-    static settings_t values;
-    static held_warnings_t warnings;
-    bool is_good = settings_read(&values, &warnings);
-    if (shows_warnings)
-        held_warnings_log(&warnings);
-    if (is_good)
-        settings_adopt(&values);
-    return is_good;
-}
-
 static void print_entry(const entry_t *entry)
 {
     text_t value = {0}, line = {0}, origin = {0};

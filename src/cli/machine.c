@@ -136,6 +136,24 @@ static const char *check_nccl(text_t *detail)
     return NULL;
 }
 
+/* The switch has no default, so that the compiler asks for a new route's check. */
+static const char *check_route(route_id_t route, int gpus, text_t *detail)
+{
+    switch (route) {
+    case ROUTE_NVLS:
+        return check_nvls(gpus, detail);
+    case ROUTE_PEER:
+        return check_peer(gpus, detail);
+    case ROUTE_NCCL:
+        return check_nccl(detail);
+    case ROUTE_STAGED:
+    case ROUTE_MPI:
+    case ROUTE_COUNT:
+        break;
+    }
+    return NULL;
+}
+
 availability_t machine_check_route(route_id_t route, int gpus)
 {
     availability_t result = {0};
@@ -143,9 +161,7 @@ availability_t machine_check_route(route_id_t route, int gpus)
         text_add(&result.detail, "there is no GPU");
         result.cure = "run on a host with an NVIDIA GPU and a driver for CUDA 12 or later";
     } else {
-        result.cure = route == ROUTE_NVLS   ? check_nvls(gpus, &result.detail)
-                      : route == ROUTE_PEER ? check_peer(gpus, &result.detail)
-                                            : check_nccl(&result.detail);
+        result.cure = check_route(route, gpus, &result.detail);
     }
     return result;
 }

@@ -47,6 +47,9 @@ typedef struct {
 
 device_t device_get(int ordinal);
 
+/* binding.c: shows one GPU to the program that this rank will execute, and says which. */
+void give_gpu(bool binds, text_t *summary);
+
 /* Hopper brought multicast reductions and the bulk copy engine. */
 enum { HOPPER_MAJOR = 9 };
 
@@ -55,7 +58,7 @@ typedef struct {
     const char *cure; /* NULL if the route is available. */
 } availability_t;
 
-/* Asks the driver whether nvls, peer or nccl can run on a host with this many visible GPUs. */
+/* Asks the driver whether the route can run on a host with this many visible GPUs. */
 availability_t machine_check_route(route_id_t route, int gpus);
 
 /* Adds the MPI's name and version to the text. It works before MPI_Init. */

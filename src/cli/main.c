@@ -1,12 +1,8 @@
-/* How the shunt command starts, and how it ends when it cannot go on. */
-#include "base/system.h"
+/* Starts the subcommand that the user has named. */
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/command.h"
 
-#include <errno.h>
-#include <mpi.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,63 +16,6 @@ static const struct {
     {"bench", "measure latency and bandwidth", bench_main},
     {"tune", "measure which route is fastest at each size, and write a config file", tune_main},
 };
-
-int die_status = EXIT_FAILURE;
-
-/* The line goes out in one write, so that the lines of several ranks do not mix. */
-__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
-{
-    char text[8192];
-    vsnprintf(text, sizeof text, format, arguments);
-    fflush(stdout);
-    fprintf(stderr, "shunt: %s\n", text);
-}
-
-void complain(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments);
-    va_end(arguments);
-}
-
-void die(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments);
-    va_end(arguments);
-    launcher_await_reading();
-    int has_begun, has_ended;
-    if (PMPI_Initialized(&has_begun) == MPI_SUCCESS && has_begun &&
-        PMPI_Finalized(&has_ended) == MPI_SUCCESS && !has_ended)
-        PMPI_Abort(MPI_COMM_WORLD, die_status);
-    exit(die_status);
-}
-
-void die_of_usage(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "Try 'shunt --help'.\n");
-    exit(EXIT_USAGE);
-}
-
-void *allocate(size_t count, size_t size)
-{
-    void *memory = calloc(count, size);
-    if (!memory)
-        die("out of host memory");
-    return memory;
-}
-
-void set_variable(const char *name, const char *value, bool replaces)
-{
-    if (setenv(name, value, replaces) != 0)
-        die("cannot set %s: %s", name, strerror(errno));
-}
 
 static int print_help(FILE *out, int status)
 {

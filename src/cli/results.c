@@ -109,6 +109,7 @@ static const struct {
     [USE_NCCL] = STYLE("nccl", "#cc79a7", "none"),
     [LIMIT] = STYLE("hardware limit", "#555555", "5 4"),
 };
+static_assert(ROUTE_STAGED == 3, "every route needs a style");
 
 /* All panels have the same axes: log2 of the bytes from left to right, and log10 of the seconds. */
 typedef struct {
@@ -220,15 +221,15 @@ static const row_t *first_in(const results_t *results, int series)
 
 static void draw_legend(FILE *out, const results_t *results)
 {
-    static const int order[] = {USE_AUTO, USE_NVLS, USE_PEER, USE_NCCL, USE_MPI, LIMIT};
     int x = 16;
     for (int i = 0; i < SERIES_COUNT; i++) {
-        const row_t *row = first_in(results, order[i]);
+        int series = i == 0 ? USE_AUTO : i <= USE_AUTO ? i - 1 : i; /* Shunt comes first. */
+        const row_t *row = first_in(results, series);
         if (!row)
             continue;
-        bool is_staged = order[i] == USE_MPI && strcmp(row->trial.route, "staged") == 0;
-        const char *label = is_staged ? "MPI, via host" : styles[order[i]].label;
-        svg_path(out, styles[order[i]].stroke, "M%d 70h24", x);
+        bool is_staged = series == USE_MPI && strcmp(row->trial.route, "staged") == 0;
+        const char *label = is_staged ? "MPI, via host" : styles[series].label;
+        svg_path(out, styles[series].stroke, "M%d 70h24", x);
         svg_text(out, x + 30, 74, "", "%s", label);
         x += 48 + 7 * (int)strlen(label);
     }

@@ -9,7 +9,7 @@
 static const char help[] =
     "Usage: mpiexec -n RANKS shunt selftest [OPTION...]\n"
     "Checks every available route against known answers. Give each rank a GPU if you can.\n\n"
-    "  -r, --routes LIST    nvls, peer, nccl, mpi (all)\n"
+    "  -r, --routes LIST    " ROUTES_HELP " (all)\n"
     "  -s, --max-size SIZE  of the one largest call, which should exceed the heap (72M)\n";
 
 /* The first is the smallest call, the second has odd blocks, and the third fills a whole grid. */

@@ -9,15 +9,20 @@
 #include "cli/command.h"
 #include "cli/workload.h"
 
-/* What --routes can ask for. */
+#include <assert.h>
+
+/* What --routes can ask for: any route_id_t before ROUTE_STAGED, or one of the last two. */
 typedef enum {
     USE_NVLS = ROUTE_NVLS,
     USE_PEER = ROUTE_PEER,
     USE_NCCL = ROUTE_NCCL,
-    USE_MPI,  /* The call is staged if the MPI is not CUDA-aware. */
-    USE_AUTO, /* The settings choose the route. */
+    USE_MPI = ROUTE_STAGED, /* The call is staged if the MPI is not CUDA-aware. */
+    USE_AUTO,               /* The settings choose the route. */
     ROUTE_OPTIONS
 } route_option_t;
+
+#define ROUTES_HELP "nvls, peer, nccl, mpi"
+static_assert(ROUTE_STAGED == 3, "ROUTES_HELP must name every route");
 
 const char *route_option_name(int asked);
 

@@ -19,7 +19,7 @@ static const char help[] =
     "Measures which route is fastest at each size, with the ranks and GPUs of your jobs, and\n"
     "writes a config file for that many ranks. Defaults are in brackets.\n\n"
     SWEEP_HELP("64-64M", "15ms")
-    "  -r, --routes LIST       nvls, peer, nccl, mpi (all)\n"
+    "  -r, --routes LIST       " ROUTES_HELP " (all)\n"
     "  -o, --output FILE       the config file, or - for standard output (shunt-tuned.conf)\n"
     "  -f, --force             replace the file if it exists\n";
 // clang-format on

@@ -1,86 +1,9 @@
-/* Which routes to try for a call: how a user writes that, and which section decides it. */
+/* Which calls a section covers, and which section decides a call's policy. */
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "config/setting_table.h"
-
-enum { LIST_BYTES = 1024 };
-
-/* Every order ends with the MPI anyway, so "mpi" is stored only if it stands alone. */
-static bool read_order(char *list, route_order_t *order)
-{
-    *order = (route_order_t){0};
-    if (spelling_matches(text_trim(list), "auto"))
-        return true;
-    char *rest = NULL;
-    bool has_ended = false;
-    for (char *word = strtok_r(list, ", \t", &rest); word; word = strtok_r(NULL, ", \t", &rest)) {
-        route_id_t route = 0;
-        while (route < ROUTE_COUNT && !spelling_matches(word, route_name(route)))
-            route++;
-        if (has_ended || route == ROUTE_COUNT || route == ROUTE_STAGED)
-            return false;
-        has_ended = route == ROUTE_MPI;
-        if (has_ended ? order->count == 0 : !route_order_has(order, route))
-            order->routes[order->count++] = route;
-    }
-    return order->count > 0;
-}
-
-/* "from 1M: nvls, peer". */
-static bool read_band(char *text, band_t *band)
-{
-    char *size = text_trim(strsep(&text, ":"));
-    return text && strncasecmp(size, "from", strlen("from")) == 0 &&
-           parse_bytes(text_trim(size + strlen("from")), &band->from) &&
-           read_order(text, &band->order);
-}
-
-bool route_table_parse(const char *text, route_table_t *table)
-{
-    char list[LIST_BYTES], *rest = list;
-    route_table_t read = {.count = 1};
-    if (snprintf(list, sizeof list, "%s", text) >= LIST_BYTES ||
-        !read_order(strsep(&rest, "|"), &read.bands[0].order))
-        return false;
-    for (; rest; read.count++) {
-        band_t *band = &read.bands[read.count];
-        if (read.count == MAX_BANDS || !read_band(strsep(&rest, "|"), band) ||
-            band->from <= band[-1].from)
-            return false;
-    }
-    *table = read;
-    return true;
-}
-
-bool route_order_parse(const char *text, route_order_t *order)
-{
-    route_table_t table;
-    if (!route_table_parse(text, &table) || table.count > 1)
-        return false;
-    *order = table.bands[0].order;
-    return true;
-}
-
-void route_order_print(text_t *text, const route_order_t *order)
-{
-    if (order->count == 0)
-        text_add(text, "auto");
-    for (int i = 0; i < order->count; i++)
-        text_add(text, "%s%s", i ? ", " : "", route_name(order->routes[i]));
-}
-
-void route_table_print(text_t *text, const route_table_t *table)
-{
-    route_order_print(text, &table->bands[0].order);
-    for (int i = 1; i < table->count; i++) {
-        text_add(text, " | from ");
-        text_add_size(text, table->bands[i].from);
-        text_add(text, ": ");
-        route_order_print(text, &table->bands[i].order);
-    }
-}
 
 static bool read_ranks(char *text, int *ranks)
 {

@@ -22,6 +22,8 @@ void reader_assign(reader_t *reader, const setting_t *setting, const scope_t *sc
 /* Reads the SHUNT_ variables of the environment. An empty one counts as unset. */
 void read_variables(reader_t *reader);
 
+/* ---- Config files: config_file.c ---- */
+
 /* Reads a config file. A missing file is an error only in LAYER_NAMED_FILE. */
 void read_config_file(reader_t *reader, layer_t layer, const char *path);
 

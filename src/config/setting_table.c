@@ -15,9 +15,11 @@ const char *const mover_names[MOVER_COUNT] = {
 
 #define WORDS(array) .most = COUNT_OF(array) - 1, .words = (array)
 
+#define ROUTE_ORDER_TEXT "auto, mpi, or some of nvls, peer and nccl in order"
+static_assert(ROUTE_STAGED == 3, "ROUTE_ORDER_TEXT must name every route");
+
 // clang-format off
-const value_type_t a_route_order =
-    {VALUE_ROUTE_ORDER, .expected = "auto, mpi, or some of nvls, peer and nccl in order"};
+const value_type_t a_route_order = {VALUE_ROUTE_ORDER, .expected = ROUTE_ORDER_TEXT};
 static const value_type_t
     a_switch = {VALUE_SWITCH, .expected = "on or off"},
     a_choice = {VALUE_CHOICE, "auto, yes or no", WORDS(choices)},
@@ -33,9 +35,8 @@ static const value_type_t
     a_time_limit = {VALUE_TIME, .expected = "a time such as 500ms, 30s or 10min"},
     a_path = {VALUE_PATH, .expected = "the name or the path of a file"},
     a_report = {VALUE_REPORT, .expected = "on, off or the path of a JSON file"},
-    a_route_table = {VALUE_ROUTE_TABLE, .expected =
-        "auto, mpi, or some of nvls, peer and nccl in order; or up to 8 such lists for ascending "
-        "sizes, as in \"peer | from 1M: nvls, peer\""};
+    a_route_table = {VALUE_ROUTE_TABLE, .expected = ROUTE_ORDER_TEXT
+        "; or up to 8 such lists for ascending sizes, as in \"peer | from 1M: nvls, peer\""};
 // clang-format on
 
 #define FIELD(name) #name, offsetof(settings_t, name)
@@ -108,6 +109,83 @@ static bool parse_path(const char *text, char path[PATH_BYTES])
             return false;
     }
     return *text && snprintf(path, PATH_BYTES, "%s", text) < PATH_BYTES;
+}
+
+enum { LIST_BYTES = 1024 };
+
+/* Every order ends with the MPI anyway, so "mpi" is stored only if it stands alone. */
+static bool read_order(char *list, route_order_t *order)
+{
+    *order = (route_order_t){0};
+    if (spelling_matches(text_trim(list), "auto"))
+        return true;
+    char *rest = NULL;
+    bool has_ended = false;
+    for (char *word = strtok_r(list, ", \t", &rest); word; word = strtok_r(NULL, ", \t", &rest)) {
+        route_id_t route = 0;
+        while (route < ROUTE_COUNT && !spelling_matches(word, route_name(route)))
+            route++;
+        if (has_ended || route == ROUTE_COUNT || route == ROUTE_STAGED)
+            return false;
+        has_ended = route == ROUTE_MPI;
+        if (has_ended ? order->count == 0 : !route_order_has(order, route))
+            order->routes[order->count++] = route;
+    }
+    return order->count > 0;
+}
+
+/* "from 1M: nvls, peer". */
+static bool read_band(char *text, band_t *band)
+{
+    char *size = text_trim(strsep(&text, ":"));
+    return text && strncasecmp(size, "from", strlen("from")) == 0 &&
+           parse_bytes(text_trim(size + strlen("from")), &band->from) &&
+           read_order(text, &band->order);
+}
+
+bool route_table_parse(const char *text, route_table_t *table)
+{
+    char list[LIST_BYTES], *rest = list;
+    route_table_t read = {.count = 1};
+    if (snprintf(list, sizeof list, "%s", text) >= LIST_BYTES ||
+        !read_order(strsep(&rest, "|"), &read.bands[0].order))
+        return false;
+    for (; rest; read.count++) {
+        band_t *band = &read.bands[read.count];
+        if (read.count == MAX_BANDS || !read_band(strsep(&rest, "|"), band) ||
+            band->from <= band[-1].from)
+            return false;
+    }
+    *table = read;
+    return true;
+}
+
+bool route_order_parse(const char *text, route_order_t *order)
+{
+    route_table_t table;
+    if (!route_table_parse(text, &table) || table.count > 1)
+        return false;
+    *order = table.bands[0].order;
+    return true;
+}
+
+void route_order_print(text_t *text, const route_order_t *order)
+{
+    if (order->count == 0)
+        text_add(text, "auto");
+    for (int i = 0; i < order->count; i++)
+        text_add(text, "%s%s", i ? ", " : "", route_name(order->routes[i]));
+}
+
+void route_table_print(text_t *text, const route_table_t *table)
+{
+    route_order_print(text, &table->bands[0].order);
+    for (int i = 1; i < table->count; i++) {
+        text_add(text, " | from ");
+        text_add_size(text, table->bands[i].from);
+        text_add(text, ": ");
+        route_order_print(text, &table->bands[i].order);
+    }
 }
 
 bool value_parse(const value_type_t *type, const char *text, void *field)

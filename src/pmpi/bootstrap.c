@@ -2,7 +2,6 @@
 
 #include "base/limits.h"
 #include "pmpi/error.h"
-#include "stream/team.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -327,23 +326,8 @@ shunt_status_t bootstrap_on(bootstrap_state_t *state, bootstrap_t *bootstrap)
     return status == SHUNT_OK ? MPI_CALL(Comm_size, state->comm, &bootstrap->size) : status;
 }
 
-shunt_status_t shunt_team_create(MPI_Comm comm, shunt_team_t **team)
+shunt_status_t bootstrap_on_copy(MPI_Comm comm, bootstrap_t *bootstrap)
 {
-    int is_inter = 0;
-    if (comm == MPI_COMM_NULL || !team)
-        return log_failure(SHUNT_ERROR_ARGUMENT, "shunt_team_create was given a null argument");
-    shunt_status_t status = MPI_CALL(Comm_test_inter, comm, &is_inter);
-    if (is_inter)
-        return log_failure(SHUNT_ERROR_ARGUMENT, "a team cannot be an intercommunicator");
-    bootstrap_t bootstrap;
     /* MPI_Comm_dup would run the copy functions of the program's attributes, so this splits. */
-    if (status == SHUNT_OK)
-        status = split(&(bootstrap_state_t){.comm = comm}, 0, 0, &bootstrap);
-    return status == SHUNT_OK ? stream_team_create(&bootstrap, team) : status;
-}
-
-/* The Fortran module calls this, because only the MPI can convert a Fortran handle. */
-shunt_status_t shunt_team_create_f(int comm, shunt_team_t **team)
-{
-    return shunt_team_create(PMPI_Comm_f2c(comm), team);
+    return split(&(bootstrap_state_t){.comm = comm}, 0, 0, bootstrap);
 }

@@ -24,6 +24,9 @@ shunt_status_t bootstrap_on(bootstrap_state_t *state, bootstrap_t *bootstrap);
 /* The same without calling the MPI, so that state->comm may be set later. */
 bootstrap_t bootstrap_of(bootstrap_state_t *state, int rank, int size);
 
+/* Collective. Makes a bootstrap that owns a copy of the communicator. */
+shunt_status_t bootstrap_on_copy(MPI_Comm comm, bootstrap_t *bootstrap);
+
 /* Call this after MPI_Comm_idup, with its parent. Returns an MPI error code. */
 int bootstrap_note_idup(MPI_Comm parent);
 

@@ -31,11 +31,17 @@
 
 /*
  * Open MPI and MPICH have different handles, so Shunt cannot even pass a call on to the family that
- * it was not built for. If these checks find that family, they print one line and exit. Call the
- * first before any MPI function, and the second after MPI_Init.
+ * it was not built for. If these checks, in abi_check.c, find that family, they print one line and
+ * exit. Call the first before any MPI function, and the second after MPI_Init.
  */
 void check_mpi_library(void);
 void check_mpi_launcher(void);
+
+/*
+ * Searches a loaded library and its dependencies. RTLD_DEFAULT and RTLD_NEXT would miss them if
+ * they have local scope, as Python's modules do.
+ */
+void *find_in_library(const char *path, const char *symbol);
 
 typedef void any_function_t(void);
 

@@ -1,9 +1,32 @@
+/* Shunt's own entry points for MPI programs: team creation from shunt.h, and all of steering.h. */
 #include "pmpi/steering.h"
 
 #include "base/log.h"
 #include "config/settings.h"
+#include "pmpi/bootstrap.h"
 #include "pmpi/error.h"
 #include "pmpi/setup.h"
+#include "stream/team.h"
+
+shunt_status_t shunt_team_create(MPI_Comm comm, shunt_team_t **team)
+{
+    int is_inter = 0;
+    if (comm == MPI_COMM_NULL || !team)
+        return log_failure(SHUNT_ERROR_ARGUMENT, "shunt_team_create was given a null argument");
+    shunt_status_t status = MPI_CALL(Comm_test_inter, comm, &is_inter);
+    if (is_inter)
+        return log_failure(SHUNT_ERROR_ARGUMENT, "a team cannot be an intercommunicator");
+    bootstrap_t bootstrap;
+    if (status == SHUNT_OK)
+        status = bootstrap_on_copy(comm, &bootstrap);
+    return status == SHUNT_OK ? stream_team_create(&bootstrap, team) : status;
+}
+
+/* The Fortran module calls this, because only the MPI can convert a Fortran handle. */
+shunt_status_t shunt_team_create_f(int comm, shunt_team_t **team)
+{
+    return shunt_team_create(PMPI_Comm_f2c(comm), team);
+}
 
 shunt_status_t shunt_comm_set_routes(MPI_Comm comm, const char *routes)
 {
