@@ -229,7 +229,7 @@ static bool offer_or_decline(task_t *task)
     return task->is_unanimous ? connect(task) : hold_vote(task, connect);
 }
 
-/* A network vote is dear, and all ranks know alike which calls are not worth one. */
+/* A network vote is expensive, so all ranks skip it by the same rules. */
 static bool skip_network_vote(task_t *task)
 {
     engine_t *engine = task->engine;
@@ -249,7 +249,8 @@ static bool skip_network_vote(task_t *task)
     return reason != REASON_NONE ? leave_to_mpi(task, reason) : offer_or_decline(task);
 }
 
-/* More than MAX_RANKS on one host need a network vote, but their ballots spare host calls that. */
+/* More than MAX_RANKS on one host vote in shared memory first, so that host calls skip the network.
+ */
 static bool choose_vote(task_t *task)
 {
     engine_t *engine = task->engine;

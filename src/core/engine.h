@@ -8,7 +8,7 @@
 typedef struct engine {
     team_t team;
     bool shares_slots; /* The ranks are on one host, and have had slots there from the start. */
-    bool lacks_slots;  /* They would have, but the control block is full. */
+    bool lacks_slots;  /* They are on one host, but its control block is full. */
     bool is_connected; /* They have all offered a call, and know each other's processes. */
     bool has_rules;
     vote_t vote;

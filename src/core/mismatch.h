@@ -16,7 +16,7 @@
  */
 shunt_status_t mismatch_diagnose(const team_t *team, const call_t *call);
 
-/* A rank whose last failure is why it cannot make the call calls this in place of that. */
+/* A rank that cannot make the call uses this instead. Its last failure becomes the diagnosis. */
 void mismatch_raise(const team_t *team);
 
 /* Warns of a short message, once on each host. */

@@ -15,7 +15,8 @@ void task_start(task_t *task, engine_t *engine, const call_t *call, reason_t obs
     agreement_begin(task);
 }
 
-/* Each repeat rules something out for good, so the votes come to an end. */
+/* After SHUNT_ERROR_UNAVAILABLE the ranks vote again. That ends, since what failed is not proposed
+ * again. */
 static void conclude(task_t *task, shunt_status_t status)
 {
     if (status == SHUNT_ERROR_UNAVAILABLE) {
@@ -51,14 +52,15 @@ static void report_ready(task_t *task, verdict_t verdict)
 }
 
 /*
- * Across hosts each rank has waited for its default stream before the vote, and nothing is mapped.
+ * Across hosts there is no host barrier. Each rank has waited for its default stream before the
+ * vote, and a failure to prepare counts as a failure of the run.
  */
 static void get_ready(task_t *task, verdict_t verdict)
 {
     offload_t *offload = &task->offload;
     team_t *team = offload->team;
     if (team->spans_hosts) {
-        assert(verdict == VERDICT_OK);
+        offload->executor.status = verdict == VERDICT_OK ? SHUNT_OK : SHUNT_ERROR_DRIVER;
         task->stage = STAGE_RUN;
         return;
     }

@@ -1,7 +1,7 @@
 /*
  * A task is one call on its way through the engine: agree, plan, run, complete. Every wait in it is
- * a post and a test, so a blocking call is a start and a loop of tests. Only set-up blocks, in a
- * team's first calls, and so does the diagnosis of an error.
+ * a post and a test, so a blocking call is a start and a loop of tests. Set-up blocks, in a team's
+ * first calls, and so does the handling of an error.
  */
 #ifndef SHUNT_CORE_TASK_H
 #define SHUNT_CORE_TASK_H
@@ -56,8 +56,8 @@ struct task {
 
 /*
  * Collective. `obstacle` is why this rank cannot offload the call, and with one only the call's
- * collective and `data_bytes` are read. REASON_OVERRUN makes the call fail on all ranks, for this
- * thread's last failure; it is the outcome's reason only if the others could not be told.
+ * collective and `data_bytes` are read. With REASON_OVERRUN all ranks fail with this thread's last
+ * failure. If another rank has declined already, the outcome has that reason instead.
  */
 void task_start(task_t *task, engine_t *engine, const call_t *call, reason_t obstacle);
 

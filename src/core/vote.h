@@ -25,7 +25,7 @@ typedef struct {
     bool is_counting;
     int counted;                         /* The ranks below this are known to offer. */
     bool is_unanimous;                   /* The result of the latest vote_test(). */
-    bool may_be_out_of_step, has_waited; /* Both are since the latest refusal. */
+    bool may_be_out_of_step, has_waited; /* Each refusal resets both. */
 } vote_t;
 
 /* Where this rank writes its next offer. */
@@ -49,8 +49,8 @@ const void *vote_last_offer(const vote_t *vote, const team_t *team, int rank);
 void vote_note_refusal(vote_t *vote, const team_t *team);
 
 /*
- * Updates that flag. After each refusal it is false once for up to a second, to let the others note
- * it.
+ * Updates `may_be_out_of_step`. After a refusal it returns false for up to a second, while the
+ * other ranks note theirs.
  */
 bool vote_test_refusals(vote_t *vote, const team_t *team, team_wait_t *wait);
 

@@ -29,7 +29,7 @@ static size_t stored_rows(const gather_t *gather, int rank)
 static product_t product_of(const gather_t *gather, int rank)
 {
     product_t product = gemm_product(&gather->check, gather->gemm);
-    if (rank != gather->check.request->rank) {
+    if (rank != gather->check.api->rank) {
         product.gemm.b = (const void *)(gather->gathered.address + shard_of(gather, rank).offset);
         product.gemm.ldb = stored_rows(gather, rank);
     }
@@ -42,7 +42,7 @@ static product_t product_of(const gather_t *gather, int rank)
 static void place_own_shard(overlap_t *overlap, const gather_t *gather)
 {
     const shunt_gemm_t *gemm = gather->gemm;
-    int rank = overlap->request->rank;
+    int rank = overlap->api->rank;
     size_t element_bytes = gather->check.element_bytes, rows = stored_rows(gather, rank);
     uintptr_t place = gather->gathered.address + shard_of(gather, rank).offset;
     if ((uintptr_t)gemm->b != place)
@@ -51,20 +51,20 @@ static void place_own_shard(overlap_t *overlap, const gather_t *gather)
                      gemm->transpose_b ? gemm->k : gather->columns[rank]);
 }
 
-static int sender_in(const stream_call_t *request, int step)
+static int sender_in(const stream_call_t *api, int step)
 {
-    return (request->rank + request->ranks - step) % request->ranks;
+    return (api->rank + api->ranks - step) % api->ranks;
 }
 
 static void take_step(overlap_t *overlap, const gather_t *gather, int step)
 {
-    const stream_call_t *request = overlap->request;
-    portion_t *portions = request->team->portions;
-    extent_t own = shard_of(gather, request->rank);
-    int from = sender_in(request, step);
+    const stream_call_t *api = overlap->api;
+    portion_t *portions = api->team->portions;
+    extent_t own = shard_of(gather, api->rank);
+    int from = sender_in(api, step);
     call_t call = check_new_call(&gather->check, ALLTOALLV, OP_COPY);
-    portions[request->rank].output.offset = own.offset; /* Where it lands on a symmetric buffer. */
-    portions[(request->rank + step) % request->ranks].input.bytes = own.bytes;
+    portions[api->rank].output.offset = own.offset; /* Where it lands on a symmetric buffer. */
+    portions[(api->rank + step) % api->ranks].input.bytes = own.bytes;
     portions[from].output = shard_of(gather, from);
     call.input = (buffer_t){gather->own, .bytes = own.bytes};
     call.output = gather->gathered;
@@ -73,7 +73,7 @@ static void take_step(overlap_t *overlap, const gather_t *gather, int step)
 
 static void take_steps_up_to(overlap_t *overlap, gather_t *gather, int step)
 {
-    while (gather->steps < step && gather->steps + 1 < overlap->request->ranks)
+    while (gather->steps < step && gather->steps + 1 < overlap->api->ranks)
         take_step(overlap, gather, ++gather->steps);
 }
 
@@ -84,8 +84,8 @@ static void take_steps_up_to(overlap_t *overlap, gather_t *gather, int step)
 static void multiply_on_whole_gpu(overlap_t *overlap, product_t product)
 {
     size_t left = product.gemm.n;
-    for (size_t chunks = max_size(1, (size_t)overlap->request->options.chunks);
-         left > 0 && chunks > 0; chunks--) {
+    for (size_t chunks = max_size(1, (size_t)overlap->api->options.chunks); left > 0 && chunks > 0;
+         chunks--) {
         product.gemm.n = divide_up(left, chunks);
         overlap_switch_stream(overlap);
         overlap_gemm_awaits_communication(overlap);
@@ -98,11 +98,11 @@ static void multiply_on_whole_gpu(overlap_t *overlap, product_t product)
 /* The first `beside` columns run beside the steps, on one stream, so that none takes their SMs. */
 static void multiply_shards(overlap_t *overlap, gather_t *gather, size_t beside)
 {
-    const stream_call_t *request = overlap->request;
-    for (int step = 0; step < request->ranks; step++) {
-        product_t product = product_of(gather, sender_in(request, step));
+    const stream_call_t *api = overlap->api;
+    for (int step = 0; step < api->ranks; step++) {
+        product_t product = product_of(gather, sender_in(api, step));
         size_t columns = product.gemm.n;
-        product.gemm.n = step + 1 < request->ranks ? min_size(columns, beside) : 0;
+        product.gemm.n = step + 1 < api->ranks ? min_size(columns, beside) : 0;
         beside -= product.gemm.n;
         take_steps_up_to(overlap, gather, step > 0 ? step : 1);
         if (step > 0 && product.gemm.n > 0)
@@ -111,7 +111,7 @@ static void multiply_shards(overlap_t *overlap, gather_t *gather, size_t beside)
         gemm_skip(&product, product.gemm.n);
         product.gemm.n = columns - product.gemm.n;
         if (product.gemm.n > 0)
-            take_steps_up_to(overlap, gather, request->ranks);
+            take_steps_up_to(overlap, gather, api->ranks);
         multiply_on_whole_gpu(overlap, product);
     }
 }
@@ -119,12 +119,12 @@ static void multiply_shards(overlap_t *overlap, gather_t *gather, size_t beside)
 /* A shard with no gaps is sent from where it lies, and takes its own place last. */
 static shunt_status_t run(gather_t *gather)
 {
-    stream_call_t *request = gather->check.request;
-    int rank = request->rank;
+    stream_call_t *api = gather->check.api;
+    int rank = api->rank;
     bool has_gaps = gather->gemm->ldb != stored_rows(gather, rank);
     gather->own = has_gaps ? gather->gathered.address + shard_of(gather, rank).offset
                            : (uintptr_t)gather->gemm->b;
-    overlap_t overlap = overlap_begin(request);
+    overlap_t overlap = overlap_begin(api);
     if (has_gaps)
         place_own_shard(&overlap, gather);
     double link_bytes = (double)(gather->gathered.bytes - shard_of(gather, rank).bytes);
@@ -138,18 +138,18 @@ static void check_buffers(gather_t *gather, void *gathered)
 {
     check_t *check = &gather->check;
     const shunt_gemm_t *gemm = gather->gemm;
-    const stream_call_t *request = check->request;
-    size_t *firsts = request->team->counts;
-    for (int rank = 0; rank < request->ranks; rank++)
+    const stream_call_t *api = check->api;
+    size_t *firsts = api->team->counts;
+    for (int rank = 0; rank < api->ranks; rank++)
         firsts[rank] = rank ? firsts[rank - 1] + gather->columns[rank - 1] : 0;
     gather->firsts = firsts;
-    operands_t operands = gemm_check_operands(check, gemm, gather->columns[request->rank], gemm->n);
+    operands_t operands = gemm_check_operands(check, gemm, gather->columns[api->rank], gemm->n);
     size_t bytes = check_count(check, "k x n", gemm->k * gemm->n);
     gather->gathered = check_buffer(check, "gathered", gathered, bytes);
-    bool is_dense = gemm->ldb == stored_rows(gather, request->rank);
+    bool is_dense = gemm->ldb == stored_rows(gather, api->rank);
     check_apart(check, &operands.a, &gather->gathered, SIZE_MAX);
     check_apart(check, &operands.b, &gather->gathered,
-                is_dense ? shard_of(gather, request->rank).offset : SIZE_MAX);
+                is_dense ? shard_of(gather, api->rank).offset : SIZE_MAX);
     check_apart(check, &operands.c, &gather->gathered, SIZE_MAX);
     check_symmetric(check, "gathered", &gather->gathered, bytes);
 }
@@ -158,14 +158,14 @@ shunt_status_t shunt_allgather_gemm(shunt_team_t *team, const shunt_gemm_t *gemm
                                     const size_t columns[], void *gathered,
                                     const shunt_options_t *options, shunt_stream_t stream)
 {
-    stream_call_t request;
-    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
+    stream_call_t api;
+    shunt_status_t status = stream_call_open(&api, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
-    gather_t gather = {gemm_check_begin(&request, gemm), gemm, .columns = columns};
+    gather_t gather = {gemm_check_begin(&api, gemm), gemm, .columns = columns};
     overlap_check_shards(&gather.check, gemm, columns);
     if (gather.check.status == SHUNT_OK)
         check_buffers(&gather, gathered);
     return gather.check.status == SHUNT_OK ? run(&gather)
-                                           : stream_call_close(&request, gather.check.status);
+                                           : stream_call_close(&api, gather.check.status);
 }

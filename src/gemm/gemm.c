@@ -285,9 +285,9 @@ const lt_algorithm_t *algorithm_choose(const lt_heuristic_t suggestions[], int c
 
 /* What cuBLASLt would refuse is refused here, before anything is enqueued. */
 
-check_t gemm_check_begin(stream_call_t *request, const shunt_gemm_t *gemm)
+check_t gemm_check_begin(stream_call_t *api, const shunt_gemm_t *gemm)
 {
-    check_t check = check_begin(request, gemm ? gemm->type : SHUNT_FP32);
+    check_t check = check_begin(api, gemm ? gemm->type : SHUNT_FP32);
     if (!CHECK(&check, gemm, "gemm is null"))
         return check;
     (void)CHECK(&check, gemm->type >= SHUNT_FP16, "a GEMM needs a floating-point type");

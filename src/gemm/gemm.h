@@ -20,7 +20,7 @@ typedef struct {
 } operands_t;
 
 /* Begins the check of a GEMM function's arguments. Unless it has failed, `gemm` is not NULL. */
-check_t gemm_check_begin(stream_call_t *request, const shunt_gemm_t *gemm);
+check_t gemm_check_begin(stream_call_t *api, const shunt_gemm_t *gemm);
 
 /* Checks the operands, given how many columns op(B) and C have on this rank. */
 operands_t gemm_check_operands(check_t *check, const shunt_gemm_t *gemm, size_t b_columns,

@@ -17,16 +17,16 @@ static CUstream stream_at(const side_streams_t *streams, int index)
     return index == 0 ? streams->communication : streams->gemms[index - 1];
 }
 
-overlap_t overlap_begin(stream_call_t *request)
+overlap_t overlap_begin(stream_call_t *api)
 {
-    shunt_team_t *team = request->team;
-    overlap_t overlap = {request, &team->streams, .status = stream_call_open_streams(request, true),
+    shunt_team_t *team = api->team;
+    overlap_t overlap = {api, &team->streams, .status = stream_call_open_streams(api, true),
                          .last_awaited = -1};
     team->route = route_name(team->comm ? ROUTE_NCCL : ROUTE_PEER);
-    if (request->options.sms == 0)
-        request->options.sms = (int)min_size(DEFAULT_SMS, divide_up(team->multiprocessors, 8));
+    if (api->options.sms == 0)
+        api->options.sms = (int)min_size(DEFAULT_SMS, divide_up(team->multiprocessors, 8));
     while (overlap.status == SHUNT_OK && overlap.forked <= GEMM_STREAMS) {
-        overlap.status = side_streams_order(overlap.streams, request->stream,
+        overlap.status = side_streams_order(overlap.streams, api->stream,
                                             stream_at(overlap.streams, overlap.forked));
         overlap.forked += overlap.status == SHUNT_OK;
     }
@@ -36,18 +36,18 @@ overlap_t overlap_begin(stream_call_t *request)
 /* Even after a failure, since a capture can end only with its streams joined. */
 shunt_status_t overlap_end(overlap_t *overlap)
 {
-    stream_call_t *request = overlap->request;
+    stream_call_t *api = overlap->api;
     for (int index = 0; index < overlap->forked; index++) {
-        shunt_status_t joined = side_streams_order(
-            overlap->streams, stream_at(overlap->streams, index), request->stream);
+        shunt_status_t joined =
+            side_streams_order(overlap->streams, stream_at(overlap->streams, index), api->stream);
         overlap->status = overlap->status == SHUNT_OK ? joined : overlap->status;
     }
-    return stream_call_close(request, overlap->status);
+    return stream_call_close(api, overlap->status);
 }
 
 static shunt_status_t delay_stream(const overlap_t *overlap, CUstream later)
 {
-    const packet_module_t *module = packet_module_get(overlap->request->team->gpu);
+    const packet_module_t *module = packet_module_get(overlap->api->team->gpu);
     uint64_t nanoseconds = DELAY_NS;
     return module ? CUDA_CALL(LaunchKernel, module->delay, 1, 1, 1, 1, 1, 1, 0, later,
                               (void *[]){&nanoseconds}, NULL)
@@ -79,15 +79,15 @@ void overlap_communication_awaits_gemm(overlap_t *overlap)
 }
 
 /* For an odd number cuBLASLt suggests kernels without clusters, which load more. */
-static int sms_left(const stream_call_t *request, int all)
+static int sms_left(const stream_call_t *api, int all)
 {
-    int left = all > request->options.sms && request->ranks > 1 ? all - request->options.sms : all;
+    int left = all > api->options.sms && api->ranks > 1 ? all - api->options.sms : all;
     return left > 2 ? left - left % 2 : left;
 }
 
 int overlap_sms_beside(const overlap_t *overlap)
 {
-    return sms_left(overlap->request, overlap->request->team->multiprocessors);
+    return sms_left(overlap->api, overlap->api->team->multiprocessors);
 }
 
 /*
@@ -97,8 +97,8 @@ int overlap_sms_beside(const overlap_t *overlap)
  */
 bool overlap_pays(const overlap_t *overlap)
 {
-    const shunt_team_t *team = overlap->request->team;
-    const shunt_options_t *options = &overlap->request->options;
+    const shunt_team_t *team = overlap->api->team;
+    const shunt_options_t *options = &overlap->api->options;
     return team->comm || options->chunks > 0 ||
            (size_t)options->sms <= divide_up(team->multiprocessors, 6);
 }
@@ -106,10 +106,10 @@ bool overlap_pays(const overlap_t *overlap)
 size_t overlap_columns_to_hide(const overlap_t *overlap, const shunt_gemm_t *gemm,
                                double link_bytes)
 {
-    const stream_call_t *request = overlap->request;
+    const stream_call_t *api = overlap->api;
     if (!overlap_pays(overlap))
         return 0;
-    double seconds = cost_of_communication(request->team, link_bytes, request->options.sms);
+    double seconds = cost_of_communication(api->team, link_bytes, api->options.sms);
     double column = cost_of_column(gemm, overlap_sms_beside(overlap));
     return seconds < column * (double)gemm->n ? round_up((size_t)(seconds / column), TILE_COLUMNS)
                                               : gemm->n;
@@ -127,26 +127,25 @@ static void keep_order(overlap_t *overlap)
 
 void overlap_multiply(overlap_t *overlap, product_t product, bool is_beside_communication)
 {
-    stream_call_t *request = overlap->request;
+    stream_call_t *api = overlap->api;
     if (overlap->status != SHUNT_OK || product.gemm.m == 0 || product.gemm.n == 0)
         return;
-    int all = request->team->gpu->multiprocessors;
+    int all = api->team->gpu->multiprocessors;
     const sm_budget_t budget = {
-        is_beside_communication ? sms_left(request, all) : all,
+        is_beside_communication ? sms_left(api, all) : all,
         is_beside_communication,
     };
     keep_order(overlap);
     if (overlap->status == SHUNT_OK)
         overlap->status = gemm_enqueue(overlap->streams, overlap->index, product, budget);
-    request->has_begun |= overlap->status == SHUNT_OK;
+    api->has_begun |= overlap->status == SHUNT_OK;
 }
 
 void overlap_communicate(overlap_t *overlap, const call_t *call)
 {
     overlap->calls++;
     if (overlap->status == SHUNT_OK)
-        overlap->status =
-            stream_call_enqueue(overlap->request, call, overlap->streams->communication);
+        overlap->status = stream_call_enqueue(overlap->api, call, overlap->streams->communication);
 }
 
 static void copy_columns(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t from,
@@ -167,7 +166,7 @@ static void copy_columns(overlap_t *overlap, uintptr_t to, size_t to_leading, ui
     CUstream stream = overlap->streams->communication;
     overlap->status = columns == 1 ? CUDA_CALL(MemcpyAsync, to, from, column_bytes, stream)
                                    : CUDA_CALL(Memcpy2DAsync, &copy, stream);
-    overlap->request->has_begun |= overlap->status == SHUNT_OK;
+    overlap->api->has_begun |= overlap->status == SHUNT_OK;
 }
 
 /* Few columns can lie further apart than the driver allows in one copy. */
@@ -183,7 +182,7 @@ void overlap_copy(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t
 size_t overlap_check_shards(check_t *check, const shunt_gemm_t *gemm, const size_t columns[])
 {
     size_t total = 0, widest = 0;
-    for (int rank = 0; rank < check->request->ranks && CHECK(check, columns, "columns is null");
+    for (int rank = 0; rank < check->api->ranks && CHECK(check, columns, "columns is null");
          rank++) {
         total += min_size(columns[rank], gemm->n + 1);
         widest = max_size(widest, columns[rank]);
@@ -209,21 +208,20 @@ shunt_status_t shunt_gemm_overlap(shunt_team_t *team, const shunt_gemm_t *gemm,
                                   shunt_communicate_t *communicate, void *context,
                                   const shunt_options_t *options, shunt_stream_t stream)
 {
-    stream_call_t request;
-    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
+    stream_call_t api;
+    shunt_status_t status = stream_call_open(&api, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
-    check_t check = gemm_check_begin(&request, gemm);
+    check_t check = gemm_check_begin(&api, gemm);
     if (CHECK(&check, communicate, "communicate is null"))
         gemm_check_operands(&check, gemm, gemm->n, gemm->n);
     if (check.status != SHUNT_OK)
-        return stream_call_close(&request, check.status);
-    overlap_t overlap = overlap_begin(&request);
+        return stream_call_close(&api, check.status);
+    overlap_t overlap = overlap_begin(&api);
     double bytes_before = team->link_bytes;
     if (overlap.status == SHUNT_OK)
-        overlap.status =
-            communicate(context, team, &request.options, overlap.streams->communication);
-    request.has_begun = overlap.status == SHUNT_OK;
+        overlap.status = communicate(context, team, &api.options, overlap.streams->communication);
+    api.has_begun = overlap.status == SHUNT_OK;
     overlap.calls++;
     multiply_around(&overlap, gemm_product(&check, gemm), team->link_bytes - bytes_before);
     return overlap_end(&overlap);

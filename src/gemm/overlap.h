@@ -18,7 +18,7 @@
 enum { TILE_COLUMNS = 128 };
 
 typedef struct {
-    stream_call_t *request;
+    stream_call_t *api;
     const side_streams_t *streams;
     shunt_status_t status;
     int forked;                 /* The streams that have branched off the caller's stream. */
@@ -30,7 +30,7 @@ typedef struct {
 } overlap_t;
 
 /* Also chooses the SMs for communication, if the options leave that to Shunt. */
-overlap_t overlap_begin(stream_call_t *request);
+overlap_t overlap_begin(stream_call_t *api);
 
 /* Joins the streams to the caller's stream, and closes the call. */
 shunt_status_t overlap_end(overlap_t *overlap);

@@ -64,7 +64,7 @@ static void reduce_into(overlap_t *overlap, const reduction_t *reduction, call_t
 static bool is_one_batch(const reduction_t *reduction)
 {
     bool are_equal = true;
-    for (int rank = 1; rank < reduction->check.request->ranks; rank++)
+    for (int rank = 1; rank < reduction->check.api->ranks; rank++)
         are_equal &= reduction->columns[rank] == reduction->columns[0];
     return are_equal && reduction->gemm->beta == 0;
 }
@@ -73,15 +73,14 @@ static bool is_one_batch(const reduction_t *reduction)
 static void multiply_parts(overlap_t *overlap, const reduction_t *reduction, size_t chunk,
                            size_t first)
 {
-    const stream_call_t *request = overlap->request;
+    const stream_call_t *api = overlap->api;
     bool is_batch = is_one_batch(reduction);
     size_t shard = 0;
-    for (int rank = 0; rank < (is_batch ? 1 : request->ranks);
-         shard += reduction->columns[rank++]) {
+    for (int rank = 0; rank < (is_batch ? 1 : api->ranks); shard += reduction->columns[rank++]) {
         extent_t part = chunk_columns(reduction->chunking, reduction->columns[rank], chunk);
         product_t product = product_of(reduction, part.bytes, shard + part.offset, part.offset,
-                                       first, rank == request->rank);
-        product.batch = is_batch ? request->ranks : 0;
+                                       first, rank == api->rank);
+        product.batch = is_batch ? api->ranks : 0;
         product.b_step = reduction->columns[rank];
         overlap_multiply(overlap, product, chunk > 0);
         first += part.bytes;
@@ -92,18 +91,18 @@ static void multiply_parts(overlap_t *overlap, const reduction_t *reduction, siz
 static size_t scatter_chunk(overlap_t *overlap, const reduction_t *reduction, size_t chunk,
                             size_t first)
 {
-    const stream_call_t *request = overlap->request;
+    const stream_call_t *api = overlap->api;
     multiply_parts(overlap, reduction, chunk, first);
     call_t call = check_new_call(&reduction->check, REDUCE_SCATTER, OP_SUM);
     size_t width = 0, own_start = 0;
-    for (int rank = 0; rank < request->ranks; rank++) {
+    for (int rank = 0; rank < api->ranks; rank++) {
         size_t columns = chunk_columns(reduction->chunking, reduction->columns[rank], chunk).bytes;
-        request->team->portions[rank].input =
+        api->team->portions[rank].input =
             (extent_t){width * column_bytes(reduction), columns * column_bytes(reduction)};
-        own_start = rank == request->rank ? first + width : own_start;
+        own_start = rank == api->rank ? first + width : own_start;
         width += columns;
     }
-    extent_t own = chunk_columns(reduction->chunking, reduction->columns[request->rank], chunk);
+    extent_t own = chunk_columns(reduction->chunking, reduction->columns[api->rank], chunk);
     call.input = partials_at(reduction, first, width);
     reduce_into(overlap, reduction, &call, partials_at(reduction, own_start, own.bytes), own, true);
     return width;
@@ -112,16 +111,16 @@ static size_t scatter_chunk(overlap_t *overlap, const reduction_t *reduction, si
 /* On symmetric memory other ranks write the result, and C need not be symmetric. */
 static size_t allreduce_chunk(overlap_t *overlap, const reduction_t *reduction, size_t chunk)
 {
-    const stream_call_t *request = overlap->request;
+    const stream_call_t *api = overlap->api;
     extent_t part = chunk_columns(reduction->chunking, reduction->gemm->n, chunk);
-    overlap_multiply(overlap,
-                     product_of(reduction, part.bytes, part.offset, part.offset, part.offset,
-                                request->rank == 0),
-                     chunk > 0);
+    overlap_multiply(
+        overlap,
+        product_of(reduction, part.bytes, part.offset, part.offset, part.offset, api->rank == 0),
+        chunk > 0);
     call_t call = check_new_call(&reduction->check, ALLREDUCE, OP_SUM);
     call.input = partials_at(reduction, part.offset, part.bytes);
     reduce_into(overlap, reduction, &call, call.input, part,
-                !(request->options.flags & SHUNT_SYMMETRIC));
+                !(api->options.flags & SHUNT_SYMMETRIC));
     return part.bytes;
 }
 
@@ -130,22 +129,22 @@ static size_t allreduce_chunk(overlap_t *overlap, const reduction_t *reduction, 
  */
 static double ratio_of(const overlap_t *overlap, const reduction_t *reduction)
 {
-    const stream_call_t *request = overlap->request;
-    if (!(request->options.flags & SHUNT_EQUAL_K) || reduction->gemm->k * reduction->gemm->m == 0)
+    const stream_call_t *api = overlap->api;
+    if (!(api->options.flags & SHUNT_EQUAL_K) || reduction->gemm->k * reduction->gemm->m == 0)
         return 0;
-    const call_t column = {reduction->columns ? REDUCE_SCATTER : ALLREDUCE, .ranks = request->ranks,
+    const call_t column = {reduction->columns ? REDUCE_SCATTER : ALLREDUCE, .ranks = api->ranks,
                            .bytes = column_bytes(reduction)};
     double link_bytes = stream_link_bytes(&column);
-    return cost_of_communication(request->team, link_bytes, request->options.sms) /
+    return cost_of_communication(api->team, link_bytes, api->options.sms) /
            cost_of_column(reduction->gemm, overlap_sms_beside(overlap));
 }
 
 /* The chunk after the next shares this one's stream, and must not take its reduction's SMs. */
 static shunt_status_t run(reduction_t *reduction, size_t widest)
 {
-    stream_call_t *request = reduction->check.request;
-    overlap_t overlap = overlap_begin(request);
-    size_t chunks = overlap_pays(&overlap) ? (size_t)request->options.chunks : 1;
+    stream_call_t *api = reduction->check.api;
+    overlap_t overlap = overlap_begin(api);
+    size_t chunks = overlap_pays(&overlap) ? (size_t)api->options.chunks : 1;
     reduction->chunking = chunking_make(ratio_of(&overlap, reduction), chunks, widest);
     for (size_t chunk = 0, done = 0; chunk < reduction->chunking.chunks; chunk++) {
         if (chunk > 0)
@@ -171,37 +170,36 @@ static void check_buffers(reduction_t *reduction, void *partials, size_t own_col
     check_symmetric(check, "partials", &reduction->partials, bytes);
     /* Once a GEMM is enqueued, a refusal would kill the team. */
     if (check->status == SHUNT_OK && bytes > 0)
-        check->status =
-            stream_call_check_route(check->request, &(call_t){ALLREDUCE, check->element, OP_SUM,
-                                                              .ranks = check->request->ranks});
+        check->status = stream_call_check_route(
+            check->api, &(call_t){ALLREDUCE, check->element, OP_SUM, .ranks = check->api->ranks});
 }
 
 shunt_status_t shunt_gemm_reduce_scatter(shunt_team_t *team, const shunt_gemm_t *gemm,
                                          const size_t columns[], void *partials,
                                          const shunt_options_t *options, shunt_stream_t stream)
 {
-    stream_call_t request;
-    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
+    stream_call_t api;
+    shunt_status_t status = stream_call_open(&api, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
-    reduction_t reduction = {gemm_check_begin(&request, gemm), gemm, .columns = columns};
+    reduction_t reduction = {gemm_check_begin(&api, gemm), gemm, .columns = columns};
     size_t widest = overlap_check_shards(&reduction.check, gemm, columns);
     if (reduction.check.status == SHUNT_OK)
-        check_buffers(&reduction, partials, columns[request.rank]);
+        check_buffers(&reduction, partials, columns[api.rank]);
     return reduction.check.status == SHUNT_OK ? run(&reduction, widest)
-                                              : stream_call_close(&request, reduction.check.status);
+                                              : stream_call_close(&api, reduction.check.status);
 }
 
 shunt_status_t shunt_gemm_allreduce(shunt_team_t *team, const shunt_gemm_t *gemm, void *partials,
                                     const shunt_options_t *options, shunt_stream_t stream)
 {
-    stream_call_t request;
-    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
+    stream_call_t api;
+    shunt_status_t status = stream_call_open(&api, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
-    reduction_t reduction = {gemm_check_begin(&request, gemm), .gemm = gemm};
+    reduction_t reduction = {gemm_check_begin(&api, gemm), .gemm = gemm};
     if (reduction.check.status == SHUNT_OK)
         check_buffers(&reduction, partials, gemm->n);
     return reduction.check.status == SHUNT_OK ? run(&reduction, gemm->n)
-                                              : stream_call_close(&request, reduction.check.status);
+                                              : stream_call_close(&api, reduction.check.status);
 }

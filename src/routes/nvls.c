@@ -134,7 +134,7 @@ static bool next_step(void *state, size_t number, step_t *step)
 }
 
 /*
- * It is equal on all ranks, as the barrier needs, and so low that all blocks are resident at once.
+ * The count must be equal on all ranks, and small enough for all blocks to be resident.
  */
 static unsigned block_count(const offload_t *offload)
 {

@@ -33,7 +33,7 @@ static shunt_status_t set_up(offload_t *offload)
         return SHUNT_OK;
     }
     /*
-     * A rank may give up in the set-up's last round, so this time all must say that they are ready.
+     * `workers` stays NULL here: a rank may give up during the set-up, so all must report ready.
      */
     if (heap_join_shared(&peer->heap, team, topology, offload->gpu,
                          topology->group[0] == team->rank) == SHUNT_OK)

@@ -3,81 +3,7 @@
 #include "base/log.h"
 #include "base/util.h"
 
-typedef struct {
-    collective_t collective;
-    size_t min_bytes;
-    circumstances_t needs;
-} rule_t;
-
-/*
- * Where multicast goes first. Published measurements put it ahead for Allreduce, and behind peer
- * accesses for gathers and scatters. On one host peer's kernels wait for no other GPU, so a call
- * that nvls must take through the heap has to be large to gain.
- */
-static const rule_t multicast_rules[] = {
-    {ALLREDUCE, .min_bytes = MIB},
-    {ALLREDUCE, .min_bytes = 64 * KIB, .needs.is_symmetric = true},
-    {ALLREDUCE, .needs.spans_hosts = true},
-};
-
-static bool applies(const rule_t *rule, const call_t *call, circumstances_t circumstances)
-{
-    return rule->collective == call->collective && call->bytes >= rule->min_bytes &&
-           (circumstances.is_symmetric || !rule->needs.is_symmetric) &&
-           (circumstances.spans_hosts || !rule->needs.spans_hosts);
-}
-
-bool rules_insist(void)
-{
-    return settings()->routes.count > 0;
-}
-
-void rules_init(rules_t *rules, int ranks)
-{
-    rules->insists = rules_insist();
-    for (collective_t collective = 0; collective < COLLECTIVE_COUNT; collective++)
-        rules->policies[collective] = policy_for(settings(), collective, ranks);
-}
-
-void rules_init_with(rules_t *rules, route_order_t order)
-{
-    rules->insists = order.count > 0;
-    for (collective_t collective = 0; collective < COLLECTIVE_COUNT; collective++)
-        rules->policies[collective] = policy_of_order(order);
-}
-
-static const route_order_t *order_for(const rules_t *rules, const call_t *call)
-{
-    return route_table_at(&rules->policies[call->collective].routes, call->data_bytes);
-}
-
-reason_t rules_exemption(const rules_t *rules, const call_t *call)
-{
-    if (call->data_bytes < rules->policies[call->collective].min_size)
-        return REASON_BELOW_MIN_SIZE;
-    return route_order_has(order_for(rules, call), ROUTE_MPI) ? REASON_MPI_WANTED : REASON_NONE;
-}
-
-bool rules_name_routes(const rules_t *rules, const call_t *call)
-{
-    return order_for(rules, call)->count > 0;
-}
-
-route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstances_t circumstances)
-{
-    const route_order_t *named = order_for(rules, call);
-    if (named->count > 0)
-        return *named;
-    if (circumstances.is_distant)
-        return (route_order_t){2, {ROUTE_NCCL, ROUTE_PEER}};
-    for (size_t i = 0; i < COUNT_OF(multicast_rules); i++) {
-        if (applies(&multicast_rules[i], call, circumstances))
-            return (route_order_t){3, {ROUTE_NVLS, ROUTE_PEER, ROUTE_NCCL}};
-    }
-    return (route_order_t){2, {ROUTE_PEER, ROUTE_NCCL}};
-}
-
-/* If all ranks have proposed several routes, the first of these runs the call. */
+/* A rank proposes several routes only if all but the last may pass. They are tried by their ids. */
 static const route_t *const on_one_host[ROUTE_STAGED] = {
     [ROUTE_NVLS] = &nvls_route, [ROUTE_PEER] = &peer_route, [ROUTE_NCCL] = &nccl_route};
 static const route_t *const across_hosts[ROUTE_STAGED] = {
@@ -86,11 +12,6 @@ static const route_t *const across_hosts[ROUTE_STAGED] = {
 static const route_t *route_for(const team_t *team, route_id_t id)
 {
     return (team->spans_hosts ? across_hosts : on_one_host)[id];
-}
-
-bool routes_need_offers(const routes_t *routes, const team_t *team)
-{
-    return !team->spans_hosts || (team->size <= MAX_RANKS && routes->nvls.obstacle == REASON_NONE);
 }
 
 /* Goes through the routes in the rules' order, up to the first that is sure to take the call. */
@@ -116,7 +37,7 @@ static reason_t propose_in_order(offload_t *offload, const offer_t *offer, unsig
 }
 
 /*
- * Takes the heap's lock, or else withdraws the routes that need it. Only peer on one host can do
+ * Takes the heap's lock, or else drops the routes that need it. Only peer on one host can do
  * without, and not before opening the heap has checked the accesses between its GPUs.
  */
 static unsigned lock_heap(offload_t *offload, const offer_t *offer, unsigned traits)
@@ -139,7 +60,8 @@ static reason_t propose_routes(offload_t *offload, offer_t *offer, unsigned *tra
 {
     const routes_t *routes = offload->routes;
     const team_t *team = offload->team;
-    /* This comes first, since its locks would wait for any store to the offer's shared lines. */
+    /* The buffers are named first: taking a lock would stall on earlier stores to the shared offer.
+     */
     if (routes_need_offers(routes, team) &&
         offer_name_buffers(offer, offload->call, team, &routes->topology, offload->gpu,
                            !routes->peer.cannot_map) != SHUNT_OK)
@@ -193,9 +115,12 @@ static bool update_topology(const offload_t *offload)
         read_topology_from_offers(offload);
         return false;
     }
+    const reason_t no_peer_access = routes->nvls.obstacle;
     routes_close(routes);
     if (!team->spans_hosts)
         return false;
+    routes->nvls.obstacle =
+        no_peer_access; /* Otherwise each change of GPU would cost another try. */
     if (topology_find(&routes->topology, team, offload->gpu,
                       "this communicator's calls go to the MPI") == SHUNT_OK)
         routes->gpu = offload->gpu;
@@ -246,8 +171,10 @@ void routes_unlock(offload_t *offload)
 
 void routes_close(routes_t *routes)
 {
-    for (route_id_t id = 0; id < ROUTE_STAGED; id++)
+    for (route_id_t id = 0; id < ROUTE_STAGED; id++) {
         on_one_host[id]->close(routes);
+        across_hosts[id]->close(routes);
+    }
     topology_close(&routes->topology);
     routes->gpu = NULL;
 }

@@ -21,7 +21,7 @@ typedef struct {
     bool insists; /* One order has been named for all calls, so the user wants it taken. */
 } rules_t;
 
-/* These two go by the settings. */
+/* rules_insist() and rules_init() read the settings. */
 bool rules_insist(void);
 void rules_init(rules_t *rules, int ranks);
 
@@ -92,7 +92,7 @@ typedef struct {
     const route_t *route;
     bool uses_heap;       /* Some rank's data passes through it. */
     const bool *workers;  /* The ranks that must be ready before the run. NULL means all. */
-    bool is_only_worker;  /* So this rank need not say that it is ready. */
+    bool is_only_worker;  /* This rank is the only one of them, and skips that barrier. */
     bool ends_in_barrier; /* The workers enter a host barrier after finish(). */
 
     executor_t executor;
@@ -127,7 +127,7 @@ struct route {
     verdict_t (*prepare)(offload_t *offload);
     /* Local. Releases what prepare() took, and returns the call's result, given that of the run. */
     shunt_status_t (*finish)(offload_t *offload, shunt_status_t status);
-    /* Local. Frees what set_up() made, at the team's end and when a rank changes its GPU. */
+    /* Local. Frees what set_up() made, if anything, at the team's end and when a GPU changes. */
     void (*close)(routes_t *routes);
 
     /*
@@ -144,7 +144,10 @@ struct route {
 extern const route_t nvls_route, peer_route, multi_node_peer_route, nccl_route;
 
 /* Whether the ranks may be able to map each other's memory, and so must see each other's offers. */
-bool routes_need_offers(const routes_t *routes, const team_t *team);
+static inline bool routes_need_offers(const routes_t *routes, const team_t *team)
+{
+    return !team->spans_hosts || (team->size <= MAX_RANKS && routes->nvls.obstacle == REASON_NONE);
+}
 
 /*
  * Local. Writes this rank's offer, or says why it has none. Call routes_unlock() after the attempt.

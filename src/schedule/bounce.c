@@ -5,7 +5,7 @@
 /* This many bytes go to the host and back in about the time of a change of process. */
 #define MOST_BYTES (2 * MIB)
 
-/* The driver puts a smaller upload among its commands to the SMs, unless that has several rows. */
+/* Below this size the driver uploads by way of the SMs, unless the copy has several rows. */
 #define LEAST_PLAIN_UPLOAD (64 * KIB)
 
 static shunt_status_t create(const gpu_t *gpu, void *host)

@@ -32,7 +32,7 @@ static void await_workers(executor_t *e)
     e->pending = e->step.await == AWAIT_WORKERS ? PENDING_WORKERS : PENDING_NOTHING;
 }
 
-/* The same, for work whose end no kernel has announced. */
+/* The same, but arrives at the barrier from the host, since no kernel will raise the flag. */
 static void end_own_work(executor_t *e, verdict_t verdict)
 {
     if (e->uses_flags)
@@ -121,7 +121,7 @@ static void build_kernel(const executor_t *e, kernel_builder_t *builder)
     e->schedule->list_moves(e->state, &e->step, add_move, builder);
 }
 
-/* Otherwise the ranks' kernels would wait out their time limit. They occupy the other stream. */
+/* Makes the waiting kernels exit. It uses gpu->stream, since they block the barrier stream. */
 static void break_block_barrier(executor_t *e)
 {
     if (!e->blocks)

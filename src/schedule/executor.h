@@ -26,13 +26,14 @@ typedef struct {
     team_t *team; /* The ranks of the host barriers. */
     gpu_t *gpu;   /* Its context is current. */
 
-    /* These are off or at their default after executor_init(). The caller sets those that it needs.
+    /*
+     * These are off or at their default after executor_init(). The caller sets those that it needs.
      */
     bool crosses_gpus;  /* A move may write to another GPU. */
     bool uses_flags;    /* This rank arrives at a host barrier when its own work ends or fails. */
     const heap_t *heap; /* It holds the GPUs' barrier and the packets. */
     unsigned blocks;    /* For SYNC_BLOCKS: the number in every kernel of every rank. */
-    const topology_t *topology; /* A schedule with NCCL steps needs this, and its leaders `comm`. */
+    const topology_t *topology; /* NCCL steps need this on all ranks, and `comm` on leaders. */
     comm_t *comm;
     bool is_on_stream; /* All is enqueued on `stream`, within a budget of `sms`, or of all for 0. */
     CUstream stream;

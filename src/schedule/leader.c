@@ -25,23 +25,23 @@ static void copy_window(const leader_schedule_t *s, const flow_t *window, space_
 }
 
 /*
- * Unless a call is pairwise, its flows laid end to end are a vector, and a round takes the next
+ * Unless a call is pairwise, its flows laid end to end are a vector, and a pass takes the next
  * `area` bytes of that. Data that is only copied goes straight to the leader's heap, and all
  * results come from there.
  */
 
 /*
- * The part in this round of a flow that begins at `start` in the vector. *offset is its place in
+ * The part in this pass of a flow that begins at `start` in the vector. *offset is its place in
  * the area.
  */
-static flow_t vector_window(const leader_schedule_t *s, leader_round_t round, flow_t flow,
+static flow_t vector_window(const leader_schedule_t *s, leader_pass_t pass, flow_t flow,
                             size_t start, size_t *offset)
 {
-    *offset = start > round.offset ? min_size(start - round.offset, s->area) : 0;
-    return flow_slice(flow, start > round.offset ? 0 : round.offset - start, s->area - *offset);
+    *offset = start > pass.offset ? min_size(start - pass.offset, s->area) : 0;
+    return flow_slice(flow, start > pass.offset ? 0 : pass.offset - start, s->area - *offset);
 }
 
-static void copy_vector(const leader_schedule_t *s, leader_round_t round, space_t space,
+static void copy_vector(const leader_schedule_t *s, leader_pass_t pass, space_t space,
                         visitor_t visitor)
 {
     const call_t *call = s->call;
@@ -49,7 +49,7 @@ static void copy_vector(const leader_schedule_t *s, leader_round_t round, space_
     size_t start = 0, offset;
     for (int index = 0; index < call_flow_count(call); index++) {
         const flow_t flow = call_flow(call, space, index);
-        const flow_t window = vector_window(s, round, flow, start, &offset);
+        const flow_t window = vector_window(s, pass, flow, start, &offset);
         if (flow_touches(&flow, call->rank, space, call->in_place))
             copy_window(s, &window, space, in_heap(s, owner, space, offset), visitor);
         start += flow.bytes;
@@ -97,8 +97,8 @@ static void transfer_vector(const leader_schedule_t *s, const address_table_t *t
 
 /*
  * In a pairwise call, ranks a and b exchange in turn (a + b) mod p. So each sends a window in the
- * round in which it gets the one that replaces it, as a call in place needs. A round is one window
- * of a batch of turns. Both ends of a flow know its size, so a group leaves out the rounds in which
+ * pass in which it gets the one that replaces it, as a call in place needs. A pass is one window
+ * of a batch of turns. Both ends of a flow know its size, so a group leaves out the passes in which
  * it has nothing, and no rank needs to know the size of the whole.
  */
 
@@ -110,9 +110,9 @@ static int turns_per_batch(const leader_schedule_t *s)
     return s->call->ranks < MOST_TURNS ? s->call->ranks : MOST_TURNS;
 }
 
-static int turns_in(const leader_schedule_t *s, leader_round_t round)
+static int turns_in(const leader_schedule_t *s, leader_pass_t pass)
 {
-    int turns = turns_per_batch(s), left = s->call->ranks - round.batch * turns;
+    int turns = turns_per_batch(s), left = s->call->ranks - pass.batch * turns;
     return left < turns ? left : turns;
 }
 
@@ -122,22 +122,22 @@ static size_t window_bytes(const leader_schedule_t *s)
                                      : s->area;
 }
 
-/* What one member sends or receives in one turn of a round. */
+/* What one member sends or receives in one turn of a pass. */
 typedef struct {
     int partner;
     flow_t window;
     place_t heap;
 } transfer_t;
 
-static transfer_t transfer_of(const leader_schedule_t *s, leader_round_t round, int turn,
-                              int member, space_t side)
+static transfer_t transfer_of(const leader_schedule_t *s, leader_pass_t pass, int turn, int member,
+                              space_t side)
 {
     const int ranks = s->call->ranks, rank = s->topology->group[member];
-    const int sum = round.batch * turns_per_batch(s) + turn,
+    const int sum = pass.batch * turns_per_batch(s) + turn,
               partner = sum - rank + (sum < rank ? ranks : 0);
     const flow_t flow =
         call_flow_of(s->call, rank, s->portions + (size_t)member * ranks, side, partner);
-    return (transfer_t){partner, flow_slice(flow, round.offset, window_bytes(s)),
+    return (transfer_t){partner, flow_slice(flow, pass.offset, window_bytes(s)),
                         in_heap(s, member, side, (size_t)turn * window_bytes(s))};
 }
 
@@ -150,23 +150,23 @@ static int member_of(const leader_schedule_t *s, int rank)
     return member;
 }
 
-static bool has_transfers(const leader_schedule_t *s, leader_round_t round)
+static bool has_transfers(const leader_schedule_t *s, leader_pass_t pass)
 {
-    for (int turn = 0; turn < turns_in(s, round); turn++) {
+    for (int turn = 0; turn < turns_in(s, pass); turn++) {
         for (int member = 0; member < s->topology->group_size; member++) {
-            if (transfer_of(s, round, turn, member, SPACE_INPUT).window.bytes > 0 ||
-                transfer_of(s, round, turn, member, SPACE_OUTPUT).window.bytes > 0)
+            if (transfer_of(s, pass, turn, member, SPACE_INPUT).window.bytes > 0 ||
+                transfer_of(s, pass, turn, member, SPACE_OUTPUT).window.bytes > 0)
                 return true;
         }
     }
     return false;
 }
 
-static void copy_pairwise(const leader_schedule_t *s, leader_round_t round, space_t space,
+static void copy_pairwise(const leader_schedule_t *s, leader_pass_t pass, space_t space,
                           visitor_t visitor)
 {
-    for (int turn = 0; turn < turns_in(s, round); turn++) {
-        const transfer_t transfer = transfer_of(s, round, turn, s->member, space);
+    for (int turn = 0; turn < turns_in(s, pass); turn++) {
+        const transfer_t transfer = transfer_of(s, pass, turn, s->member, space);
         copy_window(s, &transfer.window, space, transfer.heap, visitor);
     }
 }
@@ -214,7 +214,7 @@ static void transfer_turn(const leader_schedule_t *s, int turn, const address_ta
         add_transfer(s, turn, (lowest + members - i) % members, SPACE_OUTPUT, table, group);
 }
 
-/* Moves on to the next round in which the group has work, if there is one. */
+/* Moves on to the next pass in which the group has work, if there is one. */
 static void advance(leader_schedule_t *s)
 {
     s->has_last = s->has_next;
@@ -225,7 +225,7 @@ static void advance(leader_schedule_t *s)
         return;
     }
     while (turns_in(s, s->next) > 0 && !has_transfers(s, s->next))
-        s->next = (leader_round_t){.batch = s->next.batch + 1};
+        s->next = (leader_pass_t){.batch = s->next.batch + 1};
     s->has_next = turns_in(s, s->next) > 0;
 }
 
@@ -251,7 +251,7 @@ static bool next_step(void *state, size_t number, step_t *step)
 }
 
 /*
- * One kernel copies the last round's result out and the next round's input in. In place the two do
+ * One kernel copies the last pass's result out and the next pass's input in. In place the two do
  * not collide: a result never lies further on in a buffer than the input that it came from.
  */
 static void list_moves(const void *state, const step_t *step, move_visitor_t *visit, void *context)

@@ -7,6 +7,9 @@
 /* Whether NCCL has the call's flows, type and operation, and the settings let it do them. */
 bool nccl_has_operation(const call_t *call);
 
+/* NCCL needs the call's addresses to be multiples of this. */
+size_t nccl_alignment(const call_t *call);
+
 /* Operations that start together. Their sizes are in bytes, and their ranks are the team's. */
 typedef struct nccl_group {
     const comm_t *comm;
@@ -26,6 +29,10 @@ void nccl_group_add_flow(nccl_group_t *group, const flow_t *flow, uint64_t input
 /* Adds a send (SPACE_INPUT) or a receive, unless it is empty. Two GPUs match theirs in order. */
 void nccl_group_add_pairwise(nccl_group_t *group, space_t side, int other, uint64_t address,
                              size_t bytes);
+
+/* Adds the whole call as one ncclAllGather or ncclReduceScatter. See direct_schedule_is_regular().
+ */
+void nccl_group_add_regular(nccl_group_t *group);
 
 shunt_status_t nccl_group_end(nccl_group_t *group);
 
@@ -50,14 +57,14 @@ void direct_schedule_init(direct_schedule_t *schedule, executor_t *executor, con
 
 /*
  * The leader schedule takes a call through the heap, for ranks that share a GPU and for buffers
- * that NCCL cannot take. It goes in rounds. In each, every rank of a group copies a window of its
+ * that NCCL cannot take. It goes in passes. In each, every rank of a group copies a window of its
  * input to the heap, the leader combines these and runs NCCL, and every rank copies its result out.
  * No rank maps another's buffers, so nothing can fail to be set up in the course of a call.
  */
 typedef struct {
     int batch;     /* In a pairwise call, which batch of partners it serves. */
     size_t offset; /* Where its window starts, in the vector or in each pairwise flow. */
-} leader_round_t;
+} leader_pass_t;
 
 typedef struct {
     const call_t *call;
@@ -65,7 +72,7 @@ typedef struct {
     int member;          /* This rank's place in its group. The leader's is 0. */
     portion_t *portions; /* In a pairwise call, those of each member in turn. */
     size_t area;         /* Each member's heap has this much for input, and as much for output. */
-    leader_round_t last, next;
+    leader_pass_t last, next;
     bool has_last, has_next;
 } leader_schedule_t;
 

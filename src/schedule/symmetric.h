@@ -10,7 +10,7 @@
 
 /* A space that lies at the same offset of one segment on every rank. */
 typedef struct {
-    const segment_t *segment; /* NULL if the space does not. */
+    const segment_t *segment; /* NULL if the ranks' buffers do not lie that way. */
     size_t offset;
     int slots[MAX_RANKS]; /* Each rank's slot of the segment. */
 } view_t;

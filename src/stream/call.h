@@ -18,29 +18,29 @@ typedef struct {
 } stream_call_t;
 
 /* Makes the team's context current. stream_call_close() must follow a success. */
-shunt_status_t stream_call_open(stream_call_t *request, const char *function, shunt_team_t *team,
+shunt_status_t stream_call_open(stream_call_t *api, const char *function, shunt_team_t *team,
                                 const shunt_options_t *options, CUstream stream);
 
 /*
  * Opens the side streams. It refuses if they are in another capture, which a use would ruin.
  */
-shunt_status_t stream_call_open_streams(const stream_call_t *request, bool with_gemms);
+shunt_status_t stream_call_open_streams(const stream_call_t *api, bool with_gemms);
 
 /* Returns `status`. A failure of a call that has begun kills the team. */
-shunt_status_t stream_call_close(stream_call_t *request, shunt_status_t status);
+shunt_status_t stream_call_close(stream_call_t *api, shunt_status_t status);
 
 /* Logs SHUNT_ERROR_ARGUMENT under the function's name. */
-shunt_status_t stream_call_refuse(const stream_call_t *request, const char *format, ...)
+shunt_status_t stream_call_refuse(const stream_call_t *api, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* Whether the team's route has the call's operation, for a function with work to enqueue first. */
-shunt_status_t stream_call_check_route(const stream_call_t *request, const call_t *call);
+shunt_status_t stream_call_check_route(const stream_call_t *api, const call_t *call);
 
 /* What a collective puts on a rank's link, in the busier direction. */
 double stream_link_bytes(const call_t *call);
 
 /* Enqueues a collective whose arguments have been checked. */
-shunt_status_t stream_call_enqueue(stream_call_t *request, const call_t *call, CUstream stream);
+shunt_status_t stream_call_enqueue(stream_call_t *api, const call_t *call, CUstream stream);
 
 /*
  * Checks a stream function's arguments, and makes a call of them. A check does nothing after one
@@ -48,19 +48,18 @@ shunt_status_t stream_call_enqueue(stream_call_t *request, const call_t *call, C
  */
 
 typedef struct {
-    stream_call_t *request;
+    stream_call_t *api;
     shunt_status_t status;
     element_t element;
     size_t element_bytes;
 } check_t;
 
-check_t check_begin(stream_call_t *request, shunt_type_t type);
+check_t check_begin(stream_call_t *api, shunt_type_t type);
 
 /* Fails, with this complaint, unless the condition holds. Returns whether all is well so far. */
 #define CHECK(check, condition, ...)                                                               \
     ((check)->status == SHUNT_OK &&                                                                \
-     ((condition) ||                                                                               \
-      ((check)->status = stream_call_refuse((check)->request, __VA_ARGS__), false)))
+     ((condition) || ((check)->status = stream_call_refuse((check)->api, __VA_ARGS__), false)))
 
 op_t check_operation(check_t *check, shunt_op_t op);
 

@@ -106,12 +106,10 @@ static void split_pairwise(stream_schedule_t *s, size_t packet_limit)
     s->large.portions = s->large_portions;
 }
 
-static void view_buffer(const stream_call_t *request, const call_t *call, space_t space,
-                        view_t *view)
+static void view_buffer(const stream_call_t *api, const call_t *call, space_t space, view_t *view)
 {
     const buffer_t *buffer = call_buffer(call, space);
-    const bool is_promised =
-        request->options.flags & SHUNT_SYMMETRIC && plan_shares_space(call, space);
+    const bool is_promised = api->options.flags & SHUNT_SYMMETRIC && plan_shares_space(call, space);
     /*
      * A rank that only sends has an empty buffer, which would also fit the end of the memory below.
      */
@@ -119,7 +117,7 @@ static void view_buffer(const stream_call_t *request, const call_t *call, space_
     const segment_t *segment = is_promised ? symmetric_containing(&place) : NULL;
     view_make(view, segment,
               segment ? buffer->address - segment_address(segment, segment->own_slot) : 0,
-              &request->team->team);
+              &api->team->team);
 }
 
 /* A view of more ranks than the team's would bring the others in. */
@@ -134,13 +132,13 @@ static bool can_multicast(const shunt_team_t *team, const call_t *call, const vi
            multicast_has_operation(call) && multicast_fits(call, views);
 }
 
-static void make_plan(plan_t *plan, address_table_t *table, const stream_call_t *request,
+static void make_plan(plan_t *plan, address_table_t *table, const stream_call_t *api,
                       const call_t *call)
 {
-    const shunt_team_t *team = request->team;
+    const shunt_team_t *team = api->team;
     view_t views[SPACE_COUNT];
-    view_buffer(request, call, SPACE_INPUT, &views[SPACE_INPUT]);
-    view_buffer(request, call, SPACE_OUTPUT, &views[SPACE_OUTPUT]);
+    view_buffer(api, call, SPACE_INPUT, &views[SPACE_INPUT]);
+    view_buffer(api, call, SPACE_OUTPUT, &views[SPACE_OUTPUT]);
     view_heap(&views[SPACE_HEAP], team->heap, &team->team);
     /* Whether a call is in place matters only to the rank itself. */
     for (int rank = 0; rank < call->ranks; rank++)
@@ -150,10 +148,10 @@ static void make_plan(plan_t *plan, address_table_t *table, const stream_call_t 
 }
 
 static void stream_schedule_init(stream_schedule_t *s, executor_t *executor,
-                                 const stream_call_t *request, const call_t *call)
+                                 const stream_call_t *api, const call_t *call)
 {
     static const schedule_t methods = {next_step, .list_moves = list_moves};
-    shunt_team_t *team = request->team;
+    shunt_team_t *team = api->team;
     executor_init(executor, &methods, s, call, &team->team, team->gpu);
     s->call = call;
     s->packet_partners = (rank_set_t){{0}};
@@ -164,7 +162,7 @@ static void stream_schedule_init(stream_schedule_t *s, executor_t *executor,
     for (int rank = 0; rank < call->ranks && !call_is_pairwise(call) && !s->has_plan; rank++)
         rank_set_add(&s->packet_partners, rank);
     if (s->has_plan)
-        make_plan(&s->plan, &executor->table, request, call_is_pairwise(call) ? &s->large : call);
+        make_plan(&s->plan, &executor->table, api, call_is_pairwise(call) ? &s->large : call);
     if (executor->table.multicasts)
         team->route = route_name(ROUTE_NVLS);
 }
@@ -172,7 +170,10 @@ static void stream_schedule_init(stream_schedule_t *s, executor_t *executor,
 double stream_link_bytes(const call_t *call)
 {
     if (!call_is_pairwise(call)) {
-        const int passes = call_has_one_flow(call) && call_reduces(call) ? 2 : 1;
+        /* A flow from all ranks to all crosses each link twice: to be reduced, and as the result.
+         */
+        const flow_t flow = collectives[call->collective].flow(call, 0, 0);
+        const int passes = flow.from.count > 1 && flow.to.count > 1 ? 2 : 1;
         return passes * (double)call->bytes * (call->ranks - 1) / call->ranks;
     }
     size_t bytes[2] = {0};
@@ -183,13 +184,12 @@ double stream_link_bytes(const call_t *call)
     return (double)max_size(bytes[SPACE_INPUT], bytes[SPACE_OUTPUT]);
 }
 
-shunt_status_t stream_call_check_route(const stream_call_t *request, const call_t *call)
+shunt_status_t stream_call_check_route(const stream_call_t *api, const call_t *call)
 {
-    if (!request->team->comm || nccl_has_operation(call))
+    if (!api->team->comm || nccl_has_operation(call))
         return SHUNT_OK;
     return log_failure(SHUNT_ERROR_UNAVAILABLE,
-                       "%s: SHUNT_DETERMINISTIC rules out NCCL's order of rounding",
-                       request->function);
+                       "%s: SHUNT_DETERMINISTIC rules out NCCL's order of rounding", api->function);
 }
 
 typedef struct {
@@ -207,11 +207,11 @@ static bool is_enqueued(void *argument)
     return executor_test(&enqueue->executor, &enqueue->wait);
 }
 
-shunt_status_t stream_call_enqueue(stream_call_t *request, const call_t *call, CUstream stream)
+shunt_status_t stream_call_enqueue(stream_call_t *api, const call_t *call, CUstream stream)
 {
-    shunt_team_t *team = request->team;
+    shunt_team_t *team = api->team;
     const bool is_empty = !call_is_pairwise(call) && call->bytes == 0;
-    const shunt_status_t status = is_empty ? SHUNT_OK : stream_call_check_route(request, call);
+    const shunt_status_t status = is_empty ? SHUNT_OK : stream_call_check_route(api, call);
     if (status != SHUNT_OK)
         return status;
     team->link_bytes += stream_link_bytes(call);
@@ -226,17 +226,17 @@ shunt_status_t stream_call_enqueue(stream_call_t *request, const call_t *call, C
         direct_schedule_init(&enqueue.direct, executor, call, &team->team, team->gpu,
                              call_reduces(call) && direct_schedule_is_regular(call));
     else
-        stream_schedule_init(&enqueue.on_heap, executor, request, call);
+        stream_schedule_init(&enqueue.on_heap, executor, api, call);
     executor->crosses_gpus = !team->topology.is_one_gpu;
     executor->heap = team->heap;
     executor->topology = &team->topology;
     executor->comm = team->comm;
     executor->is_on_stream = true;
     executor->stream = stream;
-    executor->sms = (unsigned)request->options.sms;
+    executor->sms = (unsigned)api->options.sms;
     executor->timeout_ns = team->timeout_ns;
     team_wait_init(&enqueue.wait);
     wait_until(&enqueue.wait.loop, is_enqueued, &enqueue);
-    request->has_begun |= executor->has_enqueued;
+    api->has_begun |= executor->has_enqueued;
     return executor->status;
 }

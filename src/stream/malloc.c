@@ -24,7 +24,7 @@ static shunt_status_t check_equal(const team_t *team, uint64_t mine, const char 
     return status;
 }
 
-/* The team's own, if it can be: that one lasts as long as the memory, with or without an MPI. */
+/* Prefers the team's own gpu_t, which lasts as long as the memory, with or without an MPI. */
 static shunt_status_t current_gpu(const shunt_team_t *team, gpu_t **gpu)
 {
     CUcontext context = NULL;

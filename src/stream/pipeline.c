@@ -9,11 +9,11 @@ enum { HALF_ALIGNMENT = 256 };
 
 static size_t half_for(check_t *check, const size_t recv_counts[])
 {
-    const stream_call_t *request = check->request;
+    const stream_call_t *api = check->api;
     size_t longest = 0;
-    for (int rank = 0; rank < request->ranks && CHECK(check, recv_counts, "recv_counts is null");
+    for (int rank = 0; rank < api->ranks && CHECK(check, recv_counts, "recv_counts is null");
          rank++) {
-        if (rank != request->rank)
+        if (rank != api->rank)
             longest = max_size(longest, check_count(check, "a count", recv_counts[rank]));
     }
     return round_up(longest, HALF_ALIGNMENT);
@@ -30,11 +30,11 @@ shunt_status_t shunt_alltoallv_scratch(const shunt_team_t *team, const size_t re
     if (!team || !bytes)
         return log_failure(SHUNT_ERROR_ARGUMENT, "%s was given no team, or a null result",
                            __func__);
-    stream_call_t request = {__func__, .rank = team->team.rank, team->team.size};
-    check_t check = check_begin(&request, type);
+    stream_call_t api = {__func__, .rank = team->team.rank, team->team.size};
+    check_t check = check_begin(&api, type);
     size_t half = half_for(&check, recv_counts);
     if (check.status == SHUNT_OK)
-        *bytes = scratch_for(half, request.ranks);
+        *bytes = scratch_for(half, api.ranks);
     return check.status;
 }
 
@@ -48,74 +48,75 @@ typedef struct {
     void *context;
 } pipeline_t;
 
-static int sender_in(const stream_call_t *request, int step)
+static int sender_in(const stream_call_t *api, int step)
 {
-    return (request->rank + request->ranks - step) % request->ranks;
+    return (api->rank + api->ranks - step) % api->ranks;
 }
 
 static uintptr_t block_of(const pipeline_t *pipeline, int step)
 {
     if (step == 0)
-        return pipeline->input.address + pipeline->send_offsets[pipeline->check.request->rank];
+        return pipeline->input.address + pipeline->send_offsets[pipeline->check.api->rank];
     return pipeline->scratch.address + (size_t)(step - 1) % 2 * pipeline->half;
 }
 
 static shunt_status_t transfer(const pipeline_t *pipeline, int step, CUstream stream)
 {
-    stream_call_t *request = pipeline->check.request;
-    portion_t *portions = request->team->portions;
+    stream_call_t *api = pipeline->check.api;
+    portion_t *portions = api->team->portions;
     size_t element_bytes = pipeline->check.element_bytes;
-    int to = (request->rank + step) % request->ranks, from = sender_in(request, step);
+    int to = (api->rank + step) % api->ranks, from = sender_in(api, step);
     call_t call = check_new_call(&pipeline->check, ALLTOALLV, OP_COPY);
     portions[to].input =
         (extent_t){pipeline->send_offsets[to], pipeline->send_counts[to] * element_bytes};
     portions[from].output.bytes = pipeline->recv_counts[from] * element_bytes;
     call.input = pipeline->input;
     call.output = (buffer_t){block_of(pipeline, step), .bytes = portions[from].output.bytes};
-    return stream_call_enqueue(request, &call, stream);
+    return stream_call_enqueue(api, &call, stream);
 }
 
 static shunt_status_t unpack_block(const pipeline_t *pipeline, int step)
 {
-    stream_call_t *request = pipeline->check.request;
-    int from = sender_in(request, step);
+    stream_call_t *api = pipeline->check.api;
+    int from = sender_in(api, step);
     if (pipeline->recv_counts[from] == 0)
         return SHUNT_OK;
-    request->has_begun = true;
+    api->has_begun = true;
     int result = pipeline->unpack(pipeline->context, from, (const void *)block_of(pipeline, step),
-                                  pipeline->recv_counts[from], request->stream);
+                                  pipeline->recv_counts[from], api->stream);
     return result ? log_failure(SHUNT_ERROR_BOOTSTRAP, "the unpack callback returned %d", result)
                   : SHUNT_OK;
 }
 
 /*
- * The transfer waits for the unpacking of two steps ago, whose half it takes, and not for the last.
+ * Step s reuses the half of the scratch that step s-2 had, so it waits only for that step's
+ * unpacking.
  */
 static shunt_status_t take_step(const pipeline_t *pipeline, int step)
 {
-    const stream_call_t *request = pipeline->check.request;
-    const side_streams_t *streams = &request->team->streams;
-    shunt_status_t status = side_streams_order(streams, request->stream, streams->communication);
+    const stream_call_t *api = pipeline->check.api;
+    const side_streams_t *streams = &api->team->streams;
+    shunt_status_t status = side_streams_order(streams, api->stream, streams->communication);
     if (status != SHUNT_OK)
         return status;
     status = transfer(pipeline, step, streams->communication);
     if (status == SHUNT_OK)
         status = unpack_block(pipeline, step - 1);
     /* Even after a failure, since a capture can end only with its streams joined. */
-    shunt_status_t joined = side_streams_order(streams, streams->communication, request->stream);
+    shunt_status_t joined = side_streams_order(streams, streams->communication, api->stream);
     return status == SHUNT_OK ? joined : status;
 }
 
 static shunt_status_t run(const pipeline_t *pipeline)
 {
-    stream_call_t *request = pipeline->check.request;
-    shunt_team_t *team = request->team;
-    request->options.flags = 0;
+    stream_call_t *api = pipeline->check.api;
+    shunt_team_t *team = api->team;
+    api->options.flags = 0;
     team->route = route_name(team->comm ? ROUTE_NCCL : ROUTE_PEER);
-    shunt_status_t status = stream_call_open_streams(request, false);
-    for (int step = 1; step < request->ranks && status == SHUNT_OK; step++)
+    shunt_status_t status = stream_call_open_streams(api, false);
+    for (int step = 1; step < api->ranks && status == SHUNT_OK; step++)
         status = take_step(pipeline, step);
-    return status == SHUNT_OK ? unpack_block(pipeline, request->ranks - 1) : status;
+    return status == SHUNT_OK ? unpack_block(pipeline, api->ranks - 1) : status;
 }
 
 shunt_status_t shunt_alltoallv_pipelined(shunt_team_t *team, const void *send,
@@ -126,26 +127,26 @@ shunt_status_t shunt_alltoallv_pipelined(shunt_team_t *team, const void *send,
                                          shunt_unpack_t *unpack, void *context,
                                          const shunt_options_t *options, shunt_stream_t stream)
 {
-    stream_call_t request;
-    shunt_status_t status = stream_call_open(&request, __func__, team, options, stream);
+    stream_call_t api;
+    shunt_status_t status = stream_call_open(&api, __func__, team, options, stream);
     if (status != SHUNT_OK)
         return status;
-    pipeline_t pipeline = {
-        check_begin(&request, type),  .send_counts = send_counts, .recv_counts = recv_counts,
-        .send_offsets = team->counts, .unpack = unpack,           .context = context};
+    pipeline_t pipeline = {check_begin(&api, type),    .send_counts = send_counts,
+                           .recv_counts = recv_counts, .send_offsets = team->counts,
+                           .unpack = unpack,           .context = context};
     check_t *check = &pipeline.check;
     size_t sent = check_blocks(check, "send_counts", send_counts, send_displacements, SPACE_INPUT);
-    for (int rank = 0; rank < request.ranks; rank++)
+    for (int rank = 0; rank < api.ranks; rank++)
         team->counts[rank] = team->portions[rank].input.offset;
     pipeline.half = half_for(check, recv_counts);
-    size_t needed = scratch_for(pipeline.half, request.ranks);
+    size_t needed = scratch_for(pipeline.half, api.ranks);
     (void)CHECK(check, unpack, "unpack is null");
-    (void)CHECK(check, send_counts[request.rank] == recv_counts[request.rank],
+    (void)CHECK(check, send_counts[api.rank] == recv_counts[api.rank],
                 "the rank sends itself another count than it expects");
     (void)CHECK(check, scratch_bytes >= needed, "the scratch has %zu bytes, and needs %zu",
                 scratch_bytes, needed);
     pipeline.input = check_buffer(check, "send", send, sent);
     pipeline.scratch = check_buffer(check, "scratch", scratch, needed);
     check_apart(check, &pipeline.input, &pipeline.scratch, SIZE_MAX);
-    return stream_call_close(&request, check->status == SHUNT_OK ? run(&pipeline) : check->status);
+    return stream_call_close(&api, check->status == SHUNT_OK ? run(&pipeline) : check->status);
 }

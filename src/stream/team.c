@@ -265,8 +265,8 @@ static void note_death(shunt_team_t *team)
 {
     failure_t *failure = team->team.failure;
     failure->is_dead = true;
-    snprintf(failure->cause, sizeof failure->cause, "%s", log_last_failure());
-    log_at(LOG_ERROR, "a team of %d ranks is dead: %s", team->team.size, failure->cause);
+    snprintf(failure->cause_of_death, sizeof failure->cause_of_death, "%s", log_last_failure());
+    log_at(LOG_ERROR, "a team of %d ranks is dead: %s", team->team.size, failure->cause_of_death);
 }
 
 static bool is_dead(const shunt_team_t *team)
@@ -315,9 +315,9 @@ shunt_status_t shunt_team_status(shunt_team_t *team)
     }
     if (!is_dead(team) && team->comm && team->comm->handle)
         check_nccl(team);
-    return is_dead(team)
-               ? log_failure(SHUNT_ERROR_DEAD, "the team is dead: %s", team->team.failure->cause)
-               : SHUNT_OK;
+    return is_dead(team) ? log_failure(SHUNT_ERROR_DEAD, "the team is dead: %s",
+                                       team->team.failure->cause_of_death)
+                         : SHUNT_OK;
 }
 
 /* A fault of any kernel ends the context. Other errors are the stream's alone. */
@@ -337,7 +337,8 @@ typedef struct {
     team_wait_t wait;
 } stream_wait_t;
 
-/* The kernels have the team's time limit, so lateness only warns. NCCL's have none of their own. */
+/* The kernels have the team's time limit, so a late wait only warns. NCCL's have none of their own.
+ */
 static bool test_stream(void *argument)
 {
     static const awaited_t on_heap = {"the stream", .only_warns = true},

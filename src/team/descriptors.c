@@ -119,7 +119,7 @@ static bool read_message(const mailbox_t *mailbox, int connection, int *sender, 
 {
     control_message_t control;
     control_message_init(&control);
-    control.message.msg_controllen = CMSG_LEN(sizeof *fd); /* The padding would fit a second. */
+    control.message.msg_controllen = CMSG_LEN(sizeof *fd); /* Padding could admit a second one. */
     ssize_t bytes = recvmsg(connection, &control.message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
     struct cmsghdr *header = bytes > 0 ? CMSG_FIRSTHDR(&control.message) : NULL;
     *fd = -1;

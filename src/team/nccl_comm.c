@@ -152,7 +152,7 @@ typedef struct {
     comm_t *comm;
     nccl_id_t id;
     int gpu_count, gpu;
-    CUdeviceptr word; /* For the known answer. */
+    CUdeviceptr word; /* Device memory for the known-answer check. */
 } setup_t;
 
 static shunt_status_t post_init(void *argument)

@@ -14,7 +14,7 @@
 typedef struct {
     bool is_aborted; /* The ranks are out of step, so no collective operation is safe. */
     bool is_dead;    /* Its stream calls have failed. The ranks can still free it together. */
-    char cause[FAILURE_BYTES];
+    char cause[FAILURE_BYTES], cause_of_death[FAILURE_BYTES];
     uint8_t found_dead[MAX_RANKS]; /* How often the watchdog has found each rank's process gone. */
 } failure_t;
 

@@ -22,7 +22,7 @@ typedef struct {
     bool is_on_fabric, has_fabric_handles, has_multicast;
 } gpu_info_t;
 
-/* The same on all ranks, but for the group. Zeroed, it is closed. */
+/* All fields but the group's are equal on all ranks. A zeroed topology is closed. */
 typedef struct {
     int gpu_count;
     bool is_one_domain; /* The GPUs are in one host, or one clique of a multi-node NVLink. */

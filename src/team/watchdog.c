@@ -6,8 +6,7 @@
 #define LOOK_EVERY_NS SECOND
 
 /*
- * A rank without shared slots may have done its part and exited. Then the wait ends before a second
- * look.
+ * A rank counts as dead only at the second look, since it may have done its part and exited.
  */
 enum { LOOKS_TO_BE_SURE = 2 };
 

@@ -14,7 +14,7 @@ typedef struct {
     bool (*is_missing)(const team_t *team, int rank, const void *subject); /* May be NULL. */
     bool may_not_know_who; /* The wait is for "other ranks" if none is known to be missing. */
     bool yields;     /* Another thread of this process has to run, perhaps on the same core. */
-    bool only_warns; /* A kernel may be using this rank's buffers, so lateness is never an error. */
+    bool only_warns; /* A kernel may be using this rank's buffers, so a late wait never fails. */
 } awaited_t;
 
 /* One of these serves a sequence of waits. */

@@ -5,7 +5,7 @@
  * src/team/watchdog.c). All ranks offer; vote.pml has those that do not.
  *
  * One rank or two are workers. A default stream, a worker's preparation, a launch or a kernel may
- * fail, a rank may take lateness for an error, and one rank may die. The last call may set the route
+ * fail, a rank may give up on a late one, and one rank may die. The last call may set the route
  * up, and then one rank may give up in the set-up's last round while the others finish it.
  *
  * Checked: a kernel touches only buffers whose default stream is idle and whose owner is still in

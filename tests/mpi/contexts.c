@@ -103,9 +103,9 @@ static void changing_gpus(void)
     memory_t send = memory_with(&rank, sizeof rank);
     try_every_route();
     /* Some ranks come to share a GPU, unless the routes need one for each. */
-    bool stays = rank % 2 && !is_in_lockstep(comm);
+    bool stays = rank % 2 && !kernels_wait_for_peers(comm);
     switch_to(stays ? home : next);
-    expect_even_ranks_moved(!is_in_lockstep(comm));
+    expect_even_ranks_moved(!kernels_wait_for_peers(comm));
     try_every_route();
     expect_even_ranks_moved(false);
 
@@ -130,7 +130,7 @@ static void one_kernel_per_gpu(void)
         skip("needs the simulated driver");
         return;
     }
-    if (is_in_lockstep(comm) || !buffers_are_mapped(comm)) {
+    if (kernels_wait_for_peers(comm) || !buffers_are_mapped(comm)) {
         skip("needs the peer route on one host, and mapped buffers");
         return;
     }

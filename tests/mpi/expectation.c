@@ -91,7 +91,7 @@ bool buffers_are_mapped(MPI_Comm team)
            (count_sharers(team) == size_of(team) && (sim || !nvls_is_forced()));
 }
 
-bool is_in_lockstep(MPI_Comm team)
+bool kernels_wait_for_peers(MPI_Comm team)
 {
     return spans_hosts(team) || nccl_is_forced() || (nvls_is_forced() && size_of(team) > 1);
 }

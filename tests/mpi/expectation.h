@@ -28,7 +28,7 @@ bool buffers_are_mapped(MPI_Comm team);
 void expect_even_ranks_moved(bool have);
 
 /* Whether calls on `team` run with barriers on the GPUs, or in NCCL. They hold the heap's lock. */
-bool is_in_lockstep(MPI_Comm team);
+bool kernels_wait_for_peers(MPI_Comm team);
 
 /*
  * For buffers that are not from shunt_malloc. `reason` is the one that the peer route would give on

@@ -132,7 +132,7 @@ static void threads_in_opposite_orders(void)
 {
     MPI_Comm teams[2];
     pthread_t threads[2];
-    needs_no_heap = all_share_a_gpu() && !is_in_lockstep(comm);
+    needs_no_heap = all_share_a_gpu() && !kernels_wait_for_peers(comm);
     for (int i = 0; i < 2; i++)
         MPI_Comm_dup(comm, &teams[i]);
     for (int i = 0; i < 2; i++) {

@@ -76,7 +76,7 @@ static void awkward_offsets_take_peer(void)
 static void unequal_offsets_are_right(void)
 {
     open_arenas(MIB);
-    const char *unequal = is_in_lockstep(comm) ? HEAP : "";
+    const char *unequal = kernels_wait_for_peers(comm) ? HEAP : "";
     for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
         const char *reason = exchanges(collective) && !spans_hosts(comm) ? "" : unequal;
         trial_t trial = {collective, .count = 999, .input_shift = 16 * (size_t)rank,
@@ -110,7 +110,7 @@ static void used_by_other_communicators(void)
                      best_route(), "");
         /* A multicast over all four would bring in the other pair. */
         expect_trial(in_arenas((trial_t){collective, .count = 500, .comm = &pair}), best_route(),
-                     is_in_lockstep(pair) && !exchanges(collective) ? HEAP : "");
+                     kernels_wait_for_peers(pair) && !exchanges(collective) ? HEAP : "");
     }
     close_arenas();
 

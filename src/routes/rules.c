@@ -1,0 +1,77 @@
+/* The order in which a team would like to try the routes for a call. */
+#include "base/util.h"
+#include "routes/route.h"
+
+typedef struct {
+    collective_t collective;
+    size_t min_bytes;
+    circumstances_t needs;
+} rule_t;
+
+/*
+ * Where multicast goes first. Published measurements put it ahead for Allreduce, and behind peer
+ * accesses for gathers and scatters. On one host peer's kernels wait for no other GPU, so a call
+ * that nvls must take through the heap has to be large to gain.
+ */
+static const rule_t multicast_rules[] = {
+    {ALLREDUCE, .min_bytes = MIB},
+    {ALLREDUCE, .min_bytes = 64 * KIB, .needs.is_symmetric = true},
+    {ALLREDUCE, .needs.spans_hosts = true},
+};
+
+static bool applies(const rule_t *rule, const call_t *call, circumstances_t circumstances)
+{
+    return rule->collective == call->collective && call->bytes >= rule->min_bytes &&
+           (circumstances.is_symmetric || !rule->needs.is_symmetric) &&
+           (circumstances.spans_hosts || !rule->needs.spans_hosts);
+}
+
+bool rules_insist(void)
+{
+    return settings()->routes.count > 0;
+}
+
+void rules_init(rules_t *rules, int ranks)
+{
+    rules->insists = rules_insist();
+    for (collective_t collective = 0; collective < COLLECTIVE_COUNT; collective++)
+        rules->policies[collective] = policy_for(settings(), collective, ranks);
+}
+
+void rules_init_with(rules_t *rules, route_order_t order)
+{
+    rules->insists = order.count > 0;
+    for (collective_t collective = 0; collective < COLLECTIVE_COUNT; collective++)
+        rules->policies[collective] = policy_of_order(order);
+}
+
+static const route_order_t *order_for(const rules_t *rules, const call_t *call)
+{
+    return route_table_at(&rules->policies[call->collective].routes, call->data_bytes);
+}
+
+reason_t rules_exemption(const rules_t *rules, const call_t *call)
+{
+    if (call->data_bytes < rules->policies[call->collective].min_size)
+        return REASON_BELOW_MIN_SIZE;
+    return route_order_has(order_for(rules, call), ROUTE_MPI) ? REASON_MPI_WANTED : REASON_NONE;
+}
+
+bool rules_name_routes(const rules_t *rules, const call_t *call)
+{
+    return order_for(rules, call)->count > 0;
+}
+
+route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstances_t circumstances)
+{
+    const route_order_t *named = order_for(rules, call);
+    if (named->count > 0)
+        return *named;
+    if (circumstances.is_distant)
+        return (route_order_t){2, {ROUTE_NCCL, ROUTE_PEER}};
+    for (size_t i = 0; i < COUNT_OF(multicast_rules); i++) {
+        if (applies(&multicast_rules[i], call, circumstances))
+            return (route_order_t){3, {ROUTE_NVLS, ROUTE_PEER, ROUTE_NCCL}};
+    }
+    return (route_order_t){2, {ROUTE_PEER, ROUTE_NCCL}};
+}
