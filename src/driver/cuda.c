@@ -101,10 +101,8 @@ static const char *error_name(CUresult result)
     return cuda.GetErrorName(result, &name) == CUDA_SUCCESS ? name : "an unknown error";
 }
 
-shunt_status_t cuda_check(CUresult result, const char *name)
+shunt_status_t cuda_failure(CUresult result, const char *name)
 {
-    if (result == CUDA_SUCCESS)
-        return SHUNT_OK;
     return log_failure(result == CUDA_ERROR_OUT_OF_MEMORY ? SHUNT_ERROR_NO_MEMORY
                                                           : SHUNT_ERROR_DRIVER,
                        "%s: %s", name, error_name(result));

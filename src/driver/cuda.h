@@ -2,7 +2,7 @@
 #ifndef SHUNT_DRIVER_CUDA_H
 #define SHUNT_DRIVER_CUDA_H
 
-#include "base/util.h"
+#include "base/log.h"
 
 #include <cuda.h>
 #include <cudaTypedefs.h>
@@ -108,8 +108,13 @@ extern cuda_t cuda;
  */
 bool cuda_is_loaded(void);
 
+RARE shunt_status_t cuda_failure(CUresult result, const char *name);
+
 /* Converts the result of the driver function `name`, and logs a failure. */
-shunt_status_t cuda_check(CUresult result, const char *name);
+static inline shunt_status_t cuda_check(CUresult result, const char *name)
+{
+    return result == CUDA_SUCCESS ? SHUNT_OK : cuda_failure(result, name);
+}
 
 /* Calls cu<name> and returns a shunt_status_t. */
 #define CUDA_CALL(name, ...) cuda_check(cuda.name(__VA_ARGS__), "cu" #name)
