@@ -113,10 +113,10 @@ typedef enum {
 /* All that Shunt knows of a collective. */
 typedef struct {
     const char *name;
-    holds_t input, output;
-    flow_count_t flows;
     /* Gives the ranks and blocks of flow k, or with FLOW_PER_PAIR of the flow from k to j. */
     flow_t (*flow)(const call_t *call, int k, int j);
+    holds_t input, output;
+    flow_count_t flows;
     bool reduces;
     bool has_common_size; /* MPI makes the call's size equal on all ranks. */
     bool synchronizes;    /* With a count above 0, no rank finishes before all have begun. */

@@ -249,7 +249,8 @@ static bool skip_network_vote(task_t *task)
     return reason != REASON_NONE ? leave_to_mpi(task, reason) : offer_or_decline(task);
 }
 
-/* More than MAX_RANKS on one host vote in shared memory first, so that host calls skip the network.
+/*
+ * More than MAX_RANKS on one host vote in shared memory first, so that host calls skip the network.
  */
 static bool choose_vote(task_t *task)
 {

@@ -15,8 +15,10 @@ void task_start(task_t *task, engine_t *engine, const call_t *call, reason_t obs
     agreement_begin(task);
 }
 
-/* After SHUNT_ERROR_UNAVAILABLE the ranks vote again. That ends, since what failed is not proposed
- * again. */
+/*
+ * After SHUNT_ERROR_UNAVAILABLE the ranks vote again. That ends, since what failed is not proposed
+ * again.
+ */
 static void conclude(task_t *task, shunt_status_t status)
 {
     if (status == SHUNT_ERROR_UNAVAILABLE) {

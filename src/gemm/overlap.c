@@ -131,9 +131,13 @@ void overlap_multiply(overlap_t *overlap, product_t product, bool is_beside_comm
     if (overlap->status != SHUNT_OK || product.gemm.m == 0 || product.gemm.n == 0)
         return;
     int all = api->team->gpu->multiprocessors;
+    /*
+     * On a shared GPU, other ranks' kernels hold SMs while they wait for this GEMM's result. They
+     * may leave no place for a large cluster, and then neither side would ever end.
+     */
     const sm_budget_t budget = {
         is_beside_communication ? sms_left(api, all) : all,
-        is_beside_communication,
+        is_beside_communication || !api->team->topology.has_own_gpus,
     };
     keep_order(overlap);
     if (overlap->status == SHUNT_OK)

@@ -60,7 +60,8 @@ static reason_t propose_routes(offload_t *offload, offer_t *offer, unsigned *tra
 {
     const routes_t *routes = offload->routes;
     const team_t *team = offload->team;
-    /* The buffers are named first: taking a lock would stall on earlier stores to the shared offer.
+    /*
+     * The buffers are named first: taking a lock would stall on earlier stores to the shared offer.
      */
     if (routes_need_offers(routes, team) &&
         offer_name_buffers(offer, offload->call, team, &routes->topology, offload->gpu,

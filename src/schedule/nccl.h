@@ -30,7 +30,8 @@ void nccl_group_add_flow(nccl_group_t *group, const flow_t *flow, uint64_t input
 void nccl_group_add_pairwise(nccl_group_t *group, space_t side, int other, uint64_t address,
                              size_t bytes);
 
-/* Adds the whole call as one ncclAllGather or ncclReduceScatter. See direct_schedule_is_regular().
+/*
+ * Adds the whole call as one ncclAllGather or ncclReduceScatter. See direct_schedule_is_regular().
  */
 void nccl_group_add_regular(nccl_group_t *group);
 

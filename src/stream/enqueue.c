@@ -170,7 +170,8 @@ static void stream_schedule_init(stream_schedule_t *s, executor_t *executor,
 double stream_link_bytes(const call_t *call)
 {
     if (!call_is_pairwise(call)) {
-        /* A flow from all ranks to all crosses each link twice: to be reduced, and as the result.
+        /*
+         * A flow from all ranks to all crosses each link twice: to be reduced, and as the result.
          */
         const flow_t flow = collectives[call->collective].flow(call, 0, 0);
         const int passes = flow.from.count > 1 && flow.to.count > 1 ? 2 : 1;

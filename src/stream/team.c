@@ -337,7 +337,8 @@ typedef struct {
     team_wait_t wait;
 } stream_wait_t;
 
-/* The kernels have the team's time limit, so a late wait only warns. NCCL's have none of their own.
+/*
+ * The kernels have the team's time limit, so a late wait only warns. NCCL's have none of their own.
  */
 static bool test_stream(void *argument)
 {

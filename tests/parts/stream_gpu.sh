@@ -30,6 +30,7 @@ for ranks in 2 4; do
     check "GPU stream, $ranks ranks" with TEST_REPLAYS="${TEST_REPLAYS:-200}" launch "$ranks" "$suite" \
         types sizes buffers gemms replays sequences teams arguments overruns failures
 done
+check "GPU stream, a GEMM beside other ranks' packets" with TEST_REPLAYS=40000 launch 4 "$suite" replayed_gemm_beside_packets
 check "GPU stream, columns far apart" launch 2 "$suite" columns_2_gib_apart
 check "GPU stream, without MPI" without_mpi_on_gpu 4
 if has_nccl; then

@@ -40,7 +40,23 @@ static void replayed_gemms(void)
     rig_close(&rig);
 }
 
+/*
+ * On 4 ranks the first chunk goes as packets in 32 blocks, which wait on many SMs. If the ranks
+ * share a GPU, the last one's GEMM must find room beside those, which a large cluster now and then
+ * cannot.
+ */
+static void replayed_gemm_beside_packets(void)
+{
+    rig_t rig = rig_open();
+    case_t c = large_case(GEMM_REDUCE_SCATTER, SHUNT_BF16);
+    c.options.chunks = 2;
+    c.count += c.count / 2;
+    replay(&rig, symmetric(c));
+    rig_close(&rig);
+}
+
 const test_t replay_cases[] = {
+    {"replayed_gemm_beside_packets", .run = replayed_gemm_beside_packets},
     {"replayed_collectives", .run = replayed_collectives},
     {"replayed_gemms", .run = replayed_gemms},
     {0},
