@@ -63,9 +63,10 @@ static void add_multicast(kernel_builder_t *builder, const move_t *move, uint64_
     const uint64_t *bases = builder->table->multicast_bases;
     const place_t *from = move->places, *to = move->places + move->sources;
     const bool reduces = move->sources > 1, multicasts = move->destinations > 1;
-    const uint64_t source = reduces ? bases[from->space] + from->offset : addresses[0];
+    const uint64_t source =
+        reduces ? bases[from->space] + from->offset : address_of(builder->table, *from);
     const uint64_t destination =
-        multicasts ? bases[to->space] + to->offset : addresses[move->sources];
+        multicasts ? bases[to->space] + to->offset : address_of(builder->table, *to);
     const size_t head = -(reduces ? source : destination) % VECTOR_BYTES;
     if (move->bytes < head + VECTOR_BYTES) {
         add_unicast(&builder->launch, move, addresses, 0, move->bytes);

@@ -167,7 +167,7 @@ static shunt_status_t send_all(const team_t *team, const member_t members[], int
 
 static shunt_status_t collect_one(const team_t *team, const mailbox_t *mailbox, int received[])
 {
-    int sender, fd;
+    int sender = -1, fd = -1;
     shunt_status_t status = mailbox_collect(mailbox, &sender, &fd);
     if (status != SHUNT_OK)
         return status;
