@@ -38,7 +38,7 @@ int run_tests(int argc, char **argv, const group_t groups[], size_t count);
 extern const test_t shape_tests[], type_tests[], memory_tests[], cache_tests[], context_tests[],
     ordering_tests[], fallback_tests[], layout_tests[], error_tests[], failure_tests[],
     route_tests[], symmetric_tests[], switch_tests[], soak_tests[], exchange_tests[], large_tests[],
-    nccl_tests[], dispute_tests[], absence_tests[], sweep_tests[], isolation_tests[],
+    nccl_tests[], mismatch_tests[], absence_tests[], sweep_tests[], isolation_tests[],
     differential_tests[], host_call_tests[], gpu_work_tests[], tolerance_tests[], waiting_tests[];
 
 /* The running test's own communicator. */

@@ -21,7 +21,7 @@ static const group_t groups[] = {
     {"exchanges", exchange_tests},
     {"large", large_tests},
     {"nccl", nccl_tests},
-    {"disputes", dispute_tests},
+    {"mismatches", mismatch_tests},
     {"absence", absence_tests},
     {"sweep", sweep_tests},
     {"isolation", isolation_tests},

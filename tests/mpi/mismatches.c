@@ -44,7 +44,7 @@ static void ranks_disagree(void)
     const struct {
         version_t most, last;
         const char *cause;
-    } disputes[] = {
+    } mismatches[] = {
         {{ALLREDUCE, 4, MPI_INT, .op = MPI_SUM},
          {BCAST, 4, .type = MPI_INT},
          "rank 0 calls allreduce on 16 bytes of int32 with sum, but rank 2 calls bcast on 16 "
@@ -82,9 +82,9 @@ static void ranks_disagree(void)
     int input[128] = {1, 2, 3}, output[128] = {4, 5, 6};
     memory_t send = memory_with(input, sizeof input), recv = memory_with(output, sizeof output);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    for (size_t i = 0; i < COUNT_OF(disputes); i++) {
-        int code = make(rank == 2 ? &disputes[i].last : &disputes[i].most, &send, &recv);
-        expect_error(code, MPI_ERR_ARG, disputes[i].cause);
+    for (size_t i = 0; i < COUNT_OF(mismatches); i++) {
+        int code = make(rank == 2 ? &mismatches[i].last : &mismatches[i].most, &send, &recv);
+        expect_error(code, MPI_ERR_ARG, mismatches[i].cause);
         EXPECT_BYTES(recv.bytes, output, sizeof output);
         trial_run((trial_t){ALLREDUCE, .count = 3}, "");
     }
@@ -232,7 +232,7 @@ static void fields_in_neighbouring_allocations(void)
     free(filled);
 }
 
-const test_t dispute_tests[] = {
+const test_t mismatch_tests[] = {
     {"ranks_disagree", ranks_disagree, .ranks = 3},
     {"count_beyond_the_buffer", count_beyond_the_buffer, .ranks = 2},
     {"count_beyond_symmetric_memory", count_beyond_symmetric_memory, .ranks = 2},

@@ -10,7 +10,7 @@ whole_suite() {
         if ((ranks > 4)); then cache=8G; else cache=auto; fi
         check "$1, $ranks ranks" with SHUNT_HEAP_SIZE=2M SHUNT_CACHE_SIZE="$cache" TEST_RANKS_DONE="$previous" \
             "$2" "$ranks" "$build/tests/mpi/suite" late_context \
-            shapes exchanges types memory contexts ordering gpu_work fallback layouts errors disputes symmetric switch soak device_reset
+            shapes exchanges types memory contexts ordering gpu_work fallback layouts errors mismatches symmetric switch soak device_reset
         previous=$ranks
     done
 }
@@ -92,7 +92,7 @@ warns_once() {
 # nccl_suite LAUNCH...: what the nccl route can do of the suite.
 nccl_suite() {
     SHUNT_ROUTES=nccl SHUNT_HEAP_SIZE=2M SHUNT_NCCL_COMMUNICATORS=32 "$@" "$build/tests/mpi/suite" late_context shapes \
-        exchanges every_operation nan_and_signed_zero half_float_extremes memory contexts ordering fallback layouts errors disputes \
+        exchanges every_operation nan_and_signed_zero half_float_extremes memory contexts ordering fallback layouts errors mismatches \
         same_bits_on_all_ranks soak device_reset
 }
 

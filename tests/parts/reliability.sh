@@ -53,7 +53,7 @@ check "a rank of a stream team dies" with TEST_TIME_LIMIT=30 ends_as_expected a_
 
 check "an overrun that nobody hears of ends the job" matches 'shunt.1.: error: .* so the job ends' \
     fails simulate -n 2 -- "$suite" overrun_that_nobody_hears_of
-check "overruns beside neighbours" with SIM_ADJACENT=1 simulate -n 3 -- "$suite" disputes absolute_addresses
+check "overruns beside neighbours" with SIM_ADJACENT=1 simulate -n 3 -- "$suite" mismatches absolute_addresses
 
 check "a job's children" simulate -n 2 -- "$suite" isolation
 
