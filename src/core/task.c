@@ -21,6 +21,8 @@ void task_start(task_t *task, engine_t *engine, const call_t *call, reason_t obs
  */
 static void conclude(task_t *task, shunt_status_t status)
 {
+    if (status == SHUNT_ERROR_UNAVAILABLE && task->offload.route)
+        status = default_streams_check(task->offload.team, task->offload.gpu, task->offload.call);
     if (status == SHUNT_ERROR_UNAVAILABLE) {
         routes_unlock(&task->offload);
         agreement_repeat(task);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "memory/symmetric.h"
 #include "routes/route.h"
+#include "team/default_stream.h"
 
 /* A kernel has a block for this many bytes of the vector, since each block costs a barrier. */
 #define BYTES_PER_BLOCK (16 * KIB)
@@ -103,18 +104,23 @@ static shunt_status_t set_up_nvls(offload_t *offload)
 {
     struct nvls_state *nvls = &offload->routes->nvls;
     const topology_t *topology = &offload->routes->topology;
-    if (!topology->has_own_gpus)
+    if (!topology->has_own_gpus) {
         explain_no_nvls(offload, "ranks share a GPU");
-    if (!topology->has_own_gpus || set_up_peer(offload) != SHUNT_OK) {
         nvls->lacks_multicast = true;
         return SHUNT_ERROR_UNAVAILABLE;
     }
+    const bool has_heap = set_up_peer(offload) == SHUNT_OK;
     /* Each team tries once, since a slot of the switch may have come free. */
-    segment_t *segment = &nvls->heap->segment;
-    if (!nvls->lacks_multicast && topology->has_multicast)
-        segment_add_multicast(segment, offload->team, offload->gpu, nvls->heap->data_offset);
-    nvls->lacks_multicast |= !segment_multicast(segment);
-    return multicast_fits(offload->call, offload->views) ? SHUNT_OK : SHUNT_ERROR_UNAVAILABLE;
+    if (has_heap && !nvls->lacks_multicast && topology->has_multicast)
+        segment_add_multicast(&nvls->heap->segment, offload->team, offload->gpu,
+                              nvls->heap->data_offset);
+    if (!nvls->lacks_multicast && !(has_heap && segment_multicast(&nvls->heap->segment))) {
+        nvls->lacks_multicast = true;
+        if (default_streams_check(offload->team, offload->gpu, offload->call) == SHUNT_ERROR_DRIVER)
+            return SHUNT_ERROR_DRIVER;
+    }
+    return has_heap && multicast_fits(offload->call, offload->views) ? SHUNT_OK
+                                                                     : SHUNT_ERROR_UNAVAILABLE;
 }
 
 /*

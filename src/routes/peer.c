@@ -8,7 +8,6 @@
 #include "kernels/module.h"
 #include "memory/symmetric.h"
 #include "routes/route.h"
-#include "team/default_stream.h"
 
 static reason_t propose(offload_t *offload, const offer_t *offer,
                         unsigned *traits) // NOLINT(readability-non-const-parameter)
@@ -40,11 +39,7 @@ static shunt_status_t set_up(offload_t *offload)
         return SHUNT_OK;
     peer->has_no_heap = true;
     peer->is_broken |= topology->gpu_count > 1;
-    /* If the check's kernel has faulted, no other route can get that rank's data either. */
-    return team_agree(team, default_stream_await(team, offload->gpu, offload->call), NULL) ==
-                   SHUNT_OK
-               ? SHUNT_ERROR_UNAVAILABLE
-               : SHUNT_ERROR_DRIVER;
+    return SHUNT_ERROR_UNAVAILABLE;
 }
 
 static bool next_step(void *state, size_t number, step_t *step)

@@ -45,6 +45,12 @@ shunt_status_t default_stream_await(const team_t *team, const gpu_t *gpu, const 
     return blocking.stream.status;
 }
 
+shunt_status_t default_streams_check(const team_t *team, const gpu_t *gpu, const call_t *call)
+{
+    const shunt_status_t status = team_agree(team, default_stream_await(team, gpu, call), NULL);
+    return status == SHUNT_OK ? SHUNT_ERROR_UNAVAILABLE : SHUNT_ERROR_DRIVER;
+}
+
 /* An announcement is the vote's number, and below that a bit for failure. */
 enum { FAILED = 1 };
 

@@ -26,6 +26,13 @@ bool default_stream_test(default_stream_t *stream, team_wait_t *wait);
 /* Posts and waits. This is for set-up and for failures, where blocking is allowed. */
 shunt_status_t default_stream_await(const team_t *team, const gpu_t *gpu, const call_t *call);
 
+/*
+ * Collective, after a failure that has touched no buffer. A kernel's fault ends its context, and
+ * then no other route can get that rank's data either, nor can the MPI. So this returns
+ * SHUNT_ERROR_UNAVAILABLE if all default streams still work, and otherwise SHUNT_ERROR_DRIVER.
+ */
+shunt_status_t default_streams_check(const team_t *team, const gpu_t *gpu, const call_t *call);
+
 /* Tells the host's other ranks how the wait ended, for the vote with this number. */
 void default_stream_announce(const default_stream_t *stream, uint64_t vote);
 

@@ -103,6 +103,25 @@ static void failed_kernel_is_an_error_everywhere(void)
     }
 }
 
+/* The fault ends the rank's context, so a step down would leave it alone in a failing MPI call. */
+static void fault_in_set_up_is_an_error_everywhere(void)
+{
+    int faults = 0;
+    for (bool has_faulted = true; has_faulted; faults += has_faulted) {
+        MPI_Comm team = start_afresh();
+        memory_t buffer = memory_new(DEVICE, MIB); /* The next reset frees it. */
+        sim->fail(rank == 0 ? "kernel" : NULL, faults + 1);
+        int code = MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 999, MPI_INT, MPI_SUM, team);
+        has_faulted = !on_all_ranks(sim->failures() == 0);
+        EXPECT((code != MPI_SUCCESS) == has_faulted);
+        sim->fail(NULL, 0);
+        MPI_Comm_free(&team);
+        if (!has_faulted)
+            memory_free(buffer);
+    }
+    EXPECT(faults >= 3); /* Peer access and multicast are checked before the call's own kernel. */
+}
+
 static void staging_without_pinned_memory(void)
 {
     MPI_Comm team = start_afresh();
@@ -119,6 +138,8 @@ const test_t failure_tests[] = {
     {"set_up_failures", .run = set_up_failures},
     {"steps_down_no_further_than_needed", .run = steps_down_no_further_than_needed},
     {"failed_kernel_is_an_error_everywhere", .run = failed_kernel_is_an_error_everywhere},
+    {"fault_in_set_up_is_an_error_everywhere", fault_in_set_up_is_an_error_everywhere,
+     .by_name = true},
     {"staging_without_pinned_memory", .run = staging_without_pinned_memory},
     {0},
 };

@@ -52,6 +52,10 @@ check "nvls, a switch with its own rule for NaN" with SIM_SWITCH_FAULT=2 forced_
 check "nvls, slots run out quietly" prints "ok slots_run_out" with SIM_SLOTS=2 forced_one_switch 4 "$suite" slots_run_out
 check "nvls, allocations outnumber slots" prints "ok allocations_outnumber_slots" \
     with SIM_SLOTS=3 forced_one_switch 4 "$suite" allocations_outnumber_slots
+for routes in nvls nvls,peer; do
+    slow check "$routes, a fault in set-up" with SHUNT_ROUTES=$routes SHUNT_BARRIER_TIMEOUT=1s one_switch 2 "$suite" \
+        fault_in_set_up_is_an_error_everywhere
+done
 slow check "nvls, a late kernel" with SHUNT_BARRIER_TIMEOUT=1s forced_one_switch 2 "$suite" late_kernel_is_no_success
 check "nvls, a context of its own" forced_one_switch 2 "$suite" in_a_context_of_its_own
 check "nvls alone" with SHUNT_ROUTES=nvls one_switch 2 "$suite" nvls_or_nothing
