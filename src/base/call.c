@@ -133,8 +133,8 @@ bool call_overwrites_input(const call_t *call, int rank)
     const flow_t result = call_flow(call, SPACE_OUTPUT, rank);
     const buffer_t written = {flow_offset(&result, call->portions, SPACE_OUTPUT),
                               .bytes = result.bytes};
-    const bool moves_down = flow_offset(&result, call->portions, SPACE_INPUT) != written.address;
-    if (moves_down || result.bytes == 0)
+    const bool is_shifted = flow_offset(&result, call->portions, SPACE_INPUT) != written.address;
+    if (is_shifted || result.bytes == 0)
         return result.bytes > 0;
     for (int index = 0; index < call->ranks; index++) {
         const flow_t flow = call_flow(call, SPACE_INPUT, index);

@@ -77,6 +77,24 @@ bool gpu_has_mps(const gpu_t *gpu);
 /* Creates a stream in the current context, at top priority because other ranks wait for it. */
 shunt_status_t gpu_create_stream(CUstream *result, unsigned flags);
 
+/* Enqueues a copy of `rows` runs of `width` bytes, between any two addresses. */
+static inline shunt_status_t gpu_enqueue_copy_2d(CUdeviceptr to, size_t to_pitch, CUdeviceptr from,
+                                                 size_t from_pitch, size_t width, size_t rows,
+                                                 CUstream stream)
+{
+    const CUDA_MEMCPY2D copy = {
+        .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+        .srcDevice = from,
+        .srcPitch = from_pitch,
+        .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+        .dstDevice = to,
+        .dstPitch = to_pitch,
+        .WidthInBytes = width,
+        .Height = rows,
+    };
+    return CUDA_CALL(Memcpy2DAsync, &copy, stream);
+}
+
 /* Copies between any two addresses on the barrier stream, and waits. The context is current. */
 shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,
                         const progress_t *progress);

@@ -157,19 +157,10 @@ static void copy_columns(overlap_t *overlap, uintptr_t to, size_t to_leading, ui
 {
     if (overlap->status != SHUNT_OK || column_bytes == 0 || columns == 0)
         return;
-    const CUDA_MEMCPY2D copy = {
-        .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
-        .srcDevice = from,
-        .srcPitch = from_leading,
-        .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
-        .dstDevice = to,
-        .dstPitch = to_leading,
-        .WidthInBytes = column_bytes,
-        .Height = columns,
-    };
     CUstream stream = overlap->streams->communication;
     overlap->status = columns == 1 ? CUDA_CALL(MemcpyAsync, to, from, column_bytes, stream)
-                                   : CUDA_CALL(Memcpy2DAsync, &copy, stream);
+                                   : gpu_enqueue_copy_2d(to, to_leading, from, from_leading,
+                                                         column_bytes, columns, stream);
     overlap->api->has_begun |= overlap->status == SHUNT_OK;
 }
 

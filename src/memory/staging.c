@@ -173,17 +173,8 @@ static shunt_status_t enqueue_rows(const staging_copy_t *copy)
     CUdeviceptr to = copy->start + (copy->direction == TO_STAGING ? copy->shift : 0);
     if (copy->rows == 1)
         return enqueue_run(copy, to, from);
-    const CUDA_MEMCPY2D rows = {
-        .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
-        .srcDevice = from,
-        .srcPitch = copy->pitch,
-        .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
-        .dstDevice = to,
-        .dstPitch = copy->pitch,
-        .WidthInBytes = copy->width,
-        .Height = copy->rows,
-    };
-    return CUDA_CALL(Memcpy2DAsync, &rows, copy->stream);
+    return gpu_enqueue_copy_2d(to, copy->pitch, from, copy->pitch, copy->width, copy->rows,
+                               copy->stream);
 }
 
 static void flush(staging_copy_t *copy)

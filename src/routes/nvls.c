@@ -183,8 +183,14 @@ static void close_route(routes_t *routes)
     routes->nvls = (struct nvls_state){0};
 }
 
-const route_t nvls_route = {ROUTE_NVLS, propose_nvls, set_up_nvls,      prepare,
-                            finish,     close_route,  .may_pass = true, .can_fail_on_some = true};
+const route_t nvls_route = {ROUTE_NVLS,
+                            propose_nvls,
+                            set_up_nvls,
+                            prepare,
+                            finish,
+                            close_route,
+                            .may_refuse_call = true,
+                            .can_fail_on_some = true};
 
 const route_t multi_node_peer_route = {
     ROUTE_PEER, propose_peer, set_up_peer, prepare, finish, close_route, .can_fail_on_some = true};

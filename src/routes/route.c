@@ -3,7 +3,8 @@
 #include "base/log.h"
 #include "base/util.h"
 
-/* A rank proposes several routes only if all but the last may pass. They are tried by their ids. */
+/* A rank proposes several routes only if all but the last may refuse the call. They are tried by
+ * their ids. */
 static const route_t *const on_one_host[ROUTE_STAGED] = {
     [ROUTE_NVLS] = &nvls_route, [ROUTE_PEER] = &peer_route, [ROUTE_NCCL] = &nccl_route};
 static const route_t *const across_hosts[ROUTE_STAGED] = {
@@ -29,7 +30,7 @@ static reason_t propose_in_order(offload_t *offload, const offer_t *offer, unsig
         const route_t *route = route_for(offload->team, order.routes[i]);
         const reason_t obstacle = route->propose(offload, offer, traits);
         *traits |= obstacle == REASON_NONE ? trait_of_route(route->id) : 0;
-        if (obstacle == REASON_NONE && !route->may_pass)
+        if (obstacle == REASON_NONE && !route->may_refuse_call)
             break;
         reason = reason == REASON_FAILURE ? reason : obstacle; /* A failure tells the user most. */
     }
@@ -120,8 +121,8 @@ static bool update_topology(const offload_t *offload)
     routes_close(routes);
     if (!team->spans_hosts)
         return false;
-    routes->nvls.obstacle =
-        no_peer_access; /* Otherwise each change of GPU would cost another try. */
+    /* Otherwise each change of GPU would cost another attempt to open the heap. */
+    routes->nvls.obstacle = no_peer_access;
     if (topology_find(&routes->topology, team, offload->gpu,
                       "this communicator's calls go to the MPI") == SHUNT_OK)
         routes->gpu = offload->gpu;
@@ -148,7 +149,7 @@ shunt_status_t routes_select(offload_t *offload, reason_t *reason)
         if (!(traits & trait_of_route(id)))
             continue;
         const shunt_status_t status = route->set_up(offload);
-        if (status != SHUNT_ERROR_UNAVAILABLE || !route->may_pass) {
+        if (status != SHUNT_ERROR_UNAVAILABLE || !route->may_refuse_call) {
             offload->route = route;
             *reason = REASON_FAILURE;
             return status;

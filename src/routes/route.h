@@ -133,7 +133,7 @@ struct route {
     /*
      * Only set_up() can tell whether a call suits it, so the next route is proposed along with it.
      */
-    bool may_pass;
+    bool may_refuse_call;
     /*
      * Its run can fail on some ranks and succeed on others, so a last round compares the results.
      */

@@ -23,17 +23,7 @@ static void destroy(void *part, bool alive)
 
 static shunt_status_t copy_two_rows(CUdeviceptr to, CUdeviceptr from, size_t width, CUstream stream)
 {
-    const CUDA_MEMCPY2D rows = {
-        .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
-        .srcDevice = from,
-        .srcPitch = width,
-        .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
-        .dstDevice = to,
-        .dstPitch = width,
-        .WidthInBytes = width,
-        .Height = 2,
-    };
-    return CUDA_CALL(Memcpy2DAsync, &rows, stream);
+    return gpu_enqueue_copy_2d(to, width, from, width, width, 2, stream);
 }
 
 /* Needs two bytes or more. */

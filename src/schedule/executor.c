@@ -99,7 +99,6 @@ static barrier_t pairwise_barrier(const executor_t *e)
 {
     barrier_t barrier = heap_barrier(e->heap, false, e->timeout_ns);
     barrier.alarm = host_barrier_flag(e->team);
-    barrier.is_aliased = e->table.multicasts;
     return barrier;
 }
 
@@ -111,6 +110,7 @@ static void build_kernel(const executor_t *e, kernel_builder_t *builder)
     if (e->is_on_stream) {
         barrier_t barrier = pairwise_barrier(e);
         barrier.partners = e->step.partners;
+        barrier.is_aliased = e->table.multicasts;
         launch_on_stream(launch, &barrier, e->stream, e->sms);
     } else if (e->blocks) {
         barrier_t barrier = heap_barrier(e->heap, e->table.multicasts, e->timeout_ns);
@@ -220,7 +220,6 @@ static void post_packets(executor_t *e)
         if (rank != call->rank)
             rank_set_add(&batch.barrier.partners, rank);
     }
-    batch.barrier.is_aliased = false;
     e->status = CUDA_CALL(LaunchKernel, packet_module_get(e->gpu)->packets,
                           (unsigned)divide_up(longest, PACKET_BLOCK_BYTES), 1, 1, PACKET_THREADS, 1,
                           1, 0, e->stream, (void *[]){&batch}, NULL);
