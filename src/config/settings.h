@@ -79,6 +79,8 @@ extern const char *const mover_names[MOVER_COUNT];
 
 #define SIZE_AUTO SIZE_MAX
 
+enum { MAX_EAGER_BYTES = 8192 };
+
 typedef struct {
     bool wanted;
     char path[PATH_BYTES]; /* Of a JSON file; empty for a table on standard error. */
@@ -133,6 +135,7 @@ typedef struct {
     uint64_t late_after;
     bool late_is_error;
     size_t vote_min_size;
+    size_t eager_size; /* At most MAX_EAGER_BYTES. */
     size_t heap_size;
     mappings_t mappings;
     size_t cache_size; /* May be SIZE_AUTO. */
