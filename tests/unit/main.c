@@ -17,6 +17,7 @@ int main(void)
         {"crossover", .pTests = crossover_tests},
         {"layout", .pTests = layout_tests},
         {"catalog", .pTests = catalog_tests},
+        {"host reduce", .pTests = host_reduce_tests},
         {"plan", .pTests = plan_tests},
         {"chunking", .pTests = chunks_tests},
         {"shape", .pTests = shape_tests},
