@@ -32,7 +32,7 @@ typedef struct {
 /* Each ends with an empty test. */
 extern const test_t lookup_tests[], context_tests[], pointer_tests[], memory_tests[], copy_tests[],
     vmm_tests[], sharing_tests[], multicast_tests[], launch_tests[], stream_tests[],
-    capture_tests[];
+    capture_tests[], graph_tests[];
 
 extern const test_t *running;
 extern CUdevice device;

@@ -20,7 +20,7 @@ static const struct {
     {"lookup", lookup_tests},   {"contexts", context_tests},    {"pointers", pointer_tests},
     {"memory", memory_tests},   {"copies", copy_tests},         {"vmm", vmm_tests},
     {"sharing", sharing_tests}, {"multicast", multicast_tests}, {"launches", launch_tests},
-    {"streams", stream_tests},  {"captures", capture_tests},
+    {"streams", stream_tests},  {"captures", capture_tests},    {"graphs", graph_tests},
 };
 
 static bool run_apart(void)

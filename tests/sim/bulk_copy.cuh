@@ -81,7 +81,7 @@ inline void cluster_sync()
 
 inline void abort_kernel()
 {
-    sim_access(0, 1);
+    sim_access(0, 1, SIM_STORE);
 }
 
 inline void fence_async_global()

@@ -2,6 +2,7 @@
 
 #include "capture.h"
 #include "device.h"
+#include "graph.h"
 #include "module.h"
 #include "region.h"
 #include "stream.h"
@@ -37,6 +38,7 @@ static void deactivate(CUcontext context)
     if (!context->active)
         return;
     stream_destroy_all(context);
+    graph_invalidate_all(context);
     module_unload_all(context);
     region_destroy_all(context);
     count_object(SIM_NCCL_COMMUNICATORS, -context->communicators);

@@ -16,6 +16,8 @@ typedef struct {
     char function[NAME_BYTES];
     int nth, calls, failures;
     void (*act)(void);
+    bool awaits_retry; /* Of a graph's launch that has failed, by this thread. */
+    pthread_t thread;
 
     /* Until the site is reached, and then its function is the one above. */
     sim_site_t site;
@@ -123,6 +125,11 @@ static bool strikes(const char *symbol, const void *caller)
     pthread_mutex_lock(&lock);
     bool is_wanted = (fault.site.number > 0 || strcmp(function, fault.function) == 0) &&
                      (!caller || is_in_library(caller));
+    if (is_wanted && fault.awaits_retry && pthread_equal(fault.thread, pthread_self())) {
+        fault.awaits_retry = false;
+        pthread_mutex_unlock(&lock);
+        return true;
+    }
     if (is_wanted && fault.site.number > 0)
         look_for_site(function);
     bool fails =
@@ -142,4 +149,15 @@ bool fault_strikes(const char *function)
 bool should_fail(const char *function, const void *caller)
 {
     return strikes(function, caller);
+}
+
+bool should_fail_launch(const void *caller)
+{
+    if (!strikes("cuLaunchKernel", caller))
+        return false;
+    pthread_mutex_lock(&lock);
+    fault.awaits_retry = true;
+    fault.thread = pthread_self();
+    pthread_mutex_unlock(&lock);
+    return true;
 }

@@ -16,6 +16,9 @@ bool fault_strikes(const char *function);
 /* The same for a call from anywhere. */
 bool should_fail(const char *function, const void *caller);
 
+/* Whether a graph's launch fails as a cuLaunchKernel. If so, this thread's next one fails too. */
+bool should_fail_launch(const void *caller);
+
 bool is_in_library(const void *code);
 
 #endif

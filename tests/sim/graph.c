@@ -3,8 +3,10 @@
 
 #include "capture.h"
 #include "context.h"
+#include "launch.h"
 #include "stream.h"
 
+#include <stdatomic.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
@@ -14,13 +16,18 @@ struct CUgraph_st {
     CUcontext context;
     int lanes, count;
     step_t *steps;
+    grid_t *grid;     /* Of its kernel node, if it has one. */
+    CUgraphNode node; /* A serial number, so that a stale handle matches no later node. */
+    bool is_invalid;  /* Its context was reset. */
     LIST_ENTRY(CUgraph_st) link;
 };
 
 static LIST_HEAD(, CUgraph_st) graphs = LIST_HEAD_INITIALIZER(graphs);
+static atomic_long launch_count, update_count;
 
 struct CUgraphExec_st {
     CUgraph graph;
+    CUgraphNode node;            /* That of the graph from which it was instantiated. */
     CUstream streams[MAX_LANES]; /* Lane 0 runs on the stream of the launch. */
     mark_t latest;
     unsigned launches;
@@ -41,8 +48,27 @@ void graph_destroy(CUgraph graph)
         job_release(graph->steps[i].job);
     LIST_REMOVE(graph, link);
     free(graph->steps);
+    free(graph->grid);
+    count_object(SIM_GRAPHS, -!graph->is_invalid);
     free(graph);
-    count_object(SIM_GRAPHS, -1);
+}
+
+void graph_invalidate_all(CUcontext context)
+{
+    CUgraph graph;
+    LIST_FOREACH (graph, &graphs, link) {
+        if (graph->grid && graph->context == context && !graph->is_invalid) {
+            graph->is_invalid = true;
+            count_object(SIM_GRAPHS, -1);
+        }
+    }
+}
+
+static bool is_usable(CUgraph graph)
+{
+    if (graph && graph->is_invalid)
+        violation(CUDA_ERROR_INVALID_VALUE, "a graph is used after a reset of its context");
+    return graph && !graph->is_invalid;
 }
 
 int graph_add(CUgraph graph, step_t step)
@@ -88,10 +114,37 @@ bool graphs_hold(work_t *work, bool (*matches)(const void *data, const void *key
     return false;
 }
 
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
+{
+    ENTER_OR_RETURN(NEEDS_CONTEXT);
+    if (flags != 0)
+        return CUDA_ERROR_INVALID_VALUE;
+    *graph = graph_create(context_current());
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
+                              size_t dependency_count, const CUDA_KERNEL_NODE_PARAMS *parameters)
+{
+    ENTER_OR_RETURN(NEEDS_CONTEXT);
+    static uintptr_t last_node;
+    (void)dependencies;
+    if (!is_usable(graph))
+        return CUDA_ERROR_INVALID_VALUE;
+    if (graph->grid || graph->count > 0 || dependency_count > 0)
+        return violation(CUDA_ERROR_NOT_SUPPORTED, "a kernel node is simulated only on its own");
+    CUresult result = grid_create(parameters, &graph->grid);
+    if (result != CUDA_SUCCESS)
+        return result;
+    graph->context = context_current();
+    *node = graph->node = (CUgraphNode)++last_node;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGraphDestroy(CUgraph graph)
 {
     ENTER_OR_RETURN(NEEDS_INIT);
-    if (!graph)
+    if (!is_usable(graph))
         return CUDA_ERROR_INVALID_VALUE;
     graph_destroy(graph);
     return CUDA_SUCCESS;
@@ -100,10 +153,13 @@ CUresult cuGraphDestroy(CUgraph graph)
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *created, CUgraph graph, unsigned long long flags)
 {
     ENTER_OR_RETURN(NEEDS_CONTEXT);
-    if (!graph || (flags & ~(unsigned long long)CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY))
+    if (!is_usable(graph) ||
+        (flags & ~(unsigned long long)CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY))
         return CUDA_ERROR_INVALID_VALUE;
     CUgraphExec exec = allocate(sizeof *exec);
     exec->graph = graph_create(graph->context);
+    exec->graph->grid = graph->grid ? grid_copy(graph->grid) : NULL;
+    exec->node = graph->node;
     for (const step_t *step = graph->steps; step < graph->steps + graph->count; step++)
         graph_add(exec->graph, (step_t){step->lane, step->after, job_hold(step->job)});
     for (int lane = 1; lane < graph->lanes; lane++)
@@ -112,11 +168,39 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *created, CUgraph graph, unsign
     return CUDA_SUCCESS;
 }
 
+static bool node_is_alive(CUgraphNode node)
+{
+    CUgraph graph = LIST_FIRST(&graphs);
+    while (graph && graph->node != node)
+        graph = LIST_NEXT(graph, link);
+    return node && graph;
+}
+
+/* Each launch has a copy of the grid, so an update changes none that is already queued. */
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec exec, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS *parameters)
+{
+    ENTER_OR_RETURN(NEEDS_CONTEXT);
+    if (!exec || !is_usable(exec->graph))
+        return CUDA_ERROR_INVALID_VALUE;
+    if (node != exec->node || !node_is_alive(node) || exec->graph->context != context_current())
+        return violation(CUDA_ERROR_INVALID_VALUE,
+                         "an update names a node that is dead, or another graph's or context's");
+    grid_t *grid = NULL;
+    CUresult result = grid_create(parameters, &grid);
+    if (result != CUDA_SUCCESS)
+        return result;
+    free(exec->graph->grid);
+    exec->graph->grid = grid;
+    update_count++;
+    return CUDA_SUCCESS;
+}
+
 /* Launches that are under way run to their end. */
 CUresult cuGraphExecDestroy(CUgraphExec exec)
 {
     ENTER_OR_RETURN(NEEDS_INIT);
-    if (!exec)
+    if (!exec || !is_usable(exec->graph))
         return CUDA_ERROR_INVALID_VALUE;
     for (int lane = 1; lane < exec->graph->lanes; lane++)
         stream_destroy(exec->streams[lane]);
@@ -152,19 +236,43 @@ static void replay(CUgraphExec exec)
     free(ends);
 }
 
+static CUresult launch_node(CUgraphExec exec, CUstream stream, const void *caller)
+{
+    if (should_fail_launch(caller))
+        return injected_error();
+    stream_wait_for(stream, exec->latest);
+    CUresult result = grid_launch(grid_copy(exec->graph->grid), stream, caller);
+    exec->latest = stream_mark(stream);
+    launch_count += result == CUDA_SUCCESS;
+    end_launch();
+    return result;
+}
+
 CUresult cuGraphLaunch(CUgraphExec exec, CUstream handle)
 {
     ENTER_OR_RETURN(NEEDS_CONTEXT);
     CUstream stream = stream_resolve(handle);
-    if (!exec || !stream || exec->graph->context != context_current())
+    if (!exec || !is_usable(exec->graph) || !stream || exec->graph->context != context_current())
         return CUDA_ERROR_INVALID_VALUE;
     CUresult result = capture_forbid(stream, __func__);
     if (result != CUDA_SUCCESS)
         return result;
+    if (exec->graph->grid)
+        return launch_node(exec, stream, __builtin_return_address(0));
     stream_append(stream, NULL);
     stream_wait_for(stream, exec->latest); /* A graph never runs beside itself. */
     exec->streams[0] = stream;
     replay(exec);
     exec->latest = stream_mark(stream);
     return CUDA_SUCCESS;
+}
+
+long graph_launches(void)
+{
+    return launch_count;
+}
+
+long graph_updates(void)
+{
+    return update_count;
 }

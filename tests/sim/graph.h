@@ -1,6 +1,7 @@
 /*
  * A graph is what its capture saw, as steps in lanes: one lane for each captured stream, and lane 0
- * for the stream that began it. Needs the driver lock.
+ * for the stream that began it. A graph from cuGraphCreate has one kernel node instead. Needs the
+ * driver lock.
  */
 #ifndef SIM_GRAPH_H
 #define SIM_GRAPH_H
@@ -18,6 +19,9 @@ typedef struct {
 CUgraph graph_create(CUcontext context);
 void graph_destroy(CUgraph graph);
 
+/* A reset takes the context's graphs of kernel nodes with it. */
+void graph_invalidate_all(CUcontext context);
+
 /* Takes over the step's job, and returns the step's number. */
 int graph_add(CUgraph graph, step_t step);
 
@@ -26,5 +30,9 @@ bool graph_is_joined(CUgraph graph);
 
 /* Whether any graph, executable or not, has a job of this work whose data matches the key. */
 bool graphs_hold(work_t *work, bool (*matches)(const void *data, const void *key), const void *key);
+
+/* control.h describes these two, which need no lock. */
+long graph_launches(void);
+long graph_updates(void);
 
 #endif

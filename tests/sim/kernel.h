@@ -45,10 +45,12 @@ enum { SIM_SHARED_STRIDE = 256 << 10, SIM_STATIC_SHARED_BYTES = 1024 };
 /* The host's view of the cluster's shared memory. A bad access ends the kernel. */
 void *sim_shared(uint32_t address, size_t bytes, size_t alignment);
 
-/* The host's view of an aligned word. A bad access ends the kernel, as it does on a GPU. */
-void *sim_access(uint64_t address, size_t bytes);
+typedef enum { SIM_LOAD, SIM_STORE } sim_direction_t;
 
-enum { SIM_MAX_MEMBERS = 32 };
+/* The host's view of an aligned word. A bad access ends the kernel, as it does on a GPU. */
+void *sim_access(uint64_t address, size_t bytes, sim_direction_t direction);
+
+enum { SIM_MAX_MEMBERS = 72 };
 
 /* The values of SIM_SWITCH_FAULT. */
 enum { SIM_WRONG_SUMS = 1, SIM_WRONG_EXTREMES, SIM_LOST_SIGNALS, SIM_LOST_PEER_SIGNALS };
@@ -60,7 +62,8 @@ typedef struct {
 } sim_switch_t;
 
 /* The same for a multicast address, which no other access may touch: the word on each member. */
-sim_switch_t sim_multicast_access(uint64_t address, size_t bytes, void *words[]);
+sim_switch_t sim_multicast_access(uint64_t address, size_t bytes, sim_direction_t direction,
+                                  void *words[]);
 
 #ifdef __cplusplus
 }

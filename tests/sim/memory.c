@@ -14,7 +14,7 @@ static CUresult allocate_region(CUdeviceptr *address, size_t size, region_kind_t
                        .size = size,
                        .context = kind == REGION_POOL ? NULL : context,
                        .device = context->device,
-                       .access = 1U << context->device};
+                       .access = device_bit(context->device)};
     if (size == 0)
         return CUDA_ERROR_INVALID_VALUE;
     if (kind == REGION_MALLOC || kind == REGION_POOL) {

@@ -10,7 +10,7 @@ Word multimem_load_reduce(uint64_t address)
 {
     constexpr size_t element_bytes = sizeof(T), lanes = sizeof(Word) / element_bytes;
     void *words[SIM_MAX_MEMBERS];
-    const sim_switch_t view = sim_multicast_access(address, sizeof(Word), words);
+    const sim_switch_t view = sim_multicast_access(address, sizeof(Word), SIM_LOAD, words);
     T elements[lanes];
     for (size_t lane = 0; lane < lanes; lane++) {
         auto total = widen(static_cast<T *>(words[view.first])[lane]);
@@ -30,7 +30,7 @@ template <class Word>
 void multimem_store(uint64_t address, Word word)
 {
     void *words[SIM_MAX_MEMBERS];
-    const sim_switch_t view = sim_multicast_access(address, sizeof word, words);
+    const sim_switch_t view = sim_multicast_access(address, sizeof word, SIM_STORE, words);
     for (int i = 0; i < view.members; i++)
         memcpy(words[i], &word, sizeof word);
 }
@@ -38,7 +38,7 @@ void multimem_store(uint64_t address, Word word)
 inline void multimem_increment_release(uint64_t address)
 {
     void *words[SIM_MAX_MEMBERS];
-    const sim_switch_t view = sim_multicast_access(address, sizeof(uint32_t), words);
+    const sim_switch_t view = sim_multicast_access(address, sizeof(uint32_t), SIM_STORE, words);
     for (int i = 0; i < view.members && sim_switch_fault() != SIM_LOST_SIGNALS; i++)
         __atomic_fetch_add(static_cast<uint32_t *>(words[i]), 1, __ATOMIC_RELEASE);
 }

@@ -46,14 +46,14 @@ template <class Word>
 Word load(uint64_t address)
 {
     Word value;
-    memcpy(&value, sim_access(address, sizeof value), sizeof value);
+    memcpy(&value, sim_access(address, sizeof value, SIM_LOAD), sizeof value);
     return value;
 }
 
 template <class Word>
 void store(uint64_t address, Word value)
 {
-    memcpy(sim_access(address, sizeof value), &value, sizeof value);
+    memcpy(sim_access(address, sizeof value, SIM_STORE), &value, sizeof value);
 }
 
 inline void fence_gpu()
@@ -81,13 +81,13 @@ inline void fence_alias()
 
 inline uint32_t load_acquire(uint64_t address)
 {
-    return __atomic_load_n(static_cast<uint32_t *>(sim_access(address, sizeof(uint32_t))),
+    return __atomic_load_n(static_cast<uint32_t *>(sim_access(address, sizeof(uint32_t), SIM_LOAD)),
                            __ATOMIC_ACQUIRE);
 }
 
 inline uint32_t load_relaxed(uint64_t address)
 {
-    return __atomic_load_n(static_cast<uint32_t *>(sim_access(address, sizeof(uint32_t))),
+    return __atomic_load_n(static_cast<uint32_t *>(sim_access(address, sizeof(uint32_t), SIM_LOAD)),
                            __ATOMIC_RELAXED);
 }
 
@@ -95,7 +95,7 @@ inline void increment_relaxed(uint64_t address)
 {
     if (sim_switch_fault() == SIM_LOST_PEER_SIGNALS)
         return;
-    __atomic_fetch_add(static_cast<uint32_t *>(sim_access(address, sizeof(uint32_t))), 1,
+    __atomic_fetch_add(static_cast<uint32_t *>(sim_access(address, sizeof(uint32_t), SIM_STORE)), 1,
                        __ATOMIC_RELAXED);
 }
 
@@ -111,13 +111,13 @@ inline void relax()
 
 inline void store_relaxed(uint64_t address, uint64_t value)
 {
-    __atomic_store_n(static_cast<uint64_t *>(sim_access(address, sizeof value)), value,
+    __atomic_store_n(static_cast<uint64_t *>(sim_access(address, sizeof value, SIM_STORE)), value,
                      __ATOMIC_RELAXED);
 }
 
 inline void store_relaxed_32(uint64_t address, uint32_t value)
 {
-    __atomic_store_n(static_cast<uint32_t *>(sim_access(address, sizeof value)), value,
+    __atomic_store_n(static_cast<uint32_t *>(sim_access(address, sizeof value, SIM_STORE)), value,
                      __ATOMIC_RELAXED);
 }
 
@@ -128,14 +128,14 @@ struct Halves {
 /* The halves go one by one, so a reader can see only one of them. */
 inline void store_halves(uint64_t address, Halves value)
 {
-    auto *words = static_cast<uint64_t *>(sim_access(address, sizeof value));
+    auto *words = static_cast<uint64_t *>(sim_access(address, sizeof value, SIM_STORE));
     __atomic_store_n(&words[0], value.low, __ATOMIC_RELAXED);
     __atomic_store_n(&words[1], value.high, __ATOMIC_RELAXED);
 }
 
 inline Halves load_halves(uint64_t address)
 {
-    const auto *words = static_cast<uint64_t *>(sim_access(address, sizeof(Halves)));
+    const auto *words = static_cast<uint64_t *>(sim_access(address, sizeof(Halves), SIM_LOAD));
     return {__atomic_load_n(&words[0], __ATOMIC_RELAXED),
             __atomic_load_n(&words[1], __ATOMIC_RELAXED)};
 }

@@ -43,3 +43,4 @@ SIM_REGISTER(test_copy);
 SIM_REGISTER(test_wait);
 SIM_REGISTER(conformance_mark);
 SIM_REGISTER(conformance_wait);
+SIM_REGISTER(conformance_shape);

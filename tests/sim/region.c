@@ -190,5 +190,5 @@ bool region_is_accessible(const region_t *region, CUcontext context)
 {
     if (region->kind == REGION_MALLOC || region->kind == REGION_IPC)
         return region->context == context;
-    return region->context || region->access & 1U << context->device;
+    return region->context || region->access & device_bit(context->device);
 }

@@ -22,6 +22,13 @@ typedef enum {
     REGION_VMM, /* Multicast views too, whose backing is on the SWITCH. */
 } region_kind_t;
 
+__extension__ typedef unsigned __int128 device_set_t;
+
+static inline device_set_t device_bit(CUdevice device)
+{
+    return (device_set_t)1 << device;
+}
+
 typedef struct region {
     region_kind_t kind;
     CUdeviceptr base;
@@ -30,7 +37,7 @@ typedef struct region {
     backing_t *backing; /* NULL where `data` is host memory. */
     CUcontext context;  /* NULL for pool and VMM memory. */
     CUdevice device;
-    uint32_t access; /* Pool and VMM memory: the devices that may use it, a bit for each. */
+    device_set_t access; /* Pool and VMM memory: the devices that may use it. */
     uint64_t id;
     _Atomic uint64_t last_grid; /* Managed memory: the latest that has touched it. */
     int opens;                  /* IPC: by this process. */

@@ -12,7 +12,7 @@ template <class T>
 T sim_argument(void *value)
 {
     if constexpr (std::is_pointer_v<T>)
-        return static_cast<T>(sim_access(*static_cast<uint64_t *>(value), 1));
+        return static_cast<T>(sim_access(*static_cast<uint64_t *>(value), 1, SIM_LOAD));
     else
         return *static_cast<std::remove_reference_t<T> *>(value);
 }

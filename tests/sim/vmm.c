@@ -108,9 +108,9 @@ static CUresult grant(region_t *region, const CUmemAccessDesc *access)
     if (!device_is_valid(device) || !device_reaches(device, region->backing->header->gpu))
         return CUDA_ERROR_INVALID_DEVICE;
     if (access->flags == CU_MEM_ACCESS_FLAGS_PROT_NONE)
-        region->access &= ~(1U << device);
+        region->access &= ~device_bit(device);
     else
-        region->access |= 1U << device;
+        region->access |= device_bit(device);
     return CUDA_SUCCESS;
 }
 

@@ -2,6 +2,8 @@
 
 #include "capture.h"
 #include "context.h"
+#include "graph.h"
+#include "links.h"
 #include "services.h"
 
 #include <fcntl.h>
@@ -106,13 +108,18 @@ CUresult violation(CUresult result, const char *format, ...)
     return result;
 }
 
+CUresult injected_error(void)
+{
+    return (CUresult)sim_option("SIM_FAIL_ERROR", CUDA_ERROR_OUT_OF_MEMORY);
+}
+
 CUresult entry_begin(const char *function, const void *caller, needs_t needs)
 {
     pthread_mutex_lock(&driver_lock);
     if (needs != NEEDS_NOTHING && !world)
         return CUDA_ERROR_NOT_INITIALIZED;
     if (should_fail(function, caller))
-        return (CUresult)sim_option("SIM_FAIL_ERROR", CUDA_ERROR_OUT_OF_MEMORY);
+        return injected_error();
     if (needs < NEEDS_CONTEXT)
         return CUDA_SUCCESS;
     CUcontext context = context_current();
@@ -162,5 +169,6 @@ void end_launch(void)
 }
 
 const sim_control_t sim_control = {
-    fault_inject,    fault_count,     live,         launches,      last_kernel,     service_calls,
-    fault_inject_by, fault_inject_at, fault_victim, fault_strikes, set_after_launch};
+    fault_inject,    fault_count,     live,         launches,      last_kernel,      service_calls,
+    fault_inject_by, fault_inject_at, fault_victim, fault_strikes, set_after_launch, graph_launches,
+    graph_updates,   links_of_device};

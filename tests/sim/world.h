@@ -11,7 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MAX_GPUS = 256, MAX_DEVICES = 32 };
+enum { MAX_GPUS = 256, MAX_DEVICES = 72 };
 
 /* Multicast objects are booked as the memory of this GPU. */
 enum { SWITCH = MAX_GPUS };
@@ -21,6 +21,9 @@ enum { SWITCH = MAX_GPUS };
 typedef struct {
     _Atomic int64_t used[MAX_GPUS + 1];
     _Atomic uint64_t last_id;
+    struct {
+        _Atomic long in, out;
+    } links[MAX_GPUS];
 } world_t;
 
 extern world_t *world; /* NULL before cuInit. */
@@ -44,6 +47,7 @@ void *allocate(size_t bytes);
 typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT, NEEDS_NO_CAPTURE } needs_t;
 
 CUresult entry_begin(const char *function, const void *caller, needs_t needs);
+CUresult injected_error(void);
 void entry_end(const CUresult *unused);
 
 /* Opens an entry point: locks until it returns, and returns at once if it may not go ahead. */
