@@ -14,11 +14,13 @@ const char *reason_name(reason_t reason)
     static const char *const names[REASON_COUNT] = {
         [REASON_NONE] = "",
         [REASON_HEAP] = "through the heap",
+        [REASON_HOST_SLOTS] = "through host memory",
         [REASON_DIFFERS] = "result differs from the MPI's",
         [REASON_DISABLED] = "disabled",
         [REASON_SETTINGS_DIFFER] = "settings differ between ranks",
         [REASON_BELOW_MIN_SIZE] = "below min_size",
         [REASON_MPI_WANTED] = "routes is mpi",
+        [REASON_MPI_IS_FASTER] = "the MPI is faster",
         [REASON_HOST_BUFFER] = "host buffer",
         [REASON_EMPTY] = "no data",
         [REASON_USER_OPERATION] = "user operation",

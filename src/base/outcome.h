@@ -13,12 +13,14 @@ typedef enum {
 
 typedef enum {
     REASON_NONE,
-    REASON_HEAP,    /* Offloaded, but some rank's data passed through its heap. */
-    REASON_DIFFERS, /* Offloaded, and `verify` got another result from the MPI. */
+    REASON_HEAP,       /* Offloaded, but some rank's data passed through its heap. */
+    REASON_HOST_SLOTS, /* Offloaded, by way of host memory and with no kernel. */
+    REASON_DIFFERS,    /* Offloaded, and `verify` got another result from the MPI. */
     REASON_DISABLED,
     REASON_SETTINGS_DIFFER,
     REASON_BELOW_MIN_SIZE,
     REASON_MPI_WANTED,
+    REASON_MPI_IS_FASTER,
     REASON_HOST_BUFFER,
     REASON_EMPTY,
     REASON_USER_OPERATION,

@@ -46,10 +46,10 @@ static void finish_route(task_t *task, shunt_status_t status)
     task->stage = STAGE_UNMAP;
 }
 
-/* The others learn that the only worker is ready from the flag that its first kernel raises. */
+/* If a rank starts at once, the others learn that it is ready from its flag in the next barrier. */
 static void report_ready(task_t *task, verdict_t verdict)
 {
-    const bool is_implied = task->offload.is_only_worker && verdict == VERDICT_OK;
+    const bool is_implied = task->offload.starts_at_once && verdict == VERDICT_OK;
     if (!is_implied)
         host_barrier_arrive(task->offload.team, verdict);
     task->stage = is_implied ? STAGE_RUN : STAGE_READY;

@@ -18,11 +18,6 @@ static bool has_attribute(const gpu_t *gpu, CUdevice_attribute attribute)
     return cuda.DeviceGetAttribute(&value, attribute, gpu->device) == CUDA_SUCCESS && value;
 }
 
-bool gpu_has_mps(const gpu_t *gpu)
-{
-    return has_attribute(gpu, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
-}
-
 /* A green context has only some of its device's SMs. */
 static void limit_multiprocessors(gpu_t *gpu)
 {
@@ -51,6 +46,7 @@ static shunt_status_t query_device(gpu_t *gpu, int ordinal)
     limit_multiprocessors(gpu);
     gpu->has_multicast =
         cuda.has_multicast && has_attribute(gpu, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
+    gpu->has_mps = has_attribute(gpu, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
     gpu->has_rdma = has_attribute(gpu, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
     gpu->has_fabric_handles = has_attribute(gpu, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED);
     return status;
@@ -188,6 +184,20 @@ shunt_status_t gpu_get(CUcontext context, int ordinal, gpu_t **gpu)
 bool gpu_enter(const gpu_t *gpu, context_scope_t *scope)
 {
     return gpu_is_alive(gpu) && context_enter(gpu->context, scope) == SHUNT_OK;
+}
+
+/* Below this size the driver uploads by way of the SMs, unless the copy has several rows. */
+#define LEAST_PLAIN_UPLOAD (64 * KIB)
+
+shunt_status_t gpu_enqueue_upload(CUdeviceptr to, uintptr_t from, size_t bytes, CUstream stream)
+{
+    if (bytes >= LEAST_PLAIN_UPLOAD || bytes < 2)
+        return CUDA_CALL(MemcpyAsync, to, from, bytes, stream);
+    const size_t width = bytes / 2;
+    shunt_status_t status = gpu_enqueue_copy_2d(to, width, from, width, width, 2, stream);
+    if (status == SHUNT_OK && bytes % 2)
+        status = gpu_enqueue_copy_2d(to + bytes - 2, 1, from + bytes - 2, 1, 1, 2, stream);
+    return status;
 }
 
 shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,

@@ -20,7 +20,7 @@ typedef struct {
     void (*destroy)(void *state, bool alive);
 } gpu_resource_t;
 
-enum { GPU_MAX_RESOURCES = 6 };
+enum { GPU_MAX_RESOURCES = 10 };
 
 struct gpu {
     CUcontext context;
@@ -31,6 +31,7 @@ struct gpu {
     int bulk_shared_bytes; /* A block's most shared memory, or 0 if the GPU has no bulk copies. */
     bool has_multicast, has_fabric_handles; /* The driver reports these, but they may still fail. */
     bool has_rdma;                          /* cuMemCreate can allocate for GPUDirect RDMA. */
+    bool has_mps;                           /* The kernels of several processes can run at once. */
     _Atomic bool has_tried_kernels;         /* See module_get_gpu(). */
     uint32_t serial;                        /* Unique within the process, and never 0. */
 
@@ -71,9 +72,6 @@ bool gpu_is_alive(const gpu_t *gpu);
 /* Makes the GPU's context current. Returns false if that fails or the context was destroyed. */
 bool gpu_enter(const gpu_t *gpu, context_scope_t *scope);
 
-/* Returns whether MPS lets the processes on this GPU run their kernels concurrently. */
-bool gpu_has_mps(const gpu_t *gpu);
-
 /* Creates a stream in the current context, at top priority because other ranks wait for it. */
 shunt_status_t gpu_create_stream(CUstream *result, unsigned flags);
 
@@ -94,6 +92,12 @@ static inline shunt_status_t gpu_enqueue_copy_2d(CUdeviceptr to, size_t to_pitch
     };
     return CUDA_CALL(Memcpy2DAsync, &copy, stream);
 }
+
+/*
+ * Enqueues a copy from pinned host memory within one allocation. Unless it is a single byte, it
+ * needs no SM, and so costs no change of process on a GPU that is shared without MPS.
+ */
+shunt_status_t gpu_enqueue_upload(CUdeviceptr to, uintptr_t from, size_t bytes, CUstream stream);
 
 /* Copies between any two addresses on the barrier stream, and waits. The context is current. */
 shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,

@@ -11,20 +11,6 @@
 
 enum { MAX_EXPORTS = 256, BUDGET_FRACTION = 64 };
 
-/* Finds or claims the GPU's entry. Returns NULL on a host with more GPUs than entries. */
-static budget_t *budget_of(control_header_t *header, const gpu_t *gpu)
-{
-    uint64_t words[2];
-    memcpy(words, &gpu->uuid, sizeof words);
-    const uint64_t name = hash_add(hash_add(1, words[0]), words[1]) | 1;
-    for (int i = 0; i < MAX_BUDGETS; i++) {
-        uint64_t found = 0; /* The exchange publishes nothing else: `bytes` starts at 0. */
-        if (atomic_compare_exchange_strong(&header->budgets[i].gpu, &found, name) || found == name)
-            return &header->budgets[i];
-    }
-    return NULL;
-}
-
 /* `bytes` is only a sum, so its atomic updates need not order any other access. */
 static bool budget_add(budget_t *budget, size_t bytes, size_t limit)
 {
@@ -37,9 +23,10 @@ static bool budget_add(budget_t *budget, size_t bytes, size_t limit)
 }
 
 /* Returns the number of a new charge, or 0 if the budget has too few bytes left. */
-static uint32_t charge_create(control_header_t *header, const gpu_t *gpu, size_t bytes)
+static uint32_t charge_create(control_block_t *block, const gpu_t *gpu, size_t bytes)
 {
-    budget_t *budget = budget_of(header, gpu);
+    control_header_t *header = block->header;
+    budget_t *budget = control_block_budget(block, gpu);
     if (!budget || !budget_add(budget, bytes, gpu->memory_bytes / BUDGET_FRACTION))
         return 0;
     for (uint32_t number = 1; number < MAX_CHARGES; number++) {
@@ -141,7 +128,7 @@ static bool reserve_entry(const memory_t *memory, const export_budget_t *budget,
     if (!budget && entry_count == MAX_EXPORTS)
         invalidate_oldest();
     if (budget && entry_count < MAX_EXPORTS)
-        *charge = charge_create(budget->block->header, budget->gpu, mapping_cost(memory->size));
+        *charge = charge_create(budget->block, budget->gpu, mapping_cost(memory->size));
     return !budget || *charge;
 }
 

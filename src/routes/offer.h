@@ -22,7 +22,9 @@ enum {
     TRAIT_DIRECT = 1 << 3,     /* NCCL can take its buffers as they are. */
     TRAIT_REGULAR = 1 << 4,    /* Its blocks are equal and in order. */
     TRAIT_ERRORS_END_JOB = 1 << 5,
-    FIRST_ROUTE_BIT = 6, /* From here on, one bit for each route that offloads. */
+    TRAIT_CONCURRENT = 1 << 6, /* Its kernels can run beside those of the other ranks on its GPU. */
+    TRAIT_MPI_CAN_MAP = 1 << 7, /* Its MPI can open its buffers by CUDA IPC. */
+    FIRST_ROUTE_BIT = 8,        /* From here on, one bit for each route that offloads. */
     TRAIT_COUNT = FIRST_ROUTE_BIT + ROUTE_STAGED
 };
 
@@ -39,6 +41,7 @@ typedef struct {
     uint8_t symmetric_spaces : 2; /* A bit for each buffer that is named by its segment. */
     bool wants_closing : 1;       /* Its buffers are to be unmapped before the call returns. */
     uint16_t traits;
+    uint16_t sharers;         /* The job's processes on its GPU, its own included. */
     buffer_name_t buffers[2]; /* By space_t. */
     invalidations_t invalidations;
 

@@ -152,7 +152,7 @@ static verdict_t prepare(offload_t *offload)
         close_invalid_mappings(offload);
         return VERDICT_OK;
     }
-    offload->is_only_worker = offload->workers && offload->plan.worker_count == 1;
+    offload->starts_at_once = offload->workers && offload->plan.worker_count == 1;
 
     view_t *heap = &offload->views[SPACE_HEAP];
     view_heap(heap, offload->routes->peer.heap, team);

@@ -57,6 +57,26 @@ static bool vote_finds_topology(const offload_t *offload)
     return !offload->team->spans_hosts && !offload->routes->gpu;
 }
 
+static bool is_exportable(const buffer_t *buffer)
+{
+    return buffer->bytes == 0 || buffer->memory.kind == MEMORY_EXPORTABLE;
+}
+
+/* Processes outside the team count too, since their kernels take the GPU's time and its SMs. */
+static unsigned describe_gpu(const offload_t *offload, offer_t *offer)
+{
+    const call_t *call = offload->call;
+    control_block_t *block = offload->team->slots.block;
+    const size_t sharers =
+        max_size((size_t)offload->routes->topology.group_size,
+                 block ? (size_t)control_block_share_gpu(block, offload->gpu) : 1);
+    offer->sharers = (uint16_t)sharers;
+    return (sharers == 1 || offload->gpu->has_mps ? TRAIT_CONCURRENT : 0) |
+           (call->shares_ipc && is_exportable(&call->input) && is_exportable(&call->output)
+                ? TRAIT_MPI_CAN_MAP
+                : 0);
+}
+
 static reason_t propose_routes(offload_t *offload, offer_t *offer, unsigned *traits)
 {
     const routes_t *routes = offload->routes;
@@ -83,6 +103,7 @@ static reason_t propose_routes(offload_t *offload, offer_t *offer, unsigned *tra
 reason_t routes_propose(offload_t *offload, offer_t *offer)
 {
     unsigned traits = 0;
+    const unsigned of_gpu = describe_gpu(offload, offer);
     if (!vote_finds_topology(offload)) {
         const reason_t reason = propose_routes(offload, offer, &traits);
         if (reason != REASON_NONE)
@@ -92,7 +113,7 @@ reason_t routes_propose(offload_t *offload, offer_t *offer)
     }
     traits |= call_is_empty(offload->call) ? TRAIT_OFF_DEVICE : 0;
     traits |= offload->gpu == offload->routes->gpu ? TRAIT_SAME_GPU : 0;
-    offer->traits = (uint16_t)(traits | TRAIT_OFFERS);
+    offer->traits = (uint16_t)(traits | of_gpu | TRAIT_OFFERS);
     offer_describe_call(offer, offload->call);
     return REASON_NONE;
 }
@@ -136,12 +157,16 @@ shunt_status_t routes_select(offload_t *offload, reason_t *reason)
     const unsigned traits = offload->consensus.traits;
     offload->route = NULL;
     offload->workers = NULL;
-    offload->uses_heap = offload->is_only_worker = offload->ends_in_barrier = false;
+    offload->uses_heap = offload->starts_at_once = offload->ends_in_barrier = false;
     *reason = REASON_EMPTY;
     if (traits & TRAIT_OFF_DEVICE)
         return SHUNT_OK;
     if (!(traits & TRAIT_SAME_GPU) && !update_topology(offload))
         return SHUNT_ERROR_UNAVAILABLE;
+
+    *reason = REASON_MPI_IS_FASTER;
+    if (rules_prefer_mpi(offload))
+        return SHUNT_OK;
 
     *reason = offload->routes->gpu ? REASON_NO_ROUTE : REASON_FAILURE;
     for (route_id_t id = 0; id < ROUTE_STAGED && offload->routes->gpu; id++) {

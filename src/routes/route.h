@@ -92,7 +92,7 @@ typedef struct {
     const route_t *route;
     bool uses_heap;       /* Some rank's data passes through it. */
     const bool *workers;  /* The ranks that must be ready before the run. NULL means all. */
-    bool is_only_worker;  /* This rank is the only one of them, and skips that barrier. */
+    bool starts_at_once;  /* This rank skips that barrier, since it depends on no other worker. */
     bool ends_in_barrier; /* The workers enter a host barrier after finish(). */
 
     executor_t executor;
@@ -148,6 +148,9 @@ static inline bool routes_need_offers(const routes_t *routes, const team_t *team
 {
     return !team->spans_hosts || (team->size <= MAX_RANKS && routes->nvls.obstacle == REASON_NONE);
 }
+
+/* After a unanimous vote: whether the MPI is known to be faster. The same on all ranks. */
+bool rules_prefer_mpi(const offload_t *offload);
 
 /*
  * Local. Writes this rank's offer, or says why it has none. Call routes_unlock() after the attempt.

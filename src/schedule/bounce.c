@@ -5,9 +5,6 @@
 /* This many bytes go to the host and back in about the time of a change of process. */
 #define MOST_BYTES (2 * MIB)
 
-/* Below this size the driver uploads by way of the SMs, unless the copy has several rows. */
-#define LEAST_PLAIN_UPLOAD (64 * KIB)
-
 static shunt_status_t create(const gpu_t *gpu, void *host)
 {
     (void)gpu;
@@ -19,22 +16,6 @@ static void destroy(void *part, bool alive)
     void *host = *(void **)part;
     if (alive && host)
         CUDA_RELEASE(MemFreeHost, host);
-}
-
-static shunt_status_t copy_two_rows(CUdeviceptr to, CUdeviceptr from, size_t width, CUstream stream)
-{
-    return gpu_enqueue_copy_2d(to, width, from, width, width, 2, stream);
-}
-
-/* Needs two bytes or more. */
-static shunt_status_t upload(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
-{
-    if (bytes >= LEAST_PLAIN_UPLOAD)
-        return CUDA_CALL(MemcpyAsync, to, from, bytes, stream);
-    shunt_status_t status = copy_two_rows(to, from, bytes / 2, stream);
-    if (status == SHUNT_OK && bytes % 2)
-        status = copy_two_rows(to + bytes - 2, from + bytes - 2, 1, stream);
-    return status;
 }
 
 /* One direction of the bounce, for all of a step's copies. */
@@ -52,7 +33,7 @@ static void copy(void *context, const move_t *move)
     CUdeviceptr device = address_of(&pass->executor->table, move->places[pass->uploads]);
     if (pass->status == SHUNT_OK)
         pass->status = pass->uploads
-                           ? upload(device, pass->host, move->bytes, stream)
+                           ? gpu_enqueue_upload(device, pass->host, move->bytes, stream)
                            : CUDA_CALL(MemcpyAsync, pass->host, device, move->bytes, stream);
     pass->host += move->bytes;
 }
@@ -91,7 +72,7 @@ static bool suits(const executor_t *e)
         return false;
     e->schedule->list_moves(e->state, &e->step, add_to_total, &total);
     return total.bytes > 0 && total.bytes <= MOST_BYTES && !total.has_single_byte &&
-           !gpu_has_mps(e->gpu);
+           !e->gpu->has_mps;
 }
 
 void bounce_give_up(const executor_t *e)

@@ -50,7 +50,7 @@ static void read_facts(const gpu_t *gpu, uint64_t facts[])
     facts[FORCES_NVLS] = !is_auto && order->routes[0] == ROUTE_NVLS;
     facts[ALLOWS_NVLS] = is_auto || facts[FORCES_NVLS];
     facts[ALLOWS_NCCL] = is_auto || route_order_has(order, ROUTE_NCCL);
-    facts[HAS_MPS] = gpu_has_mps(gpu);
+    facts[HAS_MPS] = gpu->has_mps;
     facts[IS_DETERMINISTIC] = settings()->deterministic;
 }
 

@@ -13,6 +13,8 @@
 /* A team that finds no free slots still needs an entry, from which all its ranks learn that. */
 enum { ENTRIES_PER_SLOT = 8 };
 
+enum { MOST_HOST_SLOTS = 1024 };
+
 static SLIST_HEAD(, control_block) kept = SLIST_HEAD_INITIALIZER(kept);
 static pthread_mutex_t kept_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -35,6 +37,8 @@ static size_t lay_out(control_block_t *block, void *base)
     block->flags = carve(&cursor, block->slot_count * sizeof *block->flags);
     block->ballots = carve(&cursor, block->slot_count * sizeof *block->ballots);
     block->data = carve(&cursor, block->slot_count * sizeof *block->data);
+    block->host =
+        carve(&cursor, min_size(block->slot_count, MOST_HOST_SLOTS) * sizeof *block->host);
     block->entries = carve(&cursor, (block->entry_count + 1) * sizeof *block->entries);
     block->header = carve(&cursor, sizeof *block->header);
     block->is_taken = carve(&cursor, block->slot_count * sizeof *block->is_taken);
@@ -152,6 +156,34 @@ shunt_status_t control_block_register(control_block_t *block, const gpu_t *gpu, 
     shunt_status_t status = ensure_registered(block, gpu);
     pthread_mutex_unlock(&block->lock);
     return status == SHUNT_OK ? CUDA_CALL(MemHostGetDevicePointer, flags, block->flags, 0) : status;
+}
+
+budget_t *control_block_budget(control_block_t *block, const gpu_t *gpu)
+{
+    uint64_t words[2];
+    memcpy(words, &gpu->uuid, sizeof words);
+    const uint64_t name = hash_add(hash_add(1, words[0]), words[1]) | 1;
+    for (int i = 0; i < MAX_BUDGETS; i++) {
+        budget_t *budget = &block->header->budgets[i];
+        uint64_t found = budget->gpu;
+        /* The exchange publishes nothing else: the counts start at 0. */
+        if ((!found && atomic_compare_exchange_strong(&budget->gpu, &found, name)) || found == name)
+            return budget;
+    }
+    return NULL;
+}
+
+int control_block_share_gpu(control_block_t *block, const gpu_t *gpu)
+{
+    budget_t *budget = control_block_budget(block, gpu);
+    if (block->joined != budget) {
+        budget_t *left = atomic_exchange(&block->joined, budget);
+        if (budget)
+            budget->processes++;
+        if (left)
+            left->processes--;
+    }
+    return budget ? budget->processes : 1;
 }
 
 void control_block_keep(control_block_t *block)
@@ -322,6 +354,8 @@ shunt_status_t slots_join(slots_t *slots, control_block_t *block, uint64_t key, 
     slots->ballots = block->ballots + entry->first_slot;
     slots->flags = block->flags + entry->first_slot;
     slots->data = block->data + entry->first_slot;
+    if (entry->first_slot + entry->slots <= MOST_HOST_SLOTS)
+        slots->host = block->host + entry->first_slot;
     slots->aborter = &entry->aborter;
     return SHUNT_OK;
 }

@@ -43,6 +43,13 @@ typedef struct {
     alignas(CACHE_LINE) unsigned char offers[2][OFFER_BYTES];
 } slot_data_t;
 
+enum { HOST_SLOT_BYTES = 64 << 10 };
+
+/* Data on its way through host memory. Only the block's first slots have one, to save addresses. */
+typedef struct {
+    alignas(CACHE_LINE) unsigned char bytes[HOST_SLOT_BYTES];
+} host_slot_t;
+
 /* A hash table's entry that says which slots a team has. They count from 1, and 0 ends a list. */
 typedef struct {
     alignas(CACHE_LINE / 2) _Atomic uint64_t key;
@@ -54,9 +61,12 @@ typedef struct {
     atomic_bool has_offered;
 } team_entry_t;
 
-/* The bytes of one GPU that are mapped by default, and one allocation's part of them. */
+/* What the host's ranks know of one GPU. */
 typedef struct {
-    _Atomic uint64_t gpu, bytes;
+    _Atomic uint64_t gpu;
+    _Atomic uint64_t
+        bytes;            /* Those that are mapped by default. A charge is one allocation's part. */
+    atomic_int processes; /* Those whose latest offer was on this GPU. */
 } budget_t;
 
 typedef struct {
@@ -72,8 +82,8 @@ typedef struct {
     uint32_t last_entry, free_entries;
     _Atomic uint32_t warnings;
     alignas(CACHE_LINE) _Atomic uint32_t buckets[TEAM_BUCKETS];
-    budget_t budgets[MAX_BUDGETS]; /* These two belong to memory/exports.c. */
-    charge_t charges[MAX_CHARGES];
+    budget_t budgets[MAX_BUDGETS];
+    charge_t charges[MAX_CHARGES]; /* These belong to memory/exports.c. */
 } control_header_t;
 
 /* One process's view of a block. */
@@ -86,6 +96,7 @@ typedef struct control_block {
     flag_t *flags;
     ballot_t *ballots;
     slot_data_t *data;
+    host_slot_t *host;
     team_entry_t *entries;
     control_header_t *header;
     bool *is_taken; /* By slot. */
@@ -94,6 +105,7 @@ typedef struct control_block {
     size_t bytes;
     pthread_mutex_t lock;
     const gpu_t *_Atomic gpu; /* In whose context the flags are registered. */
+    budget_t *_Atomic joined; /* The GPU among whose processes this one is counted. */
     bool is_stuck;            /* A registration could not be undone. */
     SLIST_ENTRY(control_block) link;
 } control_block_t;
@@ -111,6 +123,15 @@ void control_block_close(control_block_t *block);
 
 /* Lets the GPU, whose context is current, write the flags, which it finds at *flags. */
 shunt_status_t control_block_register(control_block_t *block, const gpu_t *gpu, CUdeviceptr *flags);
+
+/* Finds or claims the GPU's entry. Returns NULL on a host with more GPUs than entries. */
+budget_t *control_block_budget(control_block_t *block, const gpu_t *gpu);
+
+/*
+ * Counts this process as a user of the GPU, and of no other. Returns how many of the job's
+ * processes are, in whatever communicator.
+ */
+int control_block_share_gpu(control_block_t *block, const gpu_t *gpu);
 
 /* Makes it the host's block, which stays open until control_blocks_close_all(). */
 void control_block_keep(control_block_t *block);
@@ -148,6 +169,7 @@ typedef struct {
     ballot_t *ballots;
     flag_t *flags;
     slot_data_t *data;
+    host_slot_t *host;   /* Also NULL, on all ranks, if the host has very many communicators. */
     atomic_int *aborter; /* 1 + the number of a rank that has aborted the team, or 0. */
 
     const gpu_t *gpu; /* The GPU that can write the flags, if any. */
