@@ -117,12 +117,36 @@ static void set_list(const option_t *option, const char *text)
                          option->name, MAX_LIST, option->least, option->most, text);
 }
 
+static int find_word(const option_t *option, const char *text, size_t length)
+{
+    for (int i = 0; i <= option->most; i++) {
+        if (strlen(option->words[i]) == length && strncmp(option->words[i], text, length) == 0)
+            return i;
+    }
+    arguments_reject("%s has no '%.*s'; see --help", option->name, (int)length, text);
+}
+
+static void set_words(const option_t *option, const char *text)
+{
+    list_t *list = option->list;
+    list->count = 0;
+    do {
+        if (list->count == MAX_LIST)
+            arguments_reject("%s takes up to %d names", option->name, MAX_LIST);
+        size_t length = strcspn(text, ",");
+        list->values[list->count++] = find_word(option, text, length);
+        text += length;
+    } while (*text++ == ',');
+}
+
 static void set_option(const option_t *option, const char *value)
 {
     if (!value)
         arguments_reject("%s needs a value", option->name);
     if (option->number)
         set_number(option, value);
+    else if (option->words)
+        set_words(option, value);
     else if (option->list)
         set_list(option, value);
     else

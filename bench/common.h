@@ -32,13 +32,14 @@ typedef struct {
     int values[MAX_LIST];
 } list_t;
 
-/* Set one of the last three members. It says where the value goes, and what type it has. */
+/* Set one of `number`, `list` and `text`. It says where the value goes, and what type it has. */
 typedef struct {
     const char *name;
     int least, most;
     int *number;
     list_t *list; /* Numbers between commas. */
     const char **text;
+    const char *const *words; /* If set, the list has these in place of the numbers 0 to `most`. */
 } option_t;
 
 /* Moves the operands to the front of argv, and counts them. `options` ends with a zeroed entry. */

@@ -13,7 +13,6 @@
 #include <string.h>
 
 enum {
-    MOST_BUFFERS = 64,
     MOST_RANKS = 64,
     SAMPLES = 9,
     SLACK = 64,
@@ -27,45 +26,38 @@ enum {
 
 typedef struct {
     const char *key, *name;
-    size_t least, most; /* The case runs at the default sizes in this range. */
+    size_t most; /* The case runs at the default sizes up to this. */
     MPI_Datatype type;
-    MPI_Op op;   /* MPI_OP_NULL makes it an Allgatherv in which the last rank has 90%. */
-    int buffers; /* This many take turns. With 0, each call is timed with a new allocation. */
+    MPI_Op op; /* MPI_OP_NULL makes it an Allgatherv in which the last rank has 90%. */
     bool is_misaligned, is_pooled, is_ragged;
     size_t bytes; /* Of the whole vector. */
 } case_t;
 
-#define SMALL KIB, 16 * MIB
-#define LARGE 16 * MIB, 128 * MIB
+#define LARGE (128 * MIB)
 
 /* The first is what the others are compared with. */
 static const case_t cases[] = {
-    {"plain", "float sum", KIB, 2048 * MIB, MPI_FLOAT, MPI_SUM, .buffers = 1},
-    {"fresh", "allocated for each call", SMALL, MPI_FLOAT, MPI_SUM, .buffers = 0},
-    {"turns", "64 buffers in turn", SMALL, MPI_FLOAT, MPI_SUM, .buffers = MOST_BUFFERS},
-    {"types", "double sum", LARGE, MPI_DOUBLE, MPI_SUM, .buffers = 1},
-    {"types", "int32 sum", LARGE, MPI_INT32_T, MPI_SUM, .buffers = 1},
-    {"types", "int64 sum", LARGE, MPI_INT64_T, MPI_SUM, .buffers = 1},
-    {"types", "complex sum", LARGE, MPI_C_DOUBLE_COMPLEX, MPI_SUM, .buffers = 1},
+    {"plain", "float sum", 2048 * MIB, MPI_FLOAT, .op = MPI_SUM},
+    {"types", "double sum", LARGE, MPI_DOUBLE, .op = MPI_SUM},
+    {"types", "int32 sum", LARGE, MPI_INT32_T, .op = MPI_SUM},
+    {"types", "int64 sum", LARGE, MPI_INT64_T, .op = MPI_SUM},
+    {"types", "complex sum", LARGE, MPI_C_DOUBLE_COMPLEX, .op = MPI_SUM},
 #ifdef MPIX_BFLOAT16
-    {"types", "bfloat16 sum", LARGE, MPIX_BFLOAT16, MPI_SUM, .buffers = 1},
+    {"types", "bfloat16 sum", LARGE, MPIX_BFLOAT16, .op = MPI_SUM},
 #endif
-    {"types", "float min", LARGE, MPI_FLOAT, MPI_MIN, .buffers = 1},
-    {"types", "double max", LARGE, MPI_DOUBLE, MPI_MAX, .buffers = 1},
-    {"misaligned", "odd and misaligned", LARGE, MPI_FLOAT, MPI_SUM, 1, .is_misaligned = true},
-    {"ragged", "allocation 64 bytes longer", LARGE, MPI_FLOAT, MPI_SUM, 1, .is_ragged = true},
-    {"pool", "pool memory", LARGE, MPI_FLOAT, MPI_SUM, 1, .is_pooled = true},
-    {"lopsided", "gather, one rank has 90%", LARGE, MPI_FLOAT, MPI_OP_NULL, .buffers = 1},
+    {"types", "float min", LARGE, MPI_FLOAT, .op = MPI_MIN},
+    {"types", "double max", LARGE, MPI_DOUBLE, .op = MPI_MAX},
+    {"misaligned", "odd and misaligned", LARGE, MPI_FLOAT, MPI_SUM, .is_misaligned = true},
+    {"ragged", "allocation 64 bytes longer", LARGE, MPI_FLOAT, MPI_SUM, .is_ragged = true},
+    {"lopsided", "gather, one rank has 90%", LARGE, MPI_FLOAT, .op = MPI_OP_NULL},
 };
 
-static const size_t default_sizes[] = {KIB,       64 * KIB,  MIB,        16 * MIB,
-                                       128 * MIB, 512 * MIB, 1024 * MIB, 2048 * MIB};
+static const size_t default_sizes[] = {16 * MIB, 128 * MIB, 512 * MIB, 1024 * MIB, 2048 * MIB};
 
 static const char usage[] =
     "usage: variety [--bytes N,...] [CASE...]\n"
-    "The cases are plain, fresh, turns, types, misaligned, ragged, pool and lopsided. Without "
-    "any,\n"
-    "it times the first call and then all of them. --bytes replaces each case's own sizes.";
+    "The cases are plain, types, misaligned, ragged and lopsided. Without any, it times the\n"
+    "first call and then all of them. --bytes replaces each case's own sizes.";
 
 static list_t sizes;
 static bool is_chosen[COUNT_OF(cases)];
@@ -150,18 +142,12 @@ static bool is_right(const case_t *c, pair_t pair)
 }
 
 /* Returns the slowest rank's time. */
-static double seconds_per_call(const case_t *c, pair_t pairs[], int calls)
+static double seconds_per_call(const case_t *c, pair_t pair, int calls)
 {
     PMPI_Barrier(MPI_COMM_WORLD);
     double seconds = MPI_Wtime();
-    for (int i = 0; i < calls; i++) {
-        if (c->buffers == 0) {
-            close_pair(pairs[0]);
-            pairs[0] = open_pair(c);
-            CUDA(cuStreamSynchronize(NULL));
-        }
-        call(c, pairs[c->buffers ? i % c->buffers : 0]);
-    }
+    for (int i = 0; i < calls; i++)
+        call(c, pair);
     seconds = (MPI_Wtime() - seconds) / calls;
     PMPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return seconds;
@@ -169,21 +155,16 @@ static double seconds_per_call(const case_t *c, pair_t pairs[], int calls)
 
 static double measure(const case_t *c)
 {
-    int buffers = c->buffers ? c->buffers : 1;
-    pair_t pairs[MOST_BUFFERS];
+    pair_t pair = open_pair(c);
     double samples[SAMPLES];
-    for (int i = 0; i < buffers; i++)
-        pairs[i] = open_pair(c);
     CUDA(cuStreamSynchronize(NULL));
-    seconds_per_call(c, pairs, buffers); /* These first calls map the buffers. */
-    int turns = 1 + (int)(SECONDS_FOR_A_SAMPLE / buffers / seconds_per_call(c, pairs, buffers));
+    seconds_per_call(c, pair, 1); /* The first call maps the buffers. */
+    int calls = 1 + (int)(SECONDS_FOR_A_SAMPLE / seconds_per_call(c, pair, 1));
     for (int i = 0; i < SAMPLES; i++)
-        samples[i] = seconds_per_call(c, pairs, turns * buffers);
-    for (int i = 0; i < buffers; i++) {
-        if (!is_right(c, pairs[i]))
-            fail("%s of %zu bytes is wrong", c->name, c->bytes);
-        close_pair(pairs[i]);
-    }
+        samples[i] = seconds_per_call(c, pair, calls);
+    if (!is_right(c, pair))
+        fail("%s of %zu bytes is wrong", c->name, c->bytes);
+    close_pair(pair);
     return median(samples, SAMPLES);
 }
 
@@ -204,7 +185,7 @@ static void print_row(const case_t *c, double seconds, double plain_seconds)
 static bool runs_at(size_t index, size_t bytes)
 {
     const case_t *c = &cases[index];
-    return is_chosen[index] && (sizes.count > 0 || (c->least <= bytes && bytes <= c->most));
+    return is_chosen[index] && (sizes.count > 0 || bytes <= c->most);
 }
 
 static void compare(size_t bytes)
@@ -241,7 +222,7 @@ static void time_first_call(size_t bytes)
     pair_t pair = open_pair(&first);
     CUDA(cuStreamSynchronize(NULL));
     size_t before = memory_in_use();
-    double seconds = seconds_per_call(&first, &pair, 1),
+    double seconds = seconds_per_call(&first, pair, 1),
            taken = (double)(memory_in_use() - before) / MIB;
     if (rank == 0)
         printf("The first call takes %.0f ms, and %.0f MiB of rank 0's GPU for all its ranks.\n",

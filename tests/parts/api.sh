@@ -27,6 +27,14 @@ variety_rows() {
     api_run 2 bench/variety "$@" | awk 'NR > 1 { print $1, $(NF - 2) }'
 }
 
+# solver_rows COUNT PATTERN ARGUMENT...: on three ranks of one GPU, so many right rows match.
+solver_rows() {
+    local output status=0
+    output=$(SHUNT_HEAP_SIZE=2M simulate -n 3 --gpus 1 -- "$build/bench/solver" "${@:3}") || status=1
+    echo "$output"
+    ((status == 0)) && [[ $(tr '\t' ' ' <<<"$output" | grep -cE "$2.* ok$") == "$1" ]]
+}
+
 # The functions and constants of shunt.h, which are what its code names, less its types and guard.
 api_names() {
     sed -E 's|/\*.*||; /^ \*/d' "$tests/../include/shunt.h" | grep -oE '\b(shunt|SHUNT)_\w+' |
@@ -58,9 +66,16 @@ check "overlap benchmark, a bad size" api_rejects "multiples of the 2 ranks" 2 b
 check "overlap benchmark, a timeline of all" api_rejects "needs one case" 2 bench/overlap --timeline /dev/null
 check "latency benchmark" api_rows 6 2 bench/latency --calls 3 --bytes 8,1024,262144
 check "latency benchmark, a bad size" api_rejects "multiples of 4" 2 bench/latency --bytes 6
+check "solver benchmark, every collective and timing" solver_rows 27 ' arena ' --memory arena --bytes 8,3072 \
+    --collectives allreduce,bcast,reduce,reduce_scatter_block,allgather,alltoall --timing solver,barrier,back-to-back
+check "solver benchmark, every kind of memory" solver_rows 9 '^allreduce .* 8 [0-9.]+ [a-z]' --bytes 8 \
+    --memory rounded,exact,arena,pool,vmm,managed,many,large,fresh
+check "solver benchmark, a size that does not fit" solver_rows 1 ' fresh ' --memory fresh --bytes 1048576,1048584
+check "solver benchmark, a bad name" api_rejects "--memory has no 'aren'" 2 bench/solver --memory pool,aren
+check "solver benchmark, a bad size" api_rejects "multiples of 8" 2 bench/solver --bytes 12
 check "the benchmark of awkward calls" matches '^gather, one rank has 90% +8192 ' \
     api_run 2 bench/variety --bytes 16,8192
-check "the benchmark of awkward calls, chosen cases" prints $'float 4096\nodd 4096\npool 4096' \
-    variety_rows pool --bytes 4096 misaligned
+check "the benchmark of awkward calls, chosen cases" prints $'float 4096\nodd 4096\nallocation 4096' \
+    variety_rows ragged --bytes 4096 misaligned
 check "the benchmark of awkward calls, a bad case" api_rejects "no case 'odd'" 2 bench/variety odd
 check "the benchmark of awkward calls, a bad size" api_rejects "multiples of 16" 2 bench/variety --bytes 24
