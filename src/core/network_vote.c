@@ -70,7 +70,20 @@ static void count_host_votes(network_vote_t *vote, consensus_t consensus)
         vote->calls_to_skip = CALLS_SKIPPED;
 }
 
-enum { SIGNATURE = TRAIT_COUNT, BALANCE };
+enum { SIGNATURE = TRAIT_COUNT, BALANCE, OFFER_WORDS = OFFER_PORTABLE_BYTES / sizeof(uint64_t) };
+
+static_assert(OFFER_PORTABLE_BYTES % sizeof(uint64_t) == 0, "offers are summed as whole words");
+
+/*
+ * Each rank fills its own entry, and adds zeros to the others. A sum takes a logarithmic number of
+ * messages, whereas Open MPI's MPI_Iallgather sends one from every rank to every other.
+ */
+static void post_offers(const offer_t *offer, network_round_t *round, const team_t *team)
+{
+    memset(round->offers, 0, team->size * sizeof *round->offers);
+    memcpy(round->offers[team->rank], offer, sizeof *round->offers);
+    round_post_sum(&round->round, team, (uint64_t *)round->offers, team->size * OFFER_WORDS);
+}
 
 void network_vote_post(const network_vote_t *vote, network_round_t *round, const team_t *team,
                        bool gathers_offers)
@@ -78,7 +91,7 @@ void network_vote_post(const network_vote_t *vote, network_round_t *round, const
     const offer_t *offer = &vote->offer;
     round->gathers_offers = gathers_offers;
     if (gathers_offers) {
-        round_post_allgather(&round->round, team, offer, round->offers, sizeof *round->offers);
+        post_offers(offer, round, team);
         return;
     }
     for (int trait = 0; trait < TRAIT_COUNT; trait++)

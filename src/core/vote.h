@@ -106,7 +106,7 @@ typedef struct {
 } network_round_t;
 
 /*
- * The round is an allgather of the offers, or else a sum of a few words whatever the team's size.
+ * The round is a sum that gathers the offers, or else one of a few words whatever the team's size.
  */
 void network_vote_post(const network_vote_t *vote, network_round_t *round, const team_t *team,
                        bool gathers_offers);
