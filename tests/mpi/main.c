@@ -17,6 +17,7 @@ static const group_t groups[] = {
     {"routes", route_tests},
     {"symmetric", symmetric_tests},
     {"switch", switch_tests},
+    {"links", link_tests},
     {"soak", soak_tests},
     {"exchanges", exchange_tests},
     {"large", large_tests},

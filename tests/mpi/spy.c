@@ -47,6 +47,8 @@ int sched_yield(void)
         __typeof__(PMPI_##name) *next;                                                             \
         *(void **)&next = dlsym(RTLD_NEXT, "PMPI_" #name);                                         \
         counts[counter] += is_in_library(__builtin_return_address(0));                             \
+        counts[SPY_GATHERS] +=                                                                     \
+            strstr(#name, "gather") && is_in_library(__builtin_return_address(0));                 \
         return next(a, b, c, d, e, f, g, h, i, j);                                                 \
     }
 

@@ -4,6 +4,7 @@
 
 typedef enum {
     SPY_ROUNDS,   /* Collectives of its own. */
+    SPY_GATHERS,  /* Those of them that are allgathers. */
     SPY_QUERIES,  /* Local functions on communicators. */
     SPY_HANDLERS, /* Changes of an error handler. */
     SPY_COUNTERS
