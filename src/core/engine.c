@@ -87,8 +87,8 @@ void engine_note_refusal(engine_t *engine)
 static const memory_t *leading_memory(const call_t *call)
 {
     const memory_t *input = &call->input.memory, *output = &call->output.memory;
-    if (input->kind == MEMORY_NONE || output->kind == MEMORY_NONE)
-        return input->kind == MEMORY_NONE ? output : input;
+    if (!memory_on_device(input) || !memory_on_device(output))
+        return memory_on_device(input) ? input : output;
     if (input->device != output->device)
         return NULL;
     if (!input->context || !output->context)
@@ -99,7 +99,8 @@ static const memory_t *leading_memory(const call_t *call)
 /* shunt_malloc memory has no context for the driver, but was allocated in one. */
 static shunt_status_t find_context(const call_t *call, memory_t *memory)
 {
-    const buffer_t *buffer = call->input.bytes ? &call->input : &call->output;
+    const buffer_t *buffer =
+        call->input.bytes && memory_on_device(&call->input.memory) ? &call->input : &call->output;
     const segment_t *segment = memory->context ? NULL : symmetric_containing(buffer);
     if (segment && gpu_is_alive(segment->slab->request.gpu))
         memory->context = segment->slab->request.gpu->context;

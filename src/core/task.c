@@ -46,13 +46,23 @@ static void finish_route(task_t *task, shunt_status_t status)
     task->stage = STAGE_UNMAP;
 }
 
+static void begin_run(task_t *task)
+{
+    if (task->offload.is_timed)
+        task->run_start_ns = clock_ns();
+    task->stage = STAGE_RUN;
+}
+
 /* If a rank starts at once, the others learn that it is ready from its flag in the next barrier. */
 static void report_ready(task_t *task, verdict_t verdict)
 {
     const bool is_implied = task->offload.starts_at_once && verdict == VERDICT_OK;
-    if (!is_implied)
-        host_barrier_arrive(task->offload.team, verdict);
-    task->stage = is_implied ? STAGE_RUN : STAGE_READY;
+    if (is_implied) {
+        begin_run(task);
+        return;
+    }
+    host_barrier_arrive(task->offload.team, verdict);
+    task->stage = STAGE_READY;
 }
 
 /*
@@ -89,6 +99,8 @@ static bool plan(task_t *task)
     }
     const verdict_t verdict = offload->route->prepare(offload);
     task->outcome = (outcome_t){offload->route->id, offload->uses_heap ? REASON_HEAP : REASON_NONE};
+    if (offload->route == &host_slots_route)
+        task->outcome.reason = REASON_HOST_SLOTS;
     get_ready(task, verdict);
     return true;
 }
@@ -97,7 +109,19 @@ static bool await_default_streams(task_t *task)
 {
     if (!default_streams_test(&task->default_streams, &task->wait))
         return false;
-    report_ready(task, task->default_streams.verdict);
+    if (task->default_streams.verdict == VERDICT_OK && task->offload.route->load)
+        task->stage = STAGE_LOAD;
+    else
+        report_ready(task, task->default_streams.verdict);
+    return true;
+}
+
+static bool load(task_t *task)
+{
+    verdict_t verdict;
+    if (!task->offload.route->load(&task->offload, &task->wait, &verdict))
+        return false;
+    report_ready(task, verdict);
     return true;
 }
 
@@ -107,7 +131,7 @@ static bool await_ready(task_t *task)
     if (!host_barrier_test(barrier, &task->wait))
         return false;
     if (barrier->worst == VERDICT_OK) {
-        task->stage = STAGE_RUN;
+        begin_run(task);
         return true;
     }
     finish_route(task, SHUNT_ERROR_DRIVER);
@@ -120,8 +144,11 @@ static bool await_ready(task_t *task)
 static bool run(task_t *task)
 {
     offload_t *offload = &task->offload;
-    if (!executor_test(&offload->executor, &task->wait))
+    if (offload->route->run ? !offload->route->run(offload, &task->wait)
+                            : !executor_test(&offload->executor, &task->wait))
         return false;
+    if (offload->is_timed)
+        kernel_timing_note(&offload->routes->host_slots.timing, clock_ns() - task->run_start_ns);
     if (offload->route->can_fail_on_some && !(offload->consensus.traits & TRAIT_ERRORS_END_JOB)) {
         task->failures = offload->executor.status != SHUNT_OK;
         round_post_sum(&task->round, offload->team, &task->failures, 1);
@@ -159,6 +186,10 @@ static bool complete(task_t *task)
     if (task->has_context)
         context_leave(&task->scope);
     const bool has_run = task->status == SHUNT_OK && task->outcome.route != ROUTE_MPI;
+    /* A host buffer is why the MPI gets a call that the host slots have not taken. */
+    if (task->status == SHUNT_OK && !has_run && task->obstacle == REASON_NONE &&
+        call_has_host_buffer(task->offload.call))
+        task->outcome.reason = REASON_HOST_BUFFER;
     if (!has_run && team_is_aborted(team)) {
         team_leave(team);
         task->outcome = (outcome_t){ROUTE_MPI, REASON_TEAM_ENDED};
@@ -182,6 +213,9 @@ bool task_test(void *argument)
             break;
         case STAGE_DEFAULT_STREAMS:
             advances = await_default_streams(task);
+            break;
+        case STAGE_LOAD:
+            advances = load(task);
             break;
         case STAGE_READY:
             advances = await_ready(task);

@@ -13,6 +13,7 @@ typedef enum {
     STAGE_AGREE,           /* The ranks vote on whether to offload the call. */
     STAGE_PLAN,            /* They select a route, and each makes its schedule. */
     STAGE_DEFAULT_STREAMS, /* The workers wait for the program's earlier work on all ranks. */
+    STAGE_LOAD,            /* A route that has a load() makes this rank's input readable. */
     STAGE_READY,           /* All ranks wait for the workers to say that they can launch. */
     STAGE_RUN,             /* The executor runs the schedule. */
     STAGE_COMPARE,         /* The ranks find out whether the run has failed on any. */
@@ -45,6 +46,7 @@ struct task {
     agreement_step_t *step, *after_vote;
     bool is_unanimous;
     uint64_t failures;
+    uint64_t run_start_ns; /* Only for a run that is timed. */
     union {
         default_stream_t default_stream;
         default_streams_t default_streams;

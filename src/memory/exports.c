@@ -80,8 +80,34 @@ static int entry_count;
 static uint64_t uses, last_sweep_ns;
 static invalidations_t invalidated;
 
-/* These buffer ids are not retried until the next sweep, because each attempt costs a sweep. */
-static uint64_t recently_refused[64], refusals;
+/*
+ * Opening and closing the mappings of a call's buffers takes about a millisecond. So an allocation
+ * is exported once calls have offered this much of it. Even a call of a few bytes gains some time.
+ */
+#define WORTH_EXPORTING (2 * MIB)
+#define LEAST_PER_CALL (64 * KIB)
+
+typedef struct {
+    uint64_t id;
+    size_t bytes;
+} candidate_t;
+
+/* The most recently offered come first. A program that uses more in turn gets no small one mapped.
+ */
+static candidate_t candidates[64];
+
+/* Counts a call. The count starts again when it is reached, whether or not the export succeeds. */
+static bool is_worth_exporting(uint64_t id, size_t bytes)
+{
+    size_t index = 0;
+    while (index + 1 < COUNT_OF(candidates) && candidates[index].id != id)
+        index++;
+    const size_t total = (candidates[index].id == id ? candidates[index].bytes : 0) +
+                         max_size(bytes, LEAST_PER_CALL);
+    memmove(&candidates[1], &candidates[0], index * sizeof *candidates);
+    candidates[0] = (candidate_t){id, total < WORTH_EXPORTING ? total : 0};
+    return total >= WORTH_EXPORTING;
+}
 
 static void invalidate(int index)
 {
@@ -125,22 +151,22 @@ static int find(uint64_t id)
  */
 static bool reserve_entry(const memory_t *memory, const export_budget_t *budget, uint32_t *charge)
 {
-    if (!budget && entry_count == MAX_EXPORTS)
-        invalidate_oldest();
     if (budget && entry_count < MAX_EXPORTS)
         *charge = charge_create(budget->block, budget->gpu, mapping_cost(memory->size));
-    return !budget || *charge;
+    if (budget && !*charge)
+        return false; /* A refusal may come in every call, so it must not cost a sweep. */
+    /* Freed exports go first: the driver may refuse an address whose old allocation is mapped. */
+    invalidate_freed();
+    if (entry_count == MAX_EXPORTS)
+        invalidate_oldest();
+    return true;
 }
 
-/* Freed exports go first: the driver may refuse an address whose old allocation is still mapped. */
 static int insert(const memory_t *memory, const export_budget_t *budget)
 {
     uint32_t charge = 0;
-    invalidate_freed();
-    if (!reserve_entry(memory, budget, &charge)) {
-        recently_refused[refusals++ % COUNT_OF(recently_refused)] = memory->id;
+    if (!reserve_entry(memory, budget, &charge))
         return -1;
-    }
     entry_t *entry = &entries[entry_count];
     *entry = (entry_t){.export = {.base = memory->base, .size = memory->size, .charge = charge},
                        .block = budget ? budget->block : NULL};
@@ -153,18 +179,12 @@ static int insert(const memory_t *memory, const export_budget_t *budget)
     return entry_count++;
 }
 
-static bool was_refused(uint64_t id)
-{
-    bool is_listed = false;
-    for (size_t i = 0; i < COUNT_OF(recently_refused); i++)
-        is_listed |= recently_refused[i] == id;
-    return is_listed;
-}
-
-static bool add(const memory_t *memory, const export_budget_t *budget, export_t *export)
+/* `offered` is what this call adds to the allocation's count. With 0 it adds nothing. */
+static bool add(const memory_t *memory, size_t offered, const export_budget_t *budget,
+                export_t *export)
 {
     int index = find(memory->id);
-    if (index < 0 && !was_refused(memory->id))
+    if (index < 0 && offered > 0 && is_worth_exporting(memory->id, offered))
         index = insert(memory, budget);
     if (index < 0 || (budget && entries[index].block != budget->block))
         return false;
@@ -173,18 +193,26 @@ static bool add(const memory_t *memory, const export_budget_t *budget, export_t 
     return true;
 }
 
-shunt_status_t exports_publish(const memory_t *memories[], export_t exports[], int count,
-                               const export_budget_t *budget, invalidations_t *invalidations)
+shunt_status_t exports_publish(const buffer_t *buffers[2], export_t exports[2],
+                               const export_budget_t *budget, bool at_once,
+                               invalidations_t *invalidations)
 {
+    /* A call counts once for an allocation that holds both its buffers. */
+    size_t offered[2] = {0};
+    for (int i = 0; i < 2; i++) {
+        if (!buffers[i])
+            continue;
+        const int first = buffers[0] && buffers[0]->memory.id == buffers[i]->memory.id ? 0 : i;
+        offered[first] = at_once ? WORTH_EXPORTING : max_size(offered[first], buffers[i]->bytes);
+    }
     pthread_mutex_lock(&lock);
     if (clock_coarse_ns() - last_sweep_ns >= SWEEP_INTERVAL_NS) {
         invalidate_freed();
-        memset(recently_refused, 0, sizeof recently_refused);
         last_sweep_ns = clock_coarse_ns();
     }
-    for (int i = 0; i < count; i++) {
-        if (memories[i] && !add(memories[i], budget, &exports[i]))
-            memories[i] = NULL;
+    for (int i = 0; i < 2; i++) {
+        if (buffers[i] && !add(&buffers[i]->memory, offered[i], budget, &exports[i]))
+            buffers[i] = NULL;
     }
     shunt_status_t status = system_process_id(&invalidated.process);
     invalidations_t current = invalidated;

@@ -52,12 +52,15 @@ typedef struct {
 } invalidations_t;
 
 /*
- * Exports allocations of the current context, or finds their existing exports. It skips entries of
- * `memories` that are NULL, and sets to NULL those that it cannot export. An importer must apply
- * `invalidations` before it maps any. `budget` is NULL if the user has set a different limit.
+ * Exports the allocations of a call's two buffers, or finds their existing exports. It skips
+ * entries of `buffers` that are NULL, and sets to NULL those that it does not export. An importer
+ * must apply `invalidations` before it maps any. `budget` is NULL if the user has set a different
+ * limit. Unless `at_once`, an allocation is exported only when it has been offered enough to repay
+ * the cost of mapping it.
  */
-shunt_status_t exports_publish(const memory_t *memories[], export_t exports[], int count,
-                               const export_budget_t *budget, invalidations_t *invalidations);
+shunt_status_t exports_publish(const buffer_t *buffers[2], export_t exports[2],
+                               const export_budget_t *budget, bool at_once,
+                               invalidations_t *invalidations);
 
 void exports_invalidate_all(void);
 

@@ -1,5 +1,6 @@
 #include "pmpi/describe.h"
 
+#include "config/settings.h"
 #include "core/mismatch.h"
 #include "driver/pointer.h"
 #include "pmpi/awareness.h"
@@ -268,18 +269,12 @@ static bool choose_gpu_without_data(const arguments_t *a, call_t *call)
     return call->output.memory.kind != MEMORY_NONE || (!pointers[0] && !pointers[1]);
 }
 
-static reason_t describe_call(const arguments_t *a, const communicator_t *communicator,
-                              description_t *d)
+static reason_t describe_device_call(const arguments_t *a, const communicator_t *communicator,
+                                     description_t *d)
 {
     call_t *call = &d->call;
     const operand_t *input = &d->input, *output = &d->output;
     const bool is_empty = input->data_bytes == 0 && output->data_bytes == 0;
-    if ((output->leaves_allocation && operand_check_bounds(output, "receive") != SHUNT_OK) ||
-        (input->leaves_allocation && operand_check_bounds(input, "send") != SHUNT_OK))
-        return REASON_OVERRUN;
-    if (input->span.memory.kind == MEMORY_HOST || output->span.memory.kind == MEMORY_HOST ||
-        operand_has_migrated_to_host(input) || operand_has_migrated_to_host(output))
-        return describe_host_call(a, d);
     if (is_empty && d->info->has_common_size)
         return REASON_EMPTY;
     if (!communicator->engine)
@@ -297,6 +292,34 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
         return REASON_EMPTY;
     return d->info->reduces ? describe_reduction(a, communicator->size, portions, d)
                             : describe_copy(a, portions, d);
+}
+
+/*
+ * Only the host slots can offload a call with one buffer on a GPU and one on the host. `verify`
+ * would repeat such a call in the program's own host buffer, so with it the MPI makes the call.
+ */
+static bool is_for_host_slots(const arguments_t *a, const communicator_t *communicator,
+                              description_t *d)
+{
+    const operand_t *other = d->input.span.memory.kind == MEMORY_HOST ? &d->output : &d->input;
+    return operand_on_device(other) && communicator->engine && !settings()->verify &&
+           !operand_has_migrated_to_host(other) &&
+           describe_device_call(a, communicator, d) == REASON_NONE &&
+           slot_copies_fit(&communicator->engine->team, &d->call);
+}
+
+static reason_t describe_call(const arguments_t *a, const communicator_t *communicator,
+                              description_t *d)
+{
+    const operand_t *input = &d->input, *output = &d->output;
+    if ((output->leaves_allocation && operand_check_bounds(output, "receive") != SHUNT_OK) ||
+        (input->leaves_allocation && operand_check_bounds(input, "send") != SHUNT_OK))
+        return REASON_OVERRUN;
+    if (input->span.memory.kind == MEMORY_HOST || output->span.memory.kind == MEMORY_HOST)
+        return is_for_host_slots(a, communicator, d) ? REASON_NONE : describe_host_call(a, d);
+    if (operand_has_migrated_to_host(input) || operand_has_migrated_to_host(output))
+        return describe_host_call(a, d);
+    return describe_device_call(a, communicator, d);
 }
 
 int describe(const arguments_t *a, const communicator_t *communicator, description_t *d)

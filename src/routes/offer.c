@@ -100,21 +100,21 @@ static buffer_name_t symmetric_name(const team_t *team, const gpu_t *gpu, const 
 shunt_status_t offer_name_buffers(offer_t *offer, const call_t *call, const team_t *team,
                                   const topology_t *topology, const gpu_t *gpu, bool may_map)
 {
-    const memory_t *exported[2];
+    const buffer_t *exported[2];
     buffer_name_t names[2] = {0};
     for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
         const buffer_t *buffer = call_buffer(call, space);
         const bool is_named = may_map && buffer->bytes > 0;
         exported[space] =
-            is_named && may_export(call, team, topology, &buffer->memory) ? &buffer->memory : NULL;
+            is_named && may_export(call, team, topology, &buffer->memory) ? buffer : NULL;
         if (is_named && !exported[space])
             names[space] = symmetric_name(team, gpu, buffer);
     }
     const export_budget_t budget = {team->slots.block, gpu};
-    const bool has_budget =
-        settings()->mappings == MAPPINGS_AUTO && settings()->cache_size == SIZE_AUTO;
-    shunt_status_t status = exports_publish(exported, offer->exports, 2,
-                                            has_budget ? &budget : NULL, &offer->invalidations);
+    const bool is_default = settings()->mappings == MAPPINGS_AUTO;
+    const bool has_budget = is_default && settings()->cache_size == SIZE_AUTO;
+    shunt_status_t status = exports_publish(exported, offer->exports, has_budget ? &budget : NULL,
+                                            !is_default, &offer->invalidations);
 
     bool hidden[2];
     offer->symmetric_spaces = (names[0].id != 0) | (names[1].id != 0) << 1;
@@ -122,7 +122,7 @@ shunt_status_t offer_name_buffers(offer_t *offer, const call_t *call, const team
         const buffer_t *buffer = call_buffer(call, space);
         if (exported[space])
             names[space] =
-                (buffer_name_t){exported[space]->id, buffer->address - exported[space]->base};
+                (buffer_name_t){buffer->memory.id, buffer->address - buffer->memory.base};
         offer->buffers[space] = names[space];
         hidden[space] = !names[space].id && buffer->bytes > 0 && is_reached(team, topology);
     }

@@ -24,7 +24,8 @@ enum {
     TRAIT_ERRORS_END_JOB = 1 << 5,
     TRAIT_CONCURRENT = 1 << 6, /* Its kernels can run beside those of the other ranks on its GPU. */
     TRAIT_MPI_CAN_MAP = 1 << 7, /* Its MPI can open its buffers by CUDA IPC. */
-    FIRST_ROUTE_BIT = 8,        /* From here on, one bit for each route that offloads. */
+    TRAIT_HOST_SLOTS = 1 << 8,  /* The host slots can take its part of the call. */
+    FIRST_ROUTE_BIT = 9,        /* From here on, one bit for each route that offloads. */
     TRAIT_COUNT = FIRST_ROUTE_BIT + ROUTE_STAGED
 };
 
@@ -40,6 +41,7 @@ typedef struct {
     access_t access;
     uint8_t symmetric_spaces : 2; /* A bit for each buffer that is named by its segment. */
     bool wants_closing : 1;       /* Its buffers are to be unmapped before the call returns. */
+    bool wants_host_slots : 1;    /* Its kernels have been slow. See kernel_timing_t. */
     uint16_t traits;
     uint16_t sharers;         /* The job's processes on its GPU, its own included. */
     buffer_name_t buffers[2]; /* By space_t. */
@@ -65,6 +67,11 @@ static_assert(sizeof(offer_t) <= OFFER_BYTES, "an offer must fit its slot");
 static inline bool offer_is_symmetric(const offer_t *offer, space_t space)
 {
     return offer->symmetric_spaces >> space & 1;
+}
+
+static inline bool call_has_host_buffer(const call_t *call)
+{
+    return call->input.memory.kind == MEMORY_HOST || call->output.memory.kind == MEMORY_HOST;
 }
 
 /* Fills in all that tells which call it is. */

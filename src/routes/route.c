@@ -15,8 +15,9 @@ static const route_t *route_for(const team_t *team, route_id_t id)
     return (team->spans_hosts ? across_hosts : on_one_host)[id];
 }
 
-/* Goes through the routes in the rules' order, up to the first that is sure to take the call. */
-static reason_t propose_in_order(offload_t *offload, const offer_t *offer, unsigned *traits)
+enum { ROUTE_TRAITS = ((1 << ROUTE_STAGED) - 1) << FIRST_ROUTE_BIT };
+
+static route_order_t order_of_routes(const offload_t *offload, const offer_t *offer)
 {
     const routes_t *routes = offload->routes;
     const circumstances_t circumstances = {
@@ -24,7 +25,13 @@ static reason_t propose_in_order(offload_t *offload, const offer_t *offer, unsig
         routes->topology.is_distant,
         offer_is_symmetric(offer, SPACE_INPUT) && offer_is_symmetric(offer, SPACE_OUTPUT),
     };
-    const route_order_t order = rules_choose(&routes->rules, offload->call, circumstances);
+    return rules_choose(&routes->rules, offload->call, circumstances);
+}
+
+/* Goes through the routes in the rules' order, up to the first that is sure to take the call. */
+static reason_t propose_in_order(offload_t *offload, const offer_t *offer, route_order_t order,
+                                 unsigned *traits)
+{
     reason_t reason = REASON_NO_ROUTE;
     for (int i = 0; i < order.count; i++) {
         const route_t *route = route_for(offload->team, order.routes[i]);
@@ -77,33 +84,67 @@ static unsigned describe_gpu(const offload_t *offload, offer_t *offer)
                 : 0);
 }
 
+/*
+ * `own` has this rank's other traits. If those settle that all ranks will take the host slots, it
+ * leaves the heap's lock to other threads.
+ */
+static reason_t propose_kernels(offload_t *offload, const offer_t *offer, route_order_t order,
+                                unsigned own, unsigned *traits)
+{
+    if (call_has_host_buffer(offload->call))
+        return REASON_HOST_BUFFER;
+    const reason_t reason = propose_in_order(offload, offer, order, traits);
+    if (reason != REASON_NONE)
+        return reason;
+    const bool takes_host_slots = (*traits & ROUTE_TRAITS) == trait_of_route(ROUTE_PEER) &&
+                                  own & TRAIT_HOST_SLOTS && !(own & TRAIT_CONCURRENT) &&
+                                  access_uses_heap(offer->access) &&
+                                  !call_is_pairwise(offload->call);
+    *traits = takes_host_slots ? 0 : lock_heap(offload, offer, *traits);
+    if (*traits)
+        return REASON_NONE;
+    return heap_is_poisoned() ? REASON_FAILURE : REASON_HEAP_BUSY;
+}
+
+/* Adds to *traits, which has those of the GPU. */
 static reason_t propose_routes(offload_t *offload, offer_t *offer, unsigned *traits)
 {
     const routes_t *routes = offload->routes;
     const team_t *team = offload->team;
+    const bool has_host_buffer = call_has_host_buffer(offload->call);
     /*
      * The buffers are named first: taking a lock would stall on earlier stores to the shared offer.
      */
     if (routes_need_offers(routes, team) &&
         offer_name_buffers(offer, offload->call, team, &routes->topology, offload->gpu,
-                           !routes->peer.cannot_map) != SHUNT_OK)
+                           !routes->peer.cannot_map && !has_host_buffer) != SHUNT_OK)
         return REASON_FAILURE;
-    const reason_t reason = propose_in_order(offload, offer, traits);
-    if (reason != REASON_NONE)
-        return reason;
-    *traits = lock_heap(offload, offer, *traits);
-    if (!*traits)
-        return heap_is_poisoned() ? REASON_FAILURE : REASON_HEAP_BUSY;
+    const route_order_t order = order_of_routes(offload, offer);
+    const bool fits = route_order_has(&order, ROUTE_PEER) &&
+                      host_slots_route.propose(offload, offer, traits) == REASON_NONE;
+    /* A rank that has its GPU to itself follows those that take turns on another. */
+    const bool may_take_turns =
+        !(*traits & TRAIT_CONCURRENT) || (!offload->gpu->has_mps && !routes->topology.has_own_gpus);
+    const bool expects_host_slots = fits && (has_host_buffer || may_take_turns);
+    offer->wants_host_slots = expects_host_slots && routes->host_slots.timing.calls_left > 0 &&
+                              host_slots_may_replace_kernel(offload);
+
+    unsigned kernels = 0;
+    offload->obstacle = propose_kernels(offload, offer, order, *traits, &kernels);
+    if (offload->obstacle == REASON_NONE)
+        *traits |= kernels;
+    else if (!expects_host_slots ||
+             (offload->obstacle != REASON_HOST_BUFFER && offload->obstacle != REASON_HEAP_BUSY))
+        return offload->obstacle;
     /* The MPI is asked only if the answer may save a round. */
-    if (*traits != trait_of_route(ROUTE_PEER) || team->spans_hosts)
+    if (expects_host_slots || kernels != trait_of_route(ROUTE_PEER) || team->spans_hosts)
         *traits |= bootstrap_errors_end_job(&team->bootstrap) ? TRAIT_ERRORS_END_JOB : 0;
     return REASON_NONE;
 }
 
 reason_t routes_propose(offload_t *offload, offer_t *offer)
 {
-    unsigned traits = 0;
-    const unsigned of_gpu = describe_gpu(offload, offer);
+    unsigned traits = describe_gpu(offload, offer);
     if (!vote_finds_topology(offload)) {
         const reason_t reason = propose_routes(offload, offer, &traits);
         if (reason != REASON_NONE)
@@ -113,7 +154,7 @@ reason_t routes_propose(offload_t *offload, offer_t *offer)
     }
     traits |= call_is_empty(offload->call) ? TRAIT_OFF_DEVICE : 0;
     traits |= offload->gpu == offload->routes->gpu ? TRAIT_SAME_GPU : 0;
-    offer->traits = (uint16_t)(traits | of_gpu | TRAIT_OFFERS);
+    offer->traits = (uint16_t)(traits | TRAIT_OFFERS);
     offer_describe_call(offer, offload->call);
     return REASON_NONE;
 }
@@ -152,17 +193,58 @@ static bool update_topology(const offload_t *offload)
     return true;
 }
 
+/* Whether the vote has found no route in common because a rank offers only the host slots. */
+static bool some_rank_needs_host_slots(const offload_t *offload)
+{
+    if (offload->team->spans_hosts || offload->consensus.traits & ROUTE_TRAITS)
+        return false;
+    bool needs = false;
+    for (int rank = 0; rank < offload->team->size; rank++)
+        needs |= !(offload->offers[rank]->traits & ROUTE_TRAITS);
+    return needs;
+}
+
+/* Whether the call would take peer's kernels in turns on a GPU, although the host slots fit it. */
+static bool has_choice_of_host_slots(const offload_t *offload)
+{
+    const unsigned peer = TRAIT_HOST_SLOTS | trait_of_route(ROUTE_PEER);
+    return (offload->consensus.traits & (peer | TRAIT_CONCURRENT | trait_of_route(ROUTE_NVLS))) ==
+           peer;
+}
+
+static bool host_slots_are_faster(const offload_t *offload)
+{
+    bool are_faster = false;
+    for (int rank = 0; rank < offload->team->size; rank++) {
+        const offer_t *offer = offload->offers[rank];
+        are_faster |= offer->wants_host_slots || access_uses_heap(offer->access);
+    }
+    return are_faster;
+}
+
 shunt_status_t routes_select(offload_t *offload, reason_t *reason)
 {
     const unsigned traits = offload->consensus.traits;
     offload->route = NULL;
     offload->workers = NULL;
     offload->uses_heap = offload->starts_at_once = offload->ends_in_barrier = false;
+    offload->is_timed = false;
     *reason = REASON_EMPTY;
     if (traits & TRAIT_OFF_DEVICE)
         return SHUNT_OK;
     if (!(traits & TRAIT_SAME_GPU) && !update_topology(offload))
         return SHUNT_ERROR_UNAVAILABLE;
+
+    const bool has_choice = has_choice_of_host_slots(offload);
+    if (has_choice ? host_slots_are_faster(offload) : some_rank_needs_host_slots(offload)) {
+        *reason = offload->obstacle != REASON_NONE ? offload->obstacle : REASON_OTHER_RANK;
+        if (!(traits & TRAIT_HOST_SLOTS))
+            return SHUNT_OK;
+        routes_unlock(offload);
+        offload->route = &host_slots_route;
+        return host_slots_route.set_up(offload);
+    }
+    offload->is_timed = has_choice && host_slots_may_replace_kernel(offload);
 
     *reason = REASON_MPI_IS_FASTER;
     if (rules_prefer_mpi(offload))

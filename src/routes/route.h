@@ -8,6 +8,7 @@
 #include "config/settings.h"
 #include "memory/ipc.h"
 #include "routes/offer.h"
+#include "schedule/host_slots.h"
 #include "schedule/nccl.h"
 #include "schedule/symmetric.h"
 
@@ -43,6 +44,19 @@ typedef struct {
 /* The routes to try for a call that is not exempt, the preferred one first. */
 route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstances_t circumstances);
 
+/*
+ * Without MPS, the leader's kernel on mapped buffers is the fastest way, unless the program
+ * launches kernels between its calls. Then it waits for a change of process, which only its time
+ * shows. So after a few slow kernels the leader asks for the host slots for a run of calls, and
+ * then tries its kernel again. The runs grow while it stays slow. This is zeroed at first.
+ */
+typedef struct {
+    unsigned slow_kernels; /* In a row. */
+    unsigned run, calls_left;
+} kernel_timing_t;
+
+void kernel_timing_note(kernel_timing_t *timing, uint64_t ns);
+
 /* What a team's routes keep from call to call. It is zeroed at first. */
 typedef struct {
     rules_t rules;
@@ -56,6 +70,10 @@ typedef struct {
         bool cannot_map; /* So all buffers go through the heap. */
         bool has_no_heap, is_broken;
     } peer;
+    struct {
+        bool is_broken;
+        kernel_timing_t timing; /* Only the first rank keeps this. */
+    } host_slots;
     struct nvls_state {
         heap_t *heap;
         reason_t obstacle;
@@ -82,7 +100,8 @@ typedef struct {
     routes_t *routes;
     const call_t *call;
     gpu_t *gpu;
-    bool holds_heap; /* It has the heap's lock. */
+    bool holds_heap;   /* It has the heap's lock. */
+    reason_t obstacle; /* If this rank offers only the host slots, why it offers no more. */
 
     /* The vote fills in these. A vote by sums gives no offers. */
     consensus_t consensus;
@@ -94,6 +113,7 @@ typedef struct {
     const bool *workers;  /* The ranks that must be ready before the run. NULL means all. */
     bool starts_at_once;  /* This rank skips that barrier, since it depends on no other worker. */
     bool ends_in_barrier; /* The workers enter a host barrier after finish(). */
+    bool is_timed;        /* The run's time goes to kernel_timing_note(). */
 
     executor_t executor;
     union {
@@ -108,6 +128,10 @@ typedef struct {
         };
         direct_schedule_t direct;
         leader_schedule_t leader;
+        struct {
+            enum { SLOTS_LOAD, SLOTS_STORE, SLOTS_COMPARE } stage;
+            slot_copies_t copies;
+        } host_slots;
     };
 } offload_t;
 
@@ -131,6 +155,14 @@ struct route {
     void (*close)(routes_t *routes);
 
     /*
+     * These two are optional, and are repeated until they are true. load() follows the default
+     * streams, writes no buffer, and gives the verdict with which this rank reports ready. run()
+     * takes the executor's place, and leaves its result in the executor's `status`.
+     */
+    bool (*load)(offload_t *offload, team_wait_t *wait, verdict_t *verdict);
+    bool (*run)(offload_t *offload, team_wait_t *wait);
+
+    /*
      * Only set_up() can tell whether a call suits it, so the next route is proposed along with it.
      */
     bool may_refuse_call;
@@ -142,6 +174,12 @@ struct route {
 
 /* `peer` has one form on one host, and another in a multi-node NVLink domain. */
 extern const route_t nvls_route, peer_route, multi_node_peer_route, nccl_route;
+
+/* A third form of `peer` launches no kernel. It has nothing to close. */
+extern const route_t host_slots_route;
+
+/* Whether this rank times its kernel in a call that fits the host slots, and may ask for them. */
+bool host_slots_may_replace_kernel(const offload_t *offload);
 
 /* Whether the ranks may be able to map each other's memory, and so must see each other's offers. */
 static inline bool routes_need_offers(const routes_t *routes, const team_t *team)

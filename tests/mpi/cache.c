@@ -1,6 +1,7 @@
 /* The mapping cache: never stale, and bounded. */
 #include "trial.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
@@ -52,10 +53,16 @@ static int64_t free_memory(void)
     return (int64_t)free_bytes;
 }
 
+/* The call is too large for the host slots. */
+static void open_heap(MPI_Comm team)
+{
+    trial_run((trial_t){ALLREDUCE, .count = 20000, .comm = &team, .input_kind = POOL}, HEAP);
+}
+
 /* Only the latest round's allocations may still be held after they are freed. */
 static void freed_memory_comes_back(void)
 {
-    trial_run((trial_t){ALLREDUCE, .count = 1, .input_kind = POOL}, HEAP);
+    open_heap(comm);
     int64_t before = free_memory();
     may_exceed_limits = true;
     for (int round = 0; round < 500; round++) {
@@ -115,10 +122,11 @@ static size_t total_memory(void)
     return bytes;
 }
 
-static void sum_a_little(memory_t buffer, MPI_Comm team)
+static void reduce_some(memory_t buffer, size_t bytes, MPI_Comm team)
 {
-    CUDA(cuMemsetD32((CUdeviceptr)buffer.bytes, 1, KIB));
-    MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, KIB, MPI_INT, MPI_MAX, team);
+    const int count = (int)(bytes / sizeof(int));
+    CUDA(cuMemsetD32((CUdeviceptr)buffer.bytes, 1, count));
+    MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, count, MPI_INT, MPI_MAX, team);
     EXPECT(is_offloaded(last_route()));
     EXPECT_BYTES(buffer.bytes, &(int){1}, sizeof(int));
 }
@@ -126,10 +134,10 @@ static void sum_a_little(memory_t buffer, MPI_Comm team)
 /* No call follows the free, so no rank can hear of it. */
 static void large_arrays_are_not_held(void)
 {
-    trial_run((trial_t){ALLREDUCE, .count = 1, .input_kind = POOL}, HEAP);
+    open_heap(comm);
     int64_t before = free_memory();
     memory_t array = memory_new(DEVICE, total_memory() / 10);
-    sum_a_little(array, comm);
+    reduce_some(array, WORTH_MAPPING, comm);
     EXPECT(strcmp(last_reason(), HEAP) == 0);
     memory_free(array);
     EXPECT(before - free_memory() <= (int64_t)(16 * MIB));
@@ -146,13 +154,13 @@ static void all_mappings_share_one_budget(void)
     MPI_Comm teams[3];
     for (int i = 0; i < 3; i++) {
         MPI_Comm_split(comm, rank < (rank ^ (i + 1)) ? rank : rank ^ (i + 1), rank, &teams[i]);
-        trial_run((trial_t){ALLREDUCE, .count = 1, .comm = &teams[i], .input_kind = POOL}, HEAP);
+        open_heap(teams[i]);
     }
     int64_t before = free_memory(), most_held = 0;
     for (int i = 0; i < 3; i++) {
         memory_t buffers[BUFFERS];
         for (int b = 0; b < BUFFERS; b++)
-            sum_a_little(buffers[b] = memory_new(DEVICE, budget / 8), teams[i]);
+            reduce_some(buffers[b] = memory_new(DEVICE, budget / 8), WORTH_MAPPING, teams[i]);
         for (int b = 0; b < BUFFERS; b++)
             memory_free(buffers[b]);
         int64_t held = before - free_memory();
@@ -168,16 +176,91 @@ static void all_mappings_share_one_budget(void)
     }
     MPI_Barrier(comm);
     memory_t buffer = memory_new(DEVICE, budget / 4);
-    sum_a_little(buffer, comm);
+    reduce_some(buffer, WORTH_MAPPING, comm);
     EXPECT_ROUTE("peer", "");
     memory_free(buffer);
+}
+
+/* From here to the next setting, the tests need two ranks on one simulated GPU, and the defaults.
+ */
+static void expect_mappings(long count)
+{
+    EXPECT(sim->live(SIM_IPC_MAPPINGS) == (rank == 0 ? count : 0));
+}
+
+static void forget_freed_buffers(void)
+{
+    usleep(20000);
+    trial_run((trial_t){ALLREDUCE, .count = 1, .input_kind = POOL}, HEAP);
+    expect_mappings(0);
+    MPI_Barrier(comm);
+}
+
+static void mapped_when_offered_enough(void)
+{
+    const size_t sizes[] = {sizeof(int), 64 * KIB, 512 * KIB, 2 * MIB};
+    const int calls[] = {32, 32, 4, 1};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        memory_t buffer = memory_new(DEVICE, 2 * MIB);
+        for (int call = 1; call <= calls[i]; call++) {
+            reduce_some(buffer, sizes[i], comm);
+            expect_mappings(call == calls[i]);
+        }
+        memory_free(buffer);
+        forget_freed_buffers();
+    }
+}
+
+enum { LIVE_EXPORTS = 40 };
+
+/*
+ * Makes small calls on so many buffers in turn, or with none on a fresh one each. Only `mappings`
+ * may be opened. A sweep asks the driver about every export, and is due only every 10 ms and in an
+ * export.
+ */
+static void use_in_turn(int count, size_t size, int calls, long mappings)
+{
+    enum { QUERIES_PER_CALL = 8 };
+    memory_t buffers[260];
+    for (int i = 0; i < count; i++)
+        buffers[i] = memory_new(DEVICE, size);
+    sim->fail(rank == 0 ? "cuIpcOpenMemHandle" : "cuPointerGetAttributes", INT_MAX);
+    const double start = MPI_Wtime();
+    for (int call = 0; call < calls; call++) {
+        memory_t buffer = count ? buffers[call % count] : memory_new(DEVICE, size);
+        reduce_some(buffer, sizeof(int), comm);
+        if (!count)
+            memory_free(buffer);
+    }
+    const long sweeps = (long)((MPI_Wtime() - start) * 100) + 2 + mappings;
+    const long most_queries = (long)QUERIES_PER_CALL * calls + sweeps * (LIVE_EXPORTS + mappings);
+    EXPECT(rank == 0 ? sim->calls() == mappings
+                     : sim->calls() >= calls && sim->calls() <= most_queries);
+    sim->fail(NULL, 0);
+    expect_mappings(LIVE_EXPORTS + mappings);
+    for (int i = 0; i < count; i++)
+        memory_free(buffers[i]);
+}
+
+static void one_buffer_too_many(void)
+{
+    memory_t mapped[LIVE_EXPORTS];
+    for (int i = 0; i < LIVE_EXPORTS; i++)
+        reduce_some(mapped[i] = memory_new(DEVICE, 2 * MIB), WORTH_MAPPING, comm);
+    use_in_turn(0, 2 * MIB, 200, 0);
+    use_in_turn(260, 2 * MIB, 260 * 3, 0);
+    use_in_turn(9, (total_memory() / 64 - 2 * MIB * LIVE_EXPORTS) / 4 * 3, 9 * 70,
+                1); /* The budget has room for one. */
+    for (int i = 0; i < LIVE_EXPORTS; i++)
+        memory_free(mapped[i]);
+    forget_freed_buffers();
 }
 
 /* With SHUNT_CACHE_SIZE=8G. */
 static void more_is_mapped_on_request(void)
 {
     memory_t array = memory_new(DEVICE, total_memory() / 32);
-    sum_a_little(array, comm);
+    reduce_some(array, WORTH_MAPPING, comm);
     EXPECT_ROUTE("peer", "");
     memory_free(array);
 }
@@ -368,6 +451,8 @@ const test_t cache_tests[] = {
     {"many_communicators", .run = many_communicators},
     {"large_arrays_are_not_held", large_arrays_are_not_held, .by_name = true},
     {"all_mappings_share_one_budget", all_mappings_share_one_budget, 4, .by_name = true},
+    {"mapped_when_offered_enough", mapped_when_offered_enough, 2, .by_name = true},
+    {"one_buffer_too_many", one_buffer_too_many, 2, .by_name = true},
     {"more_is_mapped_on_request", more_is_mapped_on_request, .by_name = true},
     {"cache_has_a_limit", cache_has_a_limit, .by_name = true},
     {"mappings_are_closed", mappings_are_closed, .by_name = true},

@@ -71,8 +71,9 @@ static void try_every_route(void)
 {
     trial_run_all((trial_t){.count = 100}, "");
     trial_run_all((trial_t){.count = 100, .input_kind = POOL, .output_kind = POOL}, HEAP);
+    trial_run((trial_t){ALLREDUCE, .count = 20000, .input_kind = POOL}, HEAP);
     if (strcmp(fallback_route(), "staged") == 0) /* A CUDA-aware MPI does not survive a reset. */
-        trial_run((trial_t){ALLREDUCE, .count = 100, .input_kind = PAGEABLE}, "host buffer");
+        trial_run((trial_t){ALLREDUCE, .count = 20000, .input_kind = PAGEABLE}, "host buffer");
 }
 
 /* The last reset is followed by nothing but MPI_Comm_free and MPI_Finalize. */
@@ -135,10 +136,12 @@ static void one_kernel_per_gpu(void)
         return;
     }
     bool is_lowest = lowest_rank_on_my_gpu() == rank;
-    trial_run((trial_t){ALLREDUCE, .count = 1}, ""); /* A first call checks peer access too. */
+    const int count =
+        SLOT_BYTES / sizeof(float) + 1; /* The host slots cannot replace its kernel. */
+    trial_run((trial_t){ALLREDUCE, .count = count}, ""); /* A first call checks peer access too. */
     for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
         long before = sim->launches();
-        trial_run((trial_t){collective, .count = 10000}, "");
+        trial_run((trial_t){collective, .count = count}, "");
         long launches = sim->launches() - before;
         /* A kernel's argument has room for the moves of an exchange among four ranks. */
         EXPECT(exchanges(collective) && ranks > 4 ? (launches > 0) == is_lowest
@@ -159,13 +162,14 @@ static bool launches_for(collective_t collective, int count)
  */
 static void few_bytes_go_round_by_the_host(void)
 {
-    bool needs_kernel = rank == 0 || getenv("SIM_MPS");
+    bool needs_kernel = rank == 0 || gpu_has_mps();
     for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
-        EXPECT(launches_for(collective, 2) == needs_kernel);
-        EXPECT(launches_for(collective, 3) == needs_kernel);
+        EXPECT(launches_for(collective, 1) == gpu_has_mps());
+        EXPECT(launches_for(collective, SLOT_BYTES + 1) == needs_kernel);
         EXPECT(launches_for(collective, 200001) == needs_kernel);
     }
-    EXPECT(launches_for(ALLREDUCE, 1));
+    /* A scatter's results are shorter than its input, so their uploads are small ones. */
+    EXPECT(launches_for(REDUCE_SCATTER, (int)(SLOT_BYTES / ranks | 1) + 2) == needs_kernel);
     EXPECT(launches_for(ALLREDUCE, 4000000));
     const MPI_Datatype padded[] = {MPI_SHORT_INT, MPI_LONG_INT, MPI_DOUBLE_INT};
     for (size_t i = 0; i < COUNT_OF(padded); i++)
@@ -173,7 +177,7 @@ static void few_bytes_go_round_by_the_host(void)
                             .input_kind = POOL, .output_kind = POOL},
                   HEAP);
     sim->fail("cuMemcpy2DAsync", 0);
-    EXPECT(launches_for(ALLREDUCE, 2));
+    EXPECT(launches_for(REDUCE_SCATTER, SLOT_BYTES / 2));
     sim->fail(NULL, 0);
 }
 
@@ -182,14 +186,15 @@ static bool last_kernel_is(const char *prefix)
     return strncmp(sim->last_kernel(), prefix, strlen(prefix)) == 0;
 }
 
-/* On one simulated GPU under MPS. */
+/* On one simulated GPU without MPS. The windows are too long to go by way of the host. */
 static void copies_take_the_copy_kernel(void)
 {
-    trial_t trial = {ALLREDUCE, .count = 1000, .input_kind = POOL, .output_kind = POOL};
+    trial_t trial = {ALLREDUCE, .count = 600000, .input_kind = POOL, .output_kind = POOL};
     trial_run(trial, HEAP);
     EXPECT(last_kernel_is(rank == 0 ? "shunt_SUM_F32" : "shunt_COPY_U8"));
     trial.type = type_of(MPI_DOUBLE_INT);
     trial.operation = operation_of(MPI_MINLOC);
+    trial.count = 1000;
     trial_run(trial, HEAP);
     EXPECT(last_kernel_is("shunt_MINLOC_F64_I32"));
 }
@@ -208,7 +213,7 @@ static void pool_memory_in_another_context(void)
         }
         CUDA(cuMemcpyHtoD((CUdeviceptr)buffer.bytes, values, sizeof values));
         MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, COUNT, MPI_INT, MPI_SUM, comm);
-        EXPECT_ROUTE("peer", HEAP);
+        EXPECT_OFFLOADED(MPI_INT, MPI_SUM, HEAP);
         EXPECT_BYTES(buffer.bytes, sums, sizeof sums);
     }
     memory_free(buffer);

@@ -85,10 +85,79 @@ static int count_sharers(MPI_Comm team)
     return sharers;
 }
 
-bool buffers_are_mapped(MPI_Comm team)
+bool is_on_one_gpu(MPI_Comm team)
+{
+    int in_world[MAX_TEST_RANKS], size = world_ranks_of(team, in_world);
+    bool is_one = true;
+    for (int member = 1; member < size; member++)
+        is_one &= gpu_of(in_world[member]) == gpu_of(in_world[0]);
+    return is_one;
+}
+
+static bool are_mapped(MPI_Comm team, bool is_worth_mapping)
 {
     return getenv("SHUNT_MAPPINGS") || size_of(team) == 1 ||
-           (count_sharers(team) == size_of(team) && (sim || !nvls_is_forced()));
+           (is_worth_mapping && count_sharers(team) == size_of(team) && (sim || !nvls_is_forced()));
+}
+
+bool buffers_are_mapped(MPI_Comm team)
+{
+    return are_mapped(team, false);
+}
+
+void offer_enough(void *buffer)
+{
+    for (size_t offered = 0; offered < WORTH_MAPPING; offered += SLOT_BYTES)
+        MPI_Allreduce(MPI_IN_PLACE, buffer, 1, MPI_INT8_T, MPI_MAX, comm);
+}
+
+bool kernels_take_turns(MPI_Comm team)
+{
+    return !gpu_has_mps() && count_sharers(team) > 0;
+}
+
+/* A process outside the team counts on its GPU from its own first offer, whenever that comes. */
+static bool kernels_may_take_turns(MPI_Comm team)
+{
+    int in_world[MAX_TEST_RANKS], size = world_ranks_of(team, in_world);
+    bool shares = false;
+    for (int member = 0; member < size; member++) {
+        for (int other = 0; other < size_of(MPI_COMM_WORLD); other++)
+            shares |= other != in_world[member] && gpu_of(other) == gpu_of(in_world[member]);
+    }
+    return shares && !gpu_has_mps();
+}
+
+bool fits_host_slots(MPI_Comm team, MPI_Datatype type, MPI_Op op, size_t input_bytes)
+{
+    const bool has_padding =
+        op != MPI_OP_NULL &&
+        (type == MPI_SHORT_INT || ((type == MPI_LONG_INT || type == MPI_DOUBLE_INT) &&
+                                   input_bytes > (size_t)type_of(type)->extent));
+    return size_of(team) > 1 && !spans_hosts(team) && !nccl_is_forced() && !has_padding &&
+           input_bytes <= SLOT_BYTES;
+}
+
+/* A sender that is early leaves its data in host memory. */
+static bool may_be_eager(MPI_Comm team, collective_t collective, size_t bytes)
+{
+    const char *limit = getenv("SHUNT_EAGER_SIZE");
+    return (collective == BCAST || collective == REDUCE) && bytes <= 8 * KIB && size_of(team) > 1 &&
+           !spans_hosts(team) && !(limit && strcmp(limit, "0") == 0);
+}
+
+/* On mapped buffers the host slots replace a kernel that has been slow. */
+expectation_t with_host_slots(expectation_t expectation, MPI_Comm team, collective_t collective,
+                              MPI_Datatype type, MPI_Op op, size_t input_bytes)
+{
+    expectation.may_take_host_slots = may_be_eager(team, collective, input_bytes);
+    if (strcmp(expectation.route, "peer") != 0 ||
+        !fits_host_slots(team, type, reduces(collective) ? op : MPI_OP_NULL, input_bytes))
+        return expectation;
+    if (*expectation.reason && kernels_take_turns(team))
+        expectation.reason = HOST_SLOTS;
+    expectation.may_take_host_slots |= kernels_may_take_turns(team);
+    return expectation;
 }
 
 bool kernels_wait_for_peers(MPI_Comm team)
@@ -120,18 +189,32 @@ static bool nccl_has(const type_t *type, MPI_Op op)
     return (op == MPI_MIN || op == MPI_MAX) && (is_float || type->first.bytes != 2);
 }
 
+static expectation_t by_kernels(MPI_Comm team, collective_t collective, MPI_Datatype type,
+                                MPI_Op op, const char *reason, bool is_worth_mapping)
+{
+    if (nccl_is_forced() && !nccl_has(type_of(type), op))
+        return (expectation_t){fallback_route(), .reason = "NCCL lacks the type or operation"};
+    if (nccl_is_forced())
+        return (expectation_t){"nccl", .reason = count_sharers(team) ? HEAP : ""};
+    if (nvls_is_forced() && size_of(team) > 1 && !exchanges(collective) &&
+        switch_has(type_of(type), op))
+        return (expectation_t){"nvls", .reason = HEAP};
+    const bool is_direct = !spans_hosts(team) && are_mapped(team, is_worth_mapping);
+    return (expectation_t){"peer", .reason = is_direct ? reason : HEAP};
+}
+
+expectation_t expect_with_volume(MPI_Comm team, collective_t collective, MPI_Datatype type,
+                                 MPI_Op op, const char *reason, volume_t volume)
+{
+    op = reduces(collective) ? op : MPI_OP_NULL;
+    return with_host_slots(by_kernels(team, collective, type, op, reason, volume.is_worth_mapping),
+                           team, collective, type, op, volume.input_bytes);
+}
+
 expectation_t expect_collective(MPI_Comm team, collective_t collective, MPI_Datatype type,
                                 MPI_Op op, const char *reason)
 {
-    op = reduces(collective) ? op : MPI_OP_NULL;
-    if (nccl_is_forced() && !nccl_has(type_of(type), op))
-        return (expectation_t){fallback_route(), "NCCL lacks the type or operation"};
-    if (nccl_is_forced())
-        return (expectation_t){"nccl", count_sharers(team) ? HEAP : ""};
-    if (nvls_is_forced() && size_of(team) > 1 && !exchanges(collective) &&
-        switch_has(type_of(type), op))
-        return (expectation_t){"nvls", HEAP};
-    return (expectation_t){"peer", spans_hosts(team) || !buffers_are_mapped(team) ? HEAP : reason};
+    return expect_with_volume(team, collective, type, op, reason, (volume_t){.input_bytes = 1});
 }
 
 expectation_t expect_offloaded(MPI_Comm team, MPI_Datatype type, MPI_Op op, const char *reason)
@@ -141,7 +224,8 @@ expectation_t expect_offloaded(MPI_Comm team, MPI_Datatype type, MPI_Op op, cons
 
 void check_offloaded(expectation_t expectation, const char *file, int line)
 {
-    if (!took_route(expectation.route, expectation.reason))
+    if (!took_route(expectation.route, expectation.reason) &&
+        !(expectation.may_take_host_slots && took_route("peer", HOST_SLOTS)))
         fail_at(file, line, "took route \"%s\" (%s), not \"%s\" (%s)", last_route(), last_reason(),
                 expectation.route, expectation.reason);
 }

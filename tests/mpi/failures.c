@@ -126,7 +126,7 @@ static void staging_without_pinned_memory(void)
 {
     MPI_Comm team = start_afresh();
     sim->fail("cuMemHostAlloc", 0);
-    trial_run((trial_t){ALLREDUCE, .count = 99, .comm = &team, .input_kind = PAGEABLE},
+    trial_run((trial_t){ALLREDUCE, .count = 99999, .comm = &team, .input_kind = PAGEABLE},
               "host buffer");
     EXPECT(sim->failures() == 1);
     sim->fail(NULL, 0);

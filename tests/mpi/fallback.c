@@ -9,12 +9,15 @@ static void host_buffers(void)
         trial.input_kind = trial.output_kind = rank == ranks - 1 ? kind : (kind_t)rank % (VMM + 1);
         trial.scattered = true;
         trial_run_all(trial, rank == ranks - 1 ? "host buffer" : OTHER_RANK);
-        for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
-            trial = (trial_t){collective, .count = 100, .output_kind = kind};
+        /* With one buffer on each side, only the larger calls fit no host slot. */
+        for (int variant = 0; variant < 2 * COLLECTIVES; variant++) {
+            const collective_t collective = variant / 2;
+            const int count = variant % 2 && !spans_hosts(comm) ? 17000 : 100;
+            trial = (trial_t){collective, .count = count, .output_kind = kind};
             bool has_output = collective != REDUCE || rank == trial_root(trial);
             trial_run(trial, has_output ? "host buffer" : OTHER_RANK);
             if (collective != BCAST)
-                trial_run((trial_t){collective, .count = 100, .input_kind = kind}, "host buffer");
+                trial_run((trial_t){collective, .count = count, .input_kind = kind}, "host buffer");
         }
     }
 }

@@ -19,6 +19,13 @@ int gpu_count(void)
     return count;
 }
 
+bool gpu_has_mps(void)
+{
+    int value = 0; /* An older driver lacks the attribute. */
+    return cuDeviceGetAttribute(&value, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device) == CUDA_SUCCESS &&
+           value;
+}
+
 int lowest_rank_on_my_gpu(void)
 {
     CUuuid uuids[MAX_TEST_RANKS], mine;

@@ -15,6 +15,7 @@ void gpu_close(void);
 void gpu_reset(void);
 
 int gpu_count(void);
+bool gpu_has_mps(void);
 
 /* Collective over `comm`. It goes by UUID, since ranks may number their GPUs differently. */
 int lowest_rank_on_my_gpu(void);

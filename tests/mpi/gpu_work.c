@@ -117,8 +117,8 @@ static void waiter_finish(waiter_t waiter)
 
 #define EXPECT_NO_WAIT(waiter, call) ((call), EXPECT(!words_of(waiter)[HAS_ENDED]))
 
-/* Large enough for a vote across hosts. */
-enum { COUNT = 16384 };
+/* Large enough for a vote across hosts, and too large for a host slot. */
+enum { COUNT = 16400 };
 
 static void combine(MPI_Comm team, const void *send, void *recv, int count, bool offloads)
 {
@@ -143,14 +143,19 @@ static void beside_a_kernel_that_waits(void)
     const bool stages = strcmp(fallback_route(), "staged") == 0;
     memory_t buffers[BUFFERS], pool = memory_new(POOL, COUNT * sizeof(int));
     memory_t host = memory_new(PAGEABLE, STAGED_BYTES), large = memory_new(DEVICE, STAGED_BYTES);
-    combine(comm, host.bytes, large.bytes, 1, false);
+    combine(comm, host.bytes, large.bytes, COUNT, false);
     waiter_t waiter = waiter_start(CU_STREAM_NON_BLOCKING);
 
     for (int i = 0; i < BUFFERS; i++) {
-        buffers[i] = memory_new(DEVICE, i < 8 ? 256 * MIB : 2 * MIB);
+        buffers[i] = memory_new(DEVICE, i < 8 ? (size_t)2 * MIB << i : 2 * MIB);
         EXPECT_NO_WAIT(&waiter, combine(comm, MPI_IN_PLACE, buffers[i].bytes, COUNT, true));
     }
     EXPECT_NO_WAIT(&waiter, combine(comm, MPI_IN_PLACE, pool.bytes, COUNT, true));
+    if (fits_host_slots(comm, MPI_INT, MPI_MAX, sizeof(int)))
+        EXPECT_NO_WAIT(&waiter, combine(comm, pool.bytes, host.bytes, 1, true));
+    for (int i = 0; i < 8; i++) /* These calls map their buffers, until the budget is used up. */
+        EXPECT_NO_WAIT(&waiter, combine(comm, MPI_IN_PLACE, buffers[i].bytes,
+                                        WORTH_MAPPING / sizeof(int), true));
     use_new_communicators(&waiter, buffers[0].bytes);
     use_new_communicators(&waiter, pool.bytes);
     for (int count = COUNT; count <= STAGED_BYTES / (int)sizeof(int) && stages; count *= 4)

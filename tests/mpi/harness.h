@@ -35,12 +35,12 @@ typedef struct {
 int run_tests(int argc, char **argv, const group_t groups[], size_t count);
 
 /* Each file's tests, ending with a NULL name. */
-extern const test_t shape_tests[], type_tests[], memory_tests[], cache_tests[], context_tests[],
-    ordering_tests[], fallback_tests[], layout_tests[], error_tests[], failure_tests[],
-    route_tests[], symmetric_tests[], switch_tests[], soak_tests[], exchange_tests[], large_tests[],
-    nccl_tests[], mismatch_tests[], absence_tests[], sweep_tests[], isolation_tests[],
-    differential_tests[], host_call_tests[], gpu_work_tests[], tolerance_tests[], waiting_tests[],
-    link_tests[];
+extern const test_t shape_tests[], type_tests[], memory_tests[], host_slot_tests[], cache_tests[],
+    context_tests[], ordering_tests[], fallback_tests[], layout_tests[], error_tests[],
+    failure_tests[], route_tests[], symmetric_tests[], switch_tests[], soak_tests[],
+    exchange_tests[], large_tests[], nccl_tests[], mismatch_tests[], absence_tests[], sweep_tests[],
+    isolation_tests[], differential_tests[], host_call_tests[], gpu_work_tests[], tolerance_tests[],
+    waiting_tests[], link_tests[];
 
 /* The running test's own communicator. */
 extern MPI_Comm comm;
@@ -73,6 +73,7 @@ bool took_route(const char *route, const char *reason);
                                       last_reason(), route, reason))
 
 #define HEAP "through the heap"
+#define HOST_SLOTS "through host memory"
 #define OTHER_RANK "another rank declined"
 
 /* The route of a declined call on device buffers: "staged", or "mpi" under a CUDA-aware MPI. */

@@ -15,8 +15,8 @@ enum { MOST_DESCRIPTORS = 1024 };
 /* A board, mappings of buffers and heaps. */
 static void use_everything(void)
 {
-    trial_run((trial_t){ALLREDUCE, .count = 999}, "");
-    trial_run((trial_t){ALLREDUCE, .count = 999, .input_kind = POOL}, HEAP);
+    trial_run((trial_t){ALLREDUCE, .count = WORTH_MAPPING / sizeof(float)}, "");
+    trial_run((trial_t){ALLREDUCE, .count = 99999, .input_kind = POOL}, HEAP);
 }
 
 static int count_boards(void)

@@ -30,7 +30,8 @@ static void past_two_to_the_31(void)
     for (size_t i = 0; i < COUNT_OF(marked); i++)
         copy(buffer.bytes + marked[i], &(char){(char)(2 * rank + 1 + i)}, 1);
     MPI_Allreduce_c(MPI_IN_PLACE, buffer.bytes, COUNT, MPI_UINT8_T, MPI_SUM, comm);
-    EXPECT_OFFLOADED(MPI_UINT8_T, MPI_SUM, getenv("SHUNT_MAPPINGS") ? "" : HEAP);
+    EXPECT_REDUCED(MPI_UINT8_T, MPI_SUM, "",
+                   .input_bytes = SIZE_MAX); /* Over the default budget. */
     expect_everywhere(buffer.bytes, 3);
 
     /* Each rank's block for the other goes past the 2^31st byte. */

@@ -92,7 +92,7 @@ static void sum(place_t from, place_t to)
     store(from, send, ++addend);
     MPI_Allreduce(send, recv, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     REQUIRE(load(to, recv) == addend * ranks);
-    static const char *const routes[] = {"mpi", "staged", "peer"};
+    static const char *const routes[] = {"mpi", "peer", "peer"};
     REQUIRE(strcmp(last_route(), routes[(from == DEVICE) + (to == DEVICE)]) == 0);
 }
 

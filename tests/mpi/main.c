@@ -7,6 +7,7 @@ static const group_t groups[] = {
     {"shapes", shape_tests},
     {"types", type_tests},
     {"memory", memory_tests},
+    {"host_slots", host_slot_tests},
     {"cache", cache_tests},
     {"contexts", context_tests},
     {"ordering", ordering_tests},

@@ -71,7 +71,7 @@ static void mixed_memory(void)
 {
     for (int call = 0; call < 10; call++) {
         expect_ten(DEVICE, DEVICE);
-        EXPECT_OFFLOADED(MPI_DOUBLE, MPI_SUM, "");
+        EXPECT_REDUCED(MPI_DOUBLE, MPI_SUM, "", .input_bytes = 512 * KIB);
     }
     kind_t kind = rank == 2 ? PAGEABLE : DEVICE;
     expect_ten(kind, kind);
@@ -79,7 +79,7 @@ static void mixed_memory(void)
     expect_ten(DEVICE, PAGEABLE);
     EXPECT_ROUTE(fallback_route(), "host buffer");
     expect_ten(DEVICE, DEVICE);
-    EXPECT_OFFLOADED(MPI_DOUBLE, MPI_SUM, "");
+    EXPECT_REDUCED(MPI_DOUBLE, MPI_SUM, "", .input_bytes = 512 * KIB);
 }
 
 static void both_in_one_allocation(void)

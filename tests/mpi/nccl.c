@@ -11,7 +11,7 @@ enum { VOTED = 64 * KIB / sizeof(float) };
 static void expect_trial(trial_t trial, const char *route, const char *reason)
 {
     EXPECT(trial_try(trial) == MPI_SUCCESS);
-    check_offloaded((expectation_t){route, reason}, name_of(trial.collective), 0);
+    check_offloaded((expectation_t){route, .reason = reason}, name_of(trial.collective), 0);
 }
 
 static void expect_sum(MPI_Comm team, const char *route, const char *reason)

@@ -40,6 +40,8 @@ static void unfinished_copies(void)
     int *host = allocate(size);
     memory_t send = memory_new(DEVICE, size), recv = memory_new(DEVICE, size);
     memory_t seen = memory_new(DEVICE, size);
+    offer_enough(send.bytes);
+    offer_enough(recv.bytes);
     CUstream stream;
     CUDA(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     for (int round = 1; round <= 30; round++) {
@@ -51,7 +53,7 @@ static void unfinished_copies(void)
             CUDA(cuMemcpyHtoD((CUdeviceptr)send.bytes, host, size));
         MPI_Allreduce(send.bytes, recv.bytes, (int)count, MPI_INT, MPI_SUM, comm);
         gpu_launch("test_copy", count, stream, (void *[]){&seen.bytes, &recv.bytes, &count});
-        EXPECT_OFFLOADED(MPI_INT, MPI_SUM, "");
+        EXPECT_REDUCED(MPI_INT, MPI_SUM, "", size, true);
         CUDA(cuStreamSynchronize(stream));
         fill(host, count, round * ranks);
         EXPECT_BYTES(seen.bytes, host, size);
@@ -67,22 +69,31 @@ static void unfinished_copies(void)
 static void late_and_declining_ranks(void)
 {
     enum { CALLS = 600 };
-    int inputs[CALLS], sums[CALLS], results[CALLS] = {0};
+    int inputs[CALLS], sums[CALLS];
     for (int i = 0; i < CALLS; i++) {
         inputs[i] = i + rank;
         sums[i] = i * ranks + ranks * (ranks - 1) / 2;
     }
-    memory_t send = memory_with(inputs, sizeof inputs), recv = memory_with(results, sizeof results);
-    for (int i = 0; i < CALLS; i++) {
+    memory_t send = memory_new(DEVICE, sizeof inputs), recv = memory_new(DEVICE, sizeof sums);
+    offer_enough(send.bytes);
+    offer_enough(recv.bytes);
+    copy(send.bytes, inputs, sizeof inputs);
+    for (int i = 0, on_host; i < CALLS; i++) {
         int decliner = (int)(scramble(i) % (3 * (uint64_t)ranks));
         if (scramble(i * ranks + rank) % 16 == 0)
             usleep(300);
-        const int *input = rank == decliner ? inputs : (int *)send.bytes;
-        MPI_Allreduce(input + i, (int *)recv.bytes + i, 1, MPI_INT, MPI_SUM, comm);
+        int *result = (int *)recv.bytes + i;
+        if (rank == decliner) {
+            MPI_Allreduce(inputs + i, &on_host, 1, MPI_INT, MPI_SUM, comm);
+            EXPECT_ROUTE("mpi", "host buffer");
+            copy(result, &on_host, sizeof on_host);
+            continue;
+        }
+        MPI_Allreduce((int *)send.bytes + i, result, 1, MPI_INT, MPI_SUM, comm);
         if (decliner < ranks)
-            EXPECT_ROUTE(fallback_route(), rank == decliner ? "host buffer" : OTHER_RANK);
+            EXPECT_ROUTE(fallback_route(), OTHER_RANK);
         else
-            EXPECT_OFFLOADED(MPI_INT, MPI_SUM, "");
+            EXPECT_REDUCED(MPI_INT, MPI_SUM, "", sizeof(int), true);
     }
     EXPECT_BYTES(recv.bytes, sums, sizeof sums);
     memory_free(send);
@@ -109,9 +120,9 @@ static void during_a_nonblocking_duplication(void)
     }
 }
 
-static bool needs_no_heap;
+static bool needs_no_heap, takes_host_slots;
 
-/* Whichever team finds the heap taken falls back, so only mapped buffers have a certain route. */
+/* Whichever team finds the heap taken falls back, so only calls without it have a certain route. */
 static void *call_from_thread(void *team)
 {
     CUDA(cuCtxSetCurrent(context));
@@ -121,6 +132,9 @@ static void *call_from_thread(void *team)
             trial_run(trial, "");
         trial.output_kind = POOL;
         trial.input_kind = POOL;
+        if (takes_host_slots)
+            trial_run(trial, HEAP);
+        trial.count = 20000;
         EXPECT(trial_try(trial) == MPI_SUCCESS);
         EXPECT(is_offloaded(last_route()) || took_route(fallback_route(), OTHER_RANK) ||
                took_route(fallback_route(), "heap in use by another thread"));
@@ -132,7 +146,8 @@ static void threads_in_opposite_orders(void)
 {
     MPI_Comm teams[2];
     pthread_t threads[2];
-    needs_no_heap = all_share_a_gpu() && !kernels_wait_for_peers(comm);
+    takes_host_slots = kernels_take_turns(comm) && !kernels_wait_for_peers(comm);
+    needs_no_heap = all_share_a_gpu() && !kernels_wait_for_peers(comm) && buffers_are_mapped(comm);
     for (int i = 0; i < 2; i++)
         MPI_Comm_dup(comm, &teams[i]);
     for (int i = 0; i < 2; i++) {

@@ -6,7 +6,7 @@
 /* SHUNT_MAPPINGS=none. */
 static void all_through_the_heap(void)
 {
-    trial_run_all((trial_t){.count = 5000}, HEAP);
+    trial_run_all((trial_t){.count = 17000}, HEAP);
     EXPECT(!sim || sim->live(SIM_IPC_MAPPINGS) == 0);
 }
 
@@ -50,6 +50,7 @@ static void calls_to_report(void)
     for (int round = 0; round < 3; round++)
         trial_run((trial_t){ALLREDUCE, .count = 256}, "");
     trial_run((trial_t){ALLGATHERV, .count = 2, .input_kind = PAGEABLE}, "host buffer");
+    trial_run((trial_t){ALLGATHERV, .count = 20000, .input_kind = PAGEABLE}, "host buffer");
     trial_run((trial_t){REDUCE_SCATTER, .count = 1, .input_kind = POOL}, HEAP);
 }
 

@@ -81,8 +81,15 @@ static void make_random_call(soak_t *soak, uint64_t seed)
     else
         MPI_Allgatherv(send, counts[rank], handles[type], recv, counts, firsts, handles[type],
                        team);
-    expectation_t expectation = expect_offloaded(team, handles[type], MPI_SUM, "");
-    EXPECT_ROUTE(expectation.route, symmetric && !nccl_is_forced() ? "" : expectation.reason);
+    int longest = 0;
+    for (int r = 0; r < ranks; r++)
+        longest = counts[r] > longest ? counts[r] : longest;
+    const size_t bytes = (size_t)(collective == ALLGATHERV ? longest : total) * size;
+    expectation_t expectation =
+        expect_with_volume(team, ALLREDUCE, handles[type], MPI_SUM, "", (volume_t){bytes, true});
+    if (symmetric && !nccl_is_forced())
+        expectation.reason = "";
+    check_offloaded(expectation, __FILE__, __LINE__);
     work_out(soak->expected[symmetric] + at, collective, type, first, counts, firsts);
 }
 
@@ -114,6 +121,7 @@ static void back_to_back(void)
     char *memories[] = {ordinary.bytes, NULL};
     MPI_Comm_dup(comm, &soak.teams[1]);
     trial_run((trial_t){ALLREDUCE, .count = 1}, "");
+    offer_enough(ordinary.bytes);
     EXPECT(API(shunt_team_create)(comm, &team) == SHUNT_OK);
     EXPECT(API(shunt_malloc)(team, size, (void **)&memories[1]) == SHUNT_OK);
     for (int kind = 0; kind < 2; kind++) {

@@ -72,7 +72,7 @@ static void steps_down_to_peer(void)
         MPI_Comm team;
         MPI_Comm_dup(comm, &team);
         for (int call = 0; call < 2; call++)
-            expect_sum(team, 300000, "peer", expect_offloaded(comm, MPI_INT, MPI_LAND, "").reason);
+            expect_sum(team, 300000, "peer", HEAP);
         MPI_Comm_free(&team);
     }
     EXPECT(!sim || sim->live(SIM_BINDINGS) == 0);

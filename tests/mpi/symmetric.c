@@ -31,10 +31,8 @@ static trial_t in_arenas(trial_t trial)
 /* An exchange has no use for the switch. */
 static void expect_trial(trial_t trial, const char *route, const char *reason)
 {
-    EXPECT(trial_try(trial) == MPI_SUCCESS);
     bool is_peer = exchanges(trial.collective) && strcmp(route, "nvls") == 0;
-    check_offloaded((expectation_t){is_peer ? "peer" : route, reason}, name_of(trial.collective),
-                    0);
+    trial_expect(trial, is_peer ? "peer" : route, reason);
 }
 
 static const char *best_route(void)
@@ -89,7 +87,7 @@ static void unequal_offsets_are_right(void)
         /* Ordinary memory on one rank. */
         trial = (trial_t){collective, .count = 999};
         expect_trial(rank == 0 ? trial : in_arenas(trial), best_route(),
-                     buffers_are_mapped(comm) ? reason : HEAP);
+                     buffers_are_mapped(comm) || all_share_a_gpu() ? reason : HEAP);
     }
     /* Each rank has displacements of its own. */
     expect_trial(in_arenas((trial_t){ALLGATHERV, .count = 99, .scattered = true}), best_route(),

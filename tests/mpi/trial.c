@@ -1,5 +1,6 @@
 #include "trial.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -87,11 +88,17 @@ static char *element_of(const run_t *run, const side_t *side, int index)
     return side->image + side->start + (size_t)index * run->trial.type->extent;
 }
 
+static uint64_t data_seed(const trial_t *trial)
+{
+    return trial->seed + (trial->repetition << 48);
+}
+
 /* What rank `from` supplies. Only in an exchange does that depend on `to`. */
 static void write_inputs(const run_t *run, const side_t *side, int at, int count, int from, int to)
 {
     const trial_t *trial = &run->trial;
-    uint64_t key = scramble(trial->seed + (exchanges(trial->collective) ? (uint64_t)to << 32 : 0));
+    uint64_t key =
+        scramble(data_seed(trial) + (exchanges(trial->collective) ? (uint64_t)to << 32 : 0));
     for (int i = 0; i < count; i++)
         write_input(element_of(run, side, at + i), trial->type, trial->operation->handle,
                     key + (uint64_t)i, from);
@@ -141,7 +148,7 @@ static void work_out_reduction(const run_t *run)
     int first = scatters(trial->collective) ? run->request.received.displacements[run->rank] : 0;
     for (int i = 0; i < run->outputs && has_output(run); i++)
         write_result(element_of(run, &run->output, i), trial->type, trial->operation->handle,
-                     scramble(trial->seed) + (uint64_t)(first + i), run->ranks);
+                     scramble(data_seed(trial)) + (uint64_t)(first + i), run->ranks);
     /* In place, MPI leaves the rest of the input undefined. */
     char *rest = element_of(run, &run->output, run->outputs);
     if (trial->in_place)
@@ -252,20 +259,88 @@ static bool needs_staging(kind_t kind)
     return kind < PAGEABLE && kind != MANAGED;
 }
 
+static size_t bytes_of(const run_t *run, int elements)
+{
+    return (size_t)elements * (size_t)run->trial.type->extent;
+}
+
+/* From the first block that has data to the end of the last. */
+static size_t span_of(const run_t *run, const blocks_t *blocks)
+{
+    int first = INT_MAX, end = 0;
+    for (int r = 0; r < run->ranks; r++) {
+        const int start = blocks->displacements[r], count = blocks->counts[r];
+        first = count > 0 && start < first ? start : first;
+        end = count > 0 && start + count > end ? start + count : end;
+    }
+    return end > 0 ? bytes_of(run, end - first) : 0;
+}
+
+/* Whether the call offers enough of each of this rank's buffers. */
+static bool offers_enough(const run_t *run, size_t input)
+{
+    const collective_t collective = run->trial.collective;
+    const size_t output = !has_output(run) ? 0
+                          : gathers(collective) || exchanges(collective)
+                              ? span_of(run, &run->request.received)
+                              : bytes_of(run, run->outputs);
+    if (run->trial.in_place)
+        return input >= WORTH_MAPPING || output >= WORTH_MAPPING;
+    return (input == 0 || input >= WORTH_MAPPING) && (output == 0 || output >= WORTH_MAPPING);
+}
+
+/* Collective, but only where the ranks' parts may differ enough to matter. */
+static volume_t volume_of(const run_t *run)
+{
+    const trial_t *trial = &run->trial;
+    const size_t input = exchanges(trial->collective) ? span_of(run, &run->request.sent)
+                                                      : bytes_of(run, run->inputs);
+    if (bytes_of(run, (2 * trial->count + 3) * run->ranks) <= SLOT_BYTES)
+        return (volume_t){.input_bytes = input};
+    /* On one GPU no other rank reaches the first one's buffers. */
+    const bool is_reached = run->rank > 0 || !is_on_one_gpu(run->request.comm);
+    int64_t most[] = {(int64_t)input, is_reached && !offers_enough(run, input)};
+    PMPI_Allreduce(MPI_IN_PLACE, most, 2, MPI_INT64_T, MPI_MAX, run->request.comm);
+    return (volume_t){(size_t)most[0], !most[1]};
+}
+
+static expectation_t adding_host_slots(const run_t *run, expectation_t expectation, size_t bytes)
+{
+    const trial_t *trial = &run->trial;
+    return with_host_slots(expectation, run->request.comm, trial->collective, trial->type->handle,
+                           trial->operation->handle, bytes);
+}
+
+/* Away from the root a Reduce has only an input, so with that on the host those ranks decline. */
+static bool is_mixed_and_fits(const run_t *run)
+{
+    const trial_t *trial = &run->trial;
+    const bool has_host_input = trial->input_kind >= PAGEABLE;
+    return !trial->in_place && has_host_input != (trial->output_kind >= PAGEABLE) &&
+           !(trial->collective == REDUCE && has_host_input) && !getenv("SHUNT_VERIFY") &&
+           fits_host_slots(run->request.comm, trial->type->handle,
+                           reduces(trial->collective) ? trial->operation->handle : MPI_OP_NULL,
+                           bytes_of(run, run->inputs));
+}
+
 static expectation_t expectation_of(const run_t *run, const char *reason)
 {
     const trial_t *trial = &run->trial;
+    if (is_mixed_and_fits(run))
+        return (expectation_t){"peer", .reason = HOST_SLOTS};
     if (*reason && strcmp(reason, HEAP) != 0) {
         bool on_device =
             (!trial->in_place && needs_staging(trial->input_kind) && run->inputs > 0) ||
             ((trial->in_place || has_output(run)) && needs_staging(trial->output_kind));
-        return (expectation_t){on_device ? fallback_route() : "mpi", reason};
+        return adding_host_slots(
+            run, (expectation_t){on_device ? fallback_route() : "mpi", .reason = reason},
+            bytes_of(run, run->inputs));
     }
-    expectation_t expectation =
-        expect_collective(run->request.comm, trial->collective, trial->type->handle,
-                          trial->operation->handle, reason);
-    if (is_offloaded(expectation.route) &&
-        (overwrites_input(run) || (nccl_is_forced() && is_misaligned_somewhere(run))))
+    expectation_t expectation = expect_with_volume(
+        run->request.comm, trial->collective, trial->type->handle, trial->operation->handle,
+        overwrites_input(run) ? HEAP : reason, volume_of(run));
+    if (strcmp(expectation.route, "nccl") == 0 &&
+        (overwrites_input(run) || is_misaligned_somewhere(run)))
         expectation.reason = HEAP;
     return expectation;
 }
@@ -276,6 +351,16 @@ void trial_run(trial_t trial, const char *reason)
     begin(&run, trial);
     EXPECT(finish(&run) == MPI_SUCCESS);
     check_offloaded(expectation_of(&run, reason), describe(&run.trial), 0);
+}
+
+void trial_expect(trial_t trial, const char *route, const char *reason)
+{
+    run_t run;
+    begin(&run, trial);
+    EXPECT(finish(&run) == MPI_SUCCESS);
+    check_offloaded(adding_host_slots(&run, (expectation_t){route, .reason = reason},
+                                      volume_of(&run).input_bytes),
+                    describe(&run.trial), 0);
 }
 
 void trial_run_all(trial_t trial, const char *reason)

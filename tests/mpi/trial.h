@@ -16,7 +16,8 @@ typedef struct {
     int count;   /* The vector's, or each rank's share, or each block's in an exchange. */
     bool uneven; /* Where they may differ, the shares are between 0 and twice the count. */
     bool in_place;
-    uint64_t seed; /* It picks the root too. */
+    uint64_t seed;       /* It picks the root too. */
+    uint64_t repetition; /* It changes the data and nothing else. */
     const MPI_Comm *comm;
 
     /* Each rank's own. */
@@ -34,8 +35,15 @@ int trial_root(trial_t trial);
 /* Returns MPI's error code. After MPI_SUCCESS, all has been checked but the route. */
 int trial_try(trial_t trial);
 
-/* Also checks the route, given as the reason for it: "" or HEAP mean that it is offloaded. */
+/*
+ * Also checks the route, given as the reason for it: "" or HEAP mean that it is offloaded, and are
+ * as for expect_with_volume(). If only one of this rank's buffers is on the host, all ranks are
+ * taken to have such buffers, and a call that fits the host slots must take them.
+ */
 void trial_run(trial_t trial, const char *reason);
+
+/* The same for a call that takes just this route and reason, unless the host slots replace them. */
+void trial_expect(trial_t trial, const char *route, const char *reason);
 
 /* trial_run() for each collective, in place and not. Ranks may pass different reasons. */
 void trial_run_all(trial_t trial, const char *reason);

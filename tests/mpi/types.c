@@ -56,7 +56,8 @@ static void padding_is_untouched(void)
         memory_t send = memory_with(input, sizeof input), recv = memory_new(kind, sizeof before);
         copy(recv.bytes, before, sizeof before);
         MPI_Allreduce(send.bytes, recv.bytes, 3, MPI_DOUBLE_INT, MPI_MINLOC, comm);
-        EXPECT_OFFLOADED(MPI_DOUBLE_INT, MPI_MINLOC, kind == POOL ? HEAP : "");
+        EXPECT_REDUCED(MPI_DOUBLE_INT, MPI_MINLOC, kind == POOL ? HEAP : "",
+                       .input_bytes = sizeof input);
         EXPECT_BYTES(recv.bytes, after, sizeof after);
         memory_free(send);
         memory_free(recv);

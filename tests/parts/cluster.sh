@@ -14,7 +14,7 @@ for mappings in auto keep; do
         with SIM_PEER_FAULT=1 SHUNT_MAPPINGS=$mappings simulate -n 3 -- "$suite" without_peer_access
 done
 check "peer access that corrupts, shared GPUs" warns_once "known-answer check" \
-    with SIM_PEER_FAULT=1 SHUNT_NCCL_LIBRARY=none simulate -n 4 --gpus 2 -- "$suite" no_peer_access
+    with SIM_PEER_FAULT=1 SIM_MPS=1 SHUNT_NCCL_LIBRARY=none simulate -n 4 --gpus 2 -- "$suite" no_peer_access
 check "peer access that corrupts, a stream team" warns_once "known-answer check" \
     with SIM_PEER_FAULT=1 TEST_ROUTE=nccl simulate -n 2 -- "$stream_suite" a_few_calls
 

@@ -4,28 +4,32 @@
 # whole_suite LABEL LAUNCH, where `LAUNCH RANKS PROGRAM...` starts a program under Shunt. The heap
 # is small, so that messages are larger than it. A test of a fixed number of ranks is made in the
 # first run that has enough. The soak's buffers on more than four ranks exceed the default cache_size.
+# No sender leaves early, since time would decide the way of its call.
 whole_suite() {
     local ranks previous=0 cache
     for ranks in ${TEST_RANKS:-$(by_tier 3 "2 3 4 8")}; do
         if ((ranks > 4)); then cache=8G; else cache=auto; fi
-        check "$1, $ranks ranks" with SHUNT_HEAP_SIZE=2M SHUNT_CACHE_SIZE="$cache" TEST_RANKS_DONE="$previous" \
+        check "$1, $ranks ranks" with SHUNT_HEAP_SIZE=2M SHUNT_EAGER_SIZE=0 SHUNT_CACHE_SIZE="$cache" TEST_RANKS_DONE="$previous" \
             "$2" "$ranks" "$build/tests/mpi/suite" late_context \
             shapes exchanges types memory contexts ordering gpu_work fallback layouts errors mismatches symmetric switch soak device_reset
         previous=$ranks
     done
 }
 
-# common_runs LABEL LAUNCH: the ranks share a GPU.
+# common_runs LABEL LAUNCH: the ranks share a GPU under MPS.
 common_runs() {
     local label=$1 launch=$2 suite=$build/tests/mpi/suite
-    whole_suite "$label" "$launch"
-    check "$label, mapping cache" "$launch" 4 "$suite" no_stray_contexts cache mixed_memory larger_than_the_heap
-    check "$label, small cache" with SHUNT_CACHE_SIZE=64M "$launch" 2 "$suite" cache_has_a_limit
+    local -x SHUNT_EAGER_SIZE=0
+    SHUNT_MAPPINGS=keep whole_suite "$label, mapped" "$launch"
+    check "$label, mapping cache" with SHUNT_MAPPINGS=keep "$launch" 4 "$suite" no_stray_contexts cache mixed_memory larger_than_the_heap
+    check "$label, host slots" "$launch" 3 "$suite" host_slots
+    check "$label, small cache" with SHUNT_MAPPINGS=keep SHUNT_CACHE_SIZE=64M "$launch" 2 "$suite" cache_has_a_limit
     check "$label, large cache" with SHUNT_CACHE_SIZE=8G "$launch" 2 "$suite" more_is_mapped_on_request
     check "$label, mappings closed" with SHUNT_MAPPINGS=close "$launch" 2 "$suite" mappings_are_closed
     check "$label, no mappings" with SHUNT_MAPPINGS=none "$launch" 3 "$suite" all_through_the_heap
     check "$label, a context of its own" "$launch" 2 "$suite" in_a_context_of_its_own
-    check "$label, beside an MPI that maps" with SHUNT_MPI_CUDA_AWARE=yes "$launch" 2 "$suite" mpi_can_map_a_successor
+    check "$label, beside an MPI that maps" with SHUNT_MPI_CUDA_AWARE=yes SHUNT_MAPPINGS=keep \
+        "$launch" 2 "$suite" mpi_can_map_a_successor
     check "$label, all mappings" with SHUNT_MPI_CUDA_AWARE=yes SHUNT_MAPPINGS=all \
         "$launch" 2 "$suite" small_allocations_are_mapped
     check "$label, disabled" with SHUNT_DISABLE=1 "$launch" 2 "$suite" disabled
@@ -56,6 +60,10 @@ spawn() {
 # one_gpu RANKS PROGRAM...: on the simulated driver.
 one_gpu() {
     simulate -n "$1" --gpus 1 -- "${@:2}"
+}
+
+one_gpu_under_mps() {
+    SIM_MPS=1 one_gpu "$@"
 }
 
 # spied COMMAND...: a simulated job in which the suite can ask what the library has called.

@@ -57,7 +57,9 @@ if ! has_gpu; then
 fi
 harmless_runs "GPU" on_gpu
 TEST_RANKS=${TEST_RANKS:-2 4} common_runs "GPU" under_mps
-check "GPU, without MPS" with SHUNT_HEAP_SIZE=2M on_gpu 3 "$suite" sizes memory ordering fallback device_reset
+TEST_RANKS=4 whole_suite "GPU" under_mps
+check "GPU, without MPS" with SHUNT_HEAP_SIZE=2M SHUNT_EAGER_SIZE=0 on_gpu 3 "$suite" sizes uneven_pieces types memory \
+    host_slots ordering fallback device_reset
 check "GPU, relinked" relinked
 check "GPU, the example" under_mps 4 "$build/examples/cg"
 check "GPU, counts past 2^31" under_mps 2 "$suite" large
@@ -65,7 +67,8 @@ check "GPU, counts past 2^31, mapped" with SHUNT_MAPPINGS=keep under_mps 2 "$sui
 check "GPU, contexts and children" on_gpu 2 "$suite" pool_memory_in_another_context isolation
 check "GPU, movers" limited "$build/bench/movers" check
 for mover in plain bulk cluster2 cluster4 cluster8; do
-    check "GPU, mover $mover, MPI calls" with_mover "$mover" under_mps 4 "$suite" shapes exchanges types memory symmetric
+    check "GPU, mover $mover, MPI calls" with_mover "$mover" with SHUNT_MAPPINGS=keep SHUNT_EAGER_SIZE=0 \
+        under_mps 4 "$suite" shapes exchanges types memory symmetric
     check "GPU, mover $mover, block barriers" with_mover "$mover" with SHUNT_LOCKSTEP_BLOCKS=8 switchless 2 sizes exchanges
     check "GPU, mover $mover, stream calls" with_mover "$mover" linked_stream_suite sizes buffers replays
 done
@@ -78,7 +81,9 @@ if ((gpus > 1)); then
 else
     skip "GPU, one for each rank" "there is only one"
 fi
-check "GPU, random calls" with TEST_CALLS="${TEST_CALLS:-30000}" SHUNT_HEAP_SIZE=2M under_mps 4 "$suite" differential
+check "GPU, random calls" with TEST_CALLS="${TEST_CALLS:-30000}" TEST_TIME_LIMIT="${TEST_TIME_LIMIT:-400}" \
+    SHUNT_HEAP_SIZE=2M under_mps 4 "$suite" differential
+check "GPU, random calls without MPS" with TEST_CALLS=10000 SHUNT_HEAP_SIZE=2M on_gpu 4 "$suite" differential
 check "GPU, switchless nvls, a soak" with TEST_CALLS=20000 switchless 4 soak
 check "GPU, switchless nvls, the suite" switchless 3 sizes uneven_pieces any_alignment every_operation \
     private_memory larger_than_the_heap symmetric

@@ -43,11 +43,12 @@ host_only() {
 json_report() {
     local file="$logs/a \"report\".json"
     rm -f "$file"
-    SHUNT_REPORT=$file simulate -n 2 --gpus 1 -- "$suite" calls_to_report &&
+    SHUNT_REPORT=$file SHUNT_MAPPINGS=keep SIM_MPS=1 simulate -n 2 --gpus 1 -- "$suite" calls_to_report &&
         diff - <(sed -E 's/, "seconds": [0-9]+\.[0-9]{6}}/}/' "$file") <<'EOF'
 {"ranks": 2, "calls": [
   {"collective": "allreduce", "route": "peer", "reason": "", "count": 6, "bytes": 6144},
-  {"collective": "allgatherv", "route": "staged", "reason": "host buffer", "count": 2, "bytes": 32},
+  {"collective": "allgatherv", "route": "peer", "reason": "through host memory", "count": 2, "bytes": 32},
+  {"collective": "allgatherv", "route": "staged", "reason": "host buffer", "count": 2, "bytes": 320000},
   {"collective": "reduce_scatter", "route": "peer", "reason": "through the heap", "count": 2, "bytes": 16}
 ]}
 EOF
@@ -80,9 +81,9 @@ check "debug log" mentions "shunt[1]: debug: allreduce of 4 bytes: mpi, host buf
 check "bad setting stops the job" matches 'SHUNT_HEAP_SIZE.*lots' \
     fails with SHUNT_HEAP_SIZE=lots simulate -n 1 -- "$build/tests/mpi/host_only"
 check "one warning for a step down" mentions "cuIpcOpenMemHandle: CUDA_ERROR_OUT_OF_MEMORY" \
-    with SIM_FAIL=cuIpcOpenMemHandle simulate -n 4 --gpus 1 -- "$suite" all_through_the_heap
+    with SHUNT_MAPPINGS=keep SIM_FAIL=cuIpcOpenMemHandle simulate -n 4 --gpus 1 -- "$suite" all_through_the_heap
 check "log level none" prints "ok all_through_the_heap" \
-    with SHUNT_LOG_LEVEL=none SIM_FAIL=cuIpcOpenMemHandle simulate -n 4 --gpus 1 -- "$suite" all_through_the_heap
+    with SHUNT_LOG_LEVEL=none SHUNT_MAPPINGS=keep SIM_FAIL=cuIpcOpenMemHandle simulate -n 4 --gpus 1 -- "$suite" all_through_the_heap
 check "the simulator keeps a program's exit status" exits 7 simulate -n 2 -- sh -c 'exit 7'
 check "the simulator's device memory faults on the host" \
     fails with SHUNT_DISABLE=1 simulate -n 2 -- "$suite" both_in_one_allocation

@@ -10,19 +10,35 @@ own_gpus() {
     SIM_COPY_DELAY_US=50 simulate -n "$1" -- "${@:2}"
 }
 
-common_runs "simulated, one GPU" one_gpu
+# A sender that left early would change the way of its call, and the launches and failures in it.
+export SHUNT_EAGER_SIZE=0
+
+# Mapped buffers; then the host slots and the heap in phases; then each rank's own kernel.
+common_runs "simulated, one GPU under MPS" one_gpu_under_mps
+if [[ $tier == quick ]]; then
+    check "simulated, one GPU" with SHUNT_HEAP_SIZE=2M one_gpu 3 "$suite" sizes uneven_pieces every_operation memory \
+        exchanges ordering device_reset
+else
+    TEST_RANKS="3 4" whole_suite "simulated, one GPU" one_gpu
+fi
 TEST_RANKS=$(by_tier 2 "2 3 4") whole_suite "simulated" own_gpus
 SHUNT_MAPPINGS=keep TEST_RANKS=4 slow whole_suite "simulated, mapped across GPUs" own_gpus
 check "simulated, mapping cache across GPUs" with SHUNT_MAPPINGS=keep own_gpus 3 "$suite" no_stray_contexts \
     one_kernel_per_gpu freed_and_reallocated dead_buffers_are_withdrawn many_buffers
+check "simulated, host slots on GPUs of their own" own_gpus 2 "$suite" host_slots
+check "simulated, host slots that fail" one_gpu 3 "$suite" a_failed_download_steps_down a_failed_upload_is_an_error_everywhere
+for launch in one_gpu one_gpu_under_mps; do
+    check "simulated, slow kernels, $launch" with SHUNT_MAPPINGS=keep "$launch" 2 "$suite" slow_kernels_give_way
+done
+check "simulated, what is mapped by default" one_gpu 2 "$suite" mapped_when_offered_enough one_buffer_too_many
 
 topology=(shapes exchanges memory contexts symmetric late_and_declining_ranks freed_and_reallocated)
-check "simulated, 4 ranks on 2 GPUs" with SHUNT_HEAP_SIZE=2M simulate -n 4 --gpus 2 -- "$suite" "${topology[@]}"
+check "simulated, 4 ranks on 2 GPUs" with SHUNT_HEAP_SIZE=2M SHUNT_MAPPINGS=keep simulate -n 4 --gpus 2 -- "$suite" "${topology[@]}"
 slow check "simulated, 3 ranks on 2 GPUs" with SHUNT_HEAP_SIZE=2M simulate -n 3 --gpus 2 -- "$suite" "${topology[@]}"
-slow check "simulated, one GPU under MPS" with SIM_MPS=1 SHUNT_HEAP_SIZE=2M simulate -n 3 --gpus 1 -- "$suite" memory exchanges
+TEST_RANKS=3 slow whole_suite "simulated, one GPU under MPS" one_gpu_under_mps
 check "simulated, copies by way of the host" simulate -n 3 --gpus 1 -- "$suite" few_bytes_go_round_by_the_host
 slow check "simulated, no such copies under MPS" with SIM_MPS=1 simulate -n 3 --gpus 1 -- "$suite" few_bytes_go_round_by_the_host
-check "simulated, the kernel for copies" with SIM_MPS=1 simulate -n 3 --gpus 1 -- "$suite" copies_take_the_copy_kernel
+check "simulated, the kernel for copies" simulate -n 3 --gpus 1 -- "$suite" copies_take_the_copy_kernel
 slow check "simulated, 20 ranks on one GPU" simulate -n 20 --gpus 1 -- "$suite" uneven_pieces private_memory
 # shellcheck disable=SC2016 # Each rank's shell expands it.
 check "simulated, one visible GPU each" with SHUNT_MAPPINGS=keep simulate -n 4 -- \
@@ -44,3 +60,4 @@ done
 check "simulated, memory on an unused GPU" simulate -n 2 -- "$suite" memory_on_an_unused_gpu
 check "simulated, stale data without the wait for the default stream" matches 'FAIL unfinished_copies.*byte' \
     fails with SHUNT_WAIT_DEFAULT_STREAM=off SIM_COPY_DELAY_US=100000 simulate -n 2 -- "$suite" unfinished_copies
+unset SHUNT_EAGER_SIZE

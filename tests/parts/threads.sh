@@ -8,13 +8,14 @@ threaded=("$build/tests/mpi/suite" threads_at_random threads_in_opposite_orders 
 export SHUNT_HEAP_SIZE=2M
 check "threads, peer" simulate -n 3 --gpus 2 -- "${threaded[@]}"
 check "threads, one GPU" simulate -n 3 --gpus 1 -- "${threaded[@]}"
+check "threads, mapped under MPS" with SHUNT_MAPPINGS=keep SIM_MPS=1 simulate -n 2 --gpus 1 -- "${threaded[@]}"
 check "threads, nvls" with SHUNT_ROUTES=nvls,peer simulate -n 2 --nvls -- "${threaded[@]}"
 check "threads, nccl" with SHUNT_ROUTES=nccl simulate -n 3 --nodes 2 --gpus 1 -- "${threaded[@]}"
 check "threads, reported" with SHUNT_REPORT=1 SHUNT_VERIFY=on simulate -n 2 -- "${threaded[@]}"
 for gpus in 1 2; do
     check "threads, a freed buffer is still mapped, on $gpus GPUs" \
-        with SHUNT_MAPPINGS=keep simulate -n 2 --gpus "$gpus" -- "$build/tests/mpi/suite" successor_of_a_held_mapping
+        with SHUNT_MAPPINGS=keep SIM_MPS=1 simulate -n 2 --gpus "$gpus" -- "$build/tests/mpi/suite" successor_of_a_held_mapping
 done
 slow check "threads, a freed buffer stays mapped" warns_once CUDA_ERROR_ALREADY_MAPPED \
-    simulate -n 2 --gpus 1 -- "$build/tests/mpi/suite" successor_of_a_mapping_held_for_good
+    with SHUNT_MAPPINGS=keep SIM_MPS=1 simulate -n 2 --gpus 1 -- "$build/tests/mpi/suite" successor_of_a_mapping_held_for_good
 unset SHUNT_HEAP_SIZE

@@ -59,6 +59,7 @@ typedef struct {
     long (*graph_launches)(void);   /* Those of launches() that were graphs. */
     long (*graph_updates)(void);    /* Successful calls of cuGraphExecKernelNodeSetParams. */
     sim_link_t (*link)(int device); /* By the finished kernels of all of the job's processes. */
+    int (*calls)(void);             /* Of the function that the last fail() named, failed or not. */
 } sim_control_t;
 
 #define SIM_CONTROL "sim_control"

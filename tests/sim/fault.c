@@ -55,6 +55,11 @@ int fault_count(void)
     return fault.failures;
 }
 
+int fault_calls(void)
+{
+    return fault.calls;
+}
+
 const char *fault_victim(void)
 {
     return fault.failures ? fault.function : "";

@@ -8,6 +8,7 @@ void fault_inject(const char *function, int nth);
 void fault_inject_by(const char *function, void (*act)(void));
 void fault_inject_at(sim_site_t site);
 int fault_count(void);
+int fault_calls(void);
 const char *fault_victim(void);
 
 /* Whether this call, which is the library's, fails. */

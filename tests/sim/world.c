@@ -171,4 +171,4 @@ void end_launch(void)
 const sim_control_t sim_control = {
     fault_inject,    fault_count,     live,         launches,      last_kernel,      service_calls,
     fault_inject_by, fault_inject_at, fault_victim, fault_strikes, set_after_launch, graph_launches,
-    graph_updates,   links_of_device};
+    graph_updates,   links_of_device, fault_calls};

@@ -18,6 +18,7 @@ int main(void)
         {"layout", .pTests = layout_tests},
         {"catalog", .pTests = catalog_tests},
         {"host reduce", .pTests = host_reduce_tests},
+        {"kernel timing", .pTests = kernel_timing_tests},
         {"plan", .pTests = plan_tests},
         {"chunking", .pTests = chunks_tests},
         {"shape", .pTests = shape_tests},
