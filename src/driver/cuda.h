@@ -67,6 +67,13 @@
     X(ModuleUnload, 2000)                                                                          \
     X(ModuleGetFunction, 2000)                                                                     \
     X(LaunchKernel, 4000)                                                                          \
+    X(GraphCreate, 10000)                                                                          \
+    X(GraphAddKernelNode, 12000)                                                                   \
+    X(GraphInstantiateWithFlags, 11040)                                                            \
+    X(GraphExecKernelNodeSetParams, 12000)                                                         \
+    X(GraphLaunch, 10000)                                                                          \
+    X(GraphExecDestroy, 10000)                                                                     \
+    X(GraphDestroy, 10000)                                                                         \
     X(EventCreate, 2000)                                                                           \
     X(EventDestroy, 4000)                                                                          \
     X(EventRecord, 2000)                                                                           \

@@ -103,6 +103,12 @@ shunt_status_t gpu_enqueue_upload(CUdeviceptr to, uintptr_t from, size_t bytes, 
 shunt_status_t gpu_copy(const gpu_t *gpu, uintptr_t to, uintptr_t from, size_t bytes,
                         const progress_t *progress);
 
+/* The counter of finished blocks for the barrier stream. */
+static inline CUdeviceptr gpu_barrier_counter(const gpu_t *gpu)
+{
+    return gpu->counter + sizeof(uint32_t);
+}
+
 /* Only the holder of the heap's lock, or the caller of gpu_open(), may use this device word. */
 static inline CUdeviceptr gpu_spare_word(const gpu_t *gpu)
 {

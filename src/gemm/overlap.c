@@ -47,7 +47,7 @@ shunt_status_t overlap_end(overlap_t *overlap)
 
 static shunt_status_t delay_stream(const overlap_t *overlap, CUstream later)
 {
-    const packet_module_t *module = packet_module_get(overlap->api->team->gpu);
+    const module_t *module = module_get(overlap->api->team->gpu);
     uint64_t nanoseconds = DELAY_NS;
     return module ? CUDA_CALL(LaunchKernel, module->delay, 1, 1, 1, 1, 1, 1, 0, later,
                               (void *[]){&nanoseconds}, NULL)

@@ -51,10 +51,35 @@ DEVICE void raise_alarm(const barrier_t &barrier)
         store_relaxed(barrier.alarm, 1);
 }
 
+/* Fails the call on all ranks. All threads of a block call it. */
+DEVICE void give_up(const barrier_t &barrier)
+{
+    if (thread_index() != 0)
+        return;
+    break_barrier(barrier);
+    raise_alarm(barrier);
+}
+
+/* Returns false if the wait times out or the barrier is broken. A short wait reads no clock. */
+template <class Test>
+DEVICE bool spin_until(const barrier_t &barrier, const Test &test)
+{
+    constexpr unsigned eager_polls = 64;
+    ROLLED
+    for (unsigned polls = 0; polls < eager_polls; polls++) {
+        if (test())
+            return true;
+    }
+    for (const uint64_t start = time_ns(); !test(); relax()) {
+        if (time_ns() - start > barrier.timeout_ns || load_relaxed(broken_address(barrier)))
+            return false;
+    }
+    return true;
+}
+
 /*
  * The block barrier joins the blocks that have the same index on all ranks. Each rank has a counter
- * for each block, and every rank adds one to it. tests/model/block_barrier.pml checks the barrier,
- * and the reuse of the heap that depends on it.
+ * for each block, and every rank adds one to it. tests/model/block_barrier.pml checks it.
  */
 
 /*
@@ -119,8 +144,7 @@ DEVICE void block_barrier(const barrier_t &barrier)
 /*
  * The pairwise barrier joins one block of each rank in a set of partners. Every pair of ranks keeps
  * its own count, so two ranks can synchronise without the others, and their grids may differ.
- * tests/model/pairwise_barrier.pml checks the barrier, and the reuse of the heap that depends on
- * it.
+ * tests/model/pairwise_barrier.pml checks it.
  */
 
 DEVICE bool is_partner(const barrier_t &barrier, unsigned rank)
@@ -151,13 +175,9 @@ DEVICE void signal_partner(const barrier_t &barrier, unsigned partner)
 DEVICE bool await_partner(const barrier_t &barrier, unsigned partner)
 {
     const uint32_t expected = load<uint32_t>(count_address(barrier, partner));
-    const uint64_t start = time_ns();
-    while (int32_t(load_relaxed(barrier.own + received_offset(partner)) - expected) < 0) {
-        if (time_ns() - start > barrier.timeout_ns || load_relaxed(broken_address(barrier)))
-            return false;
-        relax();
-    }
-    return true;
+    return spin_until(barrier, [&] {
+        return int32_t(load_relaxed(barrier.own + received_offset(partner)) - expected) >= 0;
+    });
 }
 
 /* A system-scope fence costs microseconds, and ranks that share one GPU do not need it. */
@@ -170,11 +190,13 @@ DEVICE void fence_partners(const batch_header_t &batch)
 }
 
 /*
- * Only the thread that counted the last block calls this. Afterwards the partners see this grid's
- * stores, and this rank's next kernel sees theirs. Returns false if the barrier is broken.
+ * All threads of the last block call this, and share out the partners. Afterwards those see this
+ * grid's stores, and this rank's next kernel sees theirs. Returns false if the barrier is broken.
  */
 DEVICE bool pairwise_barrier(const batch_header_t &batch, const barrier_t &barrier)
 {
+    if (thread_index() >= barrier.ranks)
+        return true;
     bool ok = !load_relaxed(broken_address(barrier));
     /*
      * Acquires the stores that the other blocks released in is_last_block(), and orders them before
@@ -182,19 +204,16 @@ DEVICE bool pairwise_barrier(const batch_header_t &batch, const barrier_t &barri
      */
     fence_partners(batch);
     ROLLED
-    for (unsigned rank = 0; rank < barrier.ranks && ok; rank++) {
+    for (unsigned rank = thread_index(); rank < barrier.ranks && ok; rank += thread_count()) {
         if (is_partner(barrier, rank))
             signal_partner(barrier, rank);
     }
     ROLLED
-    for (unsigned rank = 0; rank < barrier.ranks && ok; rank++)
+    for (unsigned rank = thread_index(); rank < barrier.ranks && ok; rank += thread_count())
         ok = !is_partner(barrier, rank) || await_partner(barrier, rank);
     /* Orders the loads of the signals before later accesses. Pairs with a partner's fence above. */
     fence_partners(batch);
-    if (ok && !load_relaxed(broken_address(barrier)))
-        return true;
-    break_barrier(barrier);
-    return false;
+    return ok && !load_relaxed(broken_address(barrier));
 }
 
 /*
@@ -224,21 +243,20 @@ DEVICE void write_flag(const batch_header_t &batch, const barrier_t *barrier)
      * the flag. It pairs with the host's acquire load of the flag.
      */
     fence_system();
-    store_relaxed(batch.flag,
-                  batch.flag_value | (barrier && is_broken(*barrier) ? barrier->failure_bits : 0));
+    store_relaxed_8(batch.flag,
+                    barrier && is_broken(*barrier) ? barrier->failure_value : batch.flag_value);
 }
 
-/* Only one thread of the grid waits, so the other blocks free their SMs. */
+/* Only the grid's last block waits, so the others free their SMs. */
 DEVICE void end_with_pairwise_barrier(const batch_t &batch)
 {
     block_sync(); /* Orders all threads' accesses before thread 0's release. */
-    if (thread_index() != 0)
-        return;
     /* Orders the block's multicast stores before the signal, since partners read by unicast. */
-    if (batch.barrier.is_aliased)
+    if (thread_index() == 0 && batch.barrier.is_aliased)
         fence_alias();
-    if (is_last_block(batch.header) && !pairwise_barrier(batch.header, batch.barrier))
-        raise_alarm(batch.barrier);
+    if (block_all(thread_index() != 0 || is_last_block(batch.header)) &&
+        !block_all(pairwise_barrier(batch.header, batch.barrier)))
+        give_up(batch.barrier);
 }
 
 /* Every thread of every block calls end_batch() after its moves. */

@@ -13,8 +13,8 @@ enum {
     BLOCKS_PER_MULTIPROCESSOR = 2,
     VECTOR_BYTES = 16,
     WARP_TILE_BYTES = 2048, /* The bytes that a warp copies in one step of a long move. */
-    BATCH_MOVES = 16,
-    BATCH_ADDRESSES = 2 * MAX_RANKS,
+    BATCH_MOVES = MAX_RANKS,
+    BATCH_ADDRESSES = 2 * MAX_RANKS + 2,
     BARRIER_BLOCKS = 32, /* The largest grid in a block barrier. It is enough to fill NVLink. */
     SMALL_BATCH_MOVES = 4,
     SMALL_BATCH_ADDRESSES = 20,
@@ -74,16 +74,16 @@ typedef struct {
     uint64_t alarm;      /* A host word that the kernel sets if the barrier is broken, or 0. */
     rank_set_t partners; /* The other ranks of a pairwise barrier. */
     uint16_t rank, ranks;
-    uint8_t syncs;        /* The sync_t with which this batch ends. */
-    uint8_t is_aliased;   /* For a pairwise barrier: some move of the call uses multicast. */
-    uint8_t failure_bits; /* The kernel adds these to the flag's value if the barrier is broken. */
+    uint8_t syncs;         /* The sync_t with which this batch ends. */
+    uint8_t is_aliased;    /* For a pairwise barrier: some move of the call uses multicast. */
+    uint8_t failure_value; /* The flag's value if the barrier is broken. */
 } barrier_t;
 
 typedef struct {
-    uint64_t flag; /* A host word in which the kernel stores `flag_value` at its end, or 0. */
-    uint64_t flag_value;
-    uint64_t counter;      /* A zeroed device word that counts finished blocks. */
-    uint32_t crosses_gpus; /* Nonzero if a move may write to another GPU. */
+    uint64_t flag;    /* A host byte in which the kernel stores `flag_value` at its end, or 0. */
+    uint64_t counter; /* A zeroed device word that counts finished blocks. */
+    uint8_t flag_value;
+    uint8_t crosses_gpus; /* Nonzero if a move may write to another GPU. */
     uint32_t move_count;
 } batch_header_t;
 
@@ -95,7 +95,7 @@ typedef struct {
 } batch_t;
 
 /*
- * Launch time grows with the size of the argument, by 0.5 microseconds for a batch_t. So each
+ * Launch time grows with the size of the argument, by over 0.5 microseconds for a batch_t. So each
  * kernel has a small variant that takes this type. It fits most calls, but has no barrier and no
  * multicast.
  */

@@ -4,7 +4,7 @@
 
 /* The driver loads these images, so the library needs no CUDA runtime. */
 EMBED_FILE(kernel_image, "src/kernels/kernels.fatbin");
-EMBED_FILE(packet_image, "src/kernels/packet.fatbin");
+EMBED_FILE(exchange_image, "src/kernels/exchange.fatbin");
 
 static const kernel_t kernels[OP_COUNT][ELEMENT_COUNT] = {
 #define ENTRY(op, element) [OP_##op][ELEMENT_##element] = KERNEL_##op##_##element,

@@ -19,8 +19,8 @@
     X(op, F32_I32) X(op, F64_I32) X(op, F32_F32) X(op, F64_F64)
 
 /* Every kernel, as X(operation, element). kernel_for() maps the other valid pairs to these. */
-#define FOR_EACH_KERNEL(X) \
-    X(COPY, U8) \
+#define FOR_EACH_KERNEL(X) X(COPY, U8) FOR_EACH_REDUCTION(X)
+#define FOR_EACH_REDUCTION(X) \
     FOR_UNSIGNED(X, SUM) FOR_REAL(X, SUM) \
     FOR_UNSIGNED(X, PROD) FOR_REAL(X, PROD) FOR_COMPLEX(X, PROD) \
     FOR_UNSIGNED(X, MIN) FOR_SIGNED(X, MIN) FOR_REAL(X, MIN) \
@@ -45,13 +45,6 @@
     X(op, I32, 4, name ".s32") X(op, I64, 8, name ".s64") \
     X(op, F16, 16, name ".v4.f16x2") X(op, BF16, 16, name ".v4.bf16x2")
 #define FOR_SWITCH_BITS(X, op, name) X(op, U8, 8, name ".b64") X(op, U32, 8, name ".b64")
-
-/* The reductions that the packet kernel has, which are those of the stream API. */
-#define FOR_STREAM_NUMBERS(X, op) X(op, U8) X(op, U32) X(op, U64) FOR_REAL(X, op)
-#define FOR_STREAM_ORDERED(X, op) FOR_STREAM_NUMBERS(X, op) X(op, I8) X(op, I32) X(op, I64)
-#define FOR_EACH_STREAM_REDUCTION(X) \
-    FOR_STREAM_NUMBERS(X, SUM) FOR_STREAM_NUMBERS(X, PROD) \
-    FOR_STREAM_ORDERED(X, MIN) FOR_STREAM_ORDERED(X, MAX)
 
 /* The reductions that have a bulk variant: the sums that follow a GEMM. */
 #define FOR_EACH_BULK_REDUCTION(X) FOR_REAL(X, SUM)

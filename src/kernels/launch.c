@@ -4,20 +4,17 @@
 
 #include <string.h>
 
-/* The batch is not zeroed, because it is large and kernels read only the entries in use. */
-void launch_begin(launch_t *launch, const gpu_t *gpu, const kernel_variants_t *kernel,
-                  bool crosses_gpus)
+/* The batch is zeroed, so that grid_replay() finds equal launches to have equal bytes. */
+void launch_begin(launch_t *launch, gpu_t *gpu, const kernel_variants_t *kernel, bool crosses_gpus)
 {
     launch->gpu = gpu;
     launch->stream = gpu->stream;
     launch->kernel = kernel;
     launch->status = SHUNT_OK;
     launch->address_count = launch->blocks = launch->sm_budget = launch->kernels = 0;
-    launch->batch.barrier.own = launch->batch.barrier.alarm = launch->batch.barrier.syncs = 0;
-    launch->batch.header.flag = 0;
+    memset(&launch->batch, 0, sizeof launch->batch);
     launch->batch.header.counter = gpu->counter;
     launch->batch.header.crosses_gpus = crosses_gpus;
-    launch->batch.header.move_count = 0;
 }
 
 void launch_with_block_barrier(launch_t *launch, const barrier_t *barrier, unsigned blocks)
@@ -25,7 +22,7 @@ void launch_with_block_barrier(launch_t *launch, const barrier_t *barrier, unsig
     launch->batch.barrier = *barrier;
     launch->blocks = blocks;
     launch->stream = launch->gpu->barrier_stream;
-    launch->batch.header.counter = launch->gpu->counter + sizeof(uint32_t);
+    launch->batch.header.counter = gpu_barrier_counter(launch->gpu);
 }
 
 void launch_on_stream(launch_t *launch, const barrier_t *barrier, CUstream stream, unsigned sms)
@@ -55,11 +52,14 @@ static void flush(launch_t *launch)
         small_batch_t small;
         const bool is_small = !shape.bulk && to_small_batch(launch, &small);
         CUfunction plain = is_small ? launch->kernel->small : launch->kernel->full;
-        void *argument = is_small ? (void *)&small : &launch->batch;
+        const grid_t grid = {shape.bulk ? shape.bulk : plain, shape.blocks,
+                             shape.warps_per_block * WARP_THREADS,
+                             is_small ? (void *)&small : &launch->batch,
+                             is_small ? sizeof small : sizeof launch->batch};
         launch->status =
-            CUDA_CALL(LaunchKernel, shape.bulk ? shape.bulk : plain, shape.blocks, 1, 1,
-                      shape.warps_per_block * WARP_THREADS, 1, 1,
-                      shape.bulk ? BULK_SHARED_BYTES : 0, launch->stream, &argument, NULL);
+            launch->batch.header.flag && !shape.bulk
+                ? grid_replay(launch->gpu, &grid, launch->stream)
+                : grid_launch(&grid, shape.bulk ? BULK_SHARED_BYTES : 0, launch->stream);
     }
     launch->kernels += launch->status == SHUNT_OK;
     launch->batch.header.move_count = 0;

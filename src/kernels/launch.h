@@ -6,7 +6,7 @@
 #include "kernels/module.h"
 
 typedef struct {
-    const gpu_t *gpu;
+    gpu_t *gpu;
     CUstream stream; /* A caller may replace this, but only if the launch has no completion flag. */
     const kernel_variants_t *kernel;
     shunt_status_t status;
@@ -17,8 +17,7 @@ typedef struct {
     batch_t batch;
 } launch_t;
 
-void launch_begin(launch_t *launch, const gpu_t *gpu, const kernel_variants_t *kernel,
-                  bool crosses_gpus);
+void launch_begin(launch_t *launch, gpu_t *gpu, const kernel_variants_t *kernel, bool crosses_gpus);
 
 /* Prepares for a block barrier. All ranks must pass the same barrier and number of blocks. */
 void launch_with_block_barrier(launch_t *launch, const barrier_t *barrier, unsigned blocks);
@@ -42,11 +41,28 @@ static inline bool launch_is_empty(const launch_t *launch)
 /* What the GPU does when all the moves are done. */
 typedef struct {
     sync_t syncs;
-    CUdeviceptr flag; /* A word of mapped host memory that receives `flag_value`, or 0. */
-    uint64_t flag_value;
+    CUdeviceptr flag; /* A byte of mapped host memory that receives `flag_value`, or 0. */
+    uint8_t flag_value;
 } launch_completion_t;
 
 shunt_status_t launch_end(launch_t *launch, const launch_completion_t *completion);
+
+/* A kernel with one argument, of which it reads the first `bytes`. */
+typedef struct {
+    CUfunction function;
+    unsigned blocks, threads;
+    void *argument;
+    size_t bytes;
+} grid_t;
+
+static inline shunt_status_t grid_launch(const grid_t *grid, unsigned shared_bytes, CUstream stream)
+{
+    return CUDA_CALL(LaunchKernel, grid->function, grid->blocks, 1, 1, grid->threads, 1, 1,
+                     shared_bytes, stream, (void *[]){grid->argument}, NULL);
+}
+
+/* The same, but sooner, by way of a graph. The stream must not be capturing. See replay.c. */
+shunt_status_t grid_replay(gpu_t *gpu, const grid_t *grid, CUstream stream);
 
 /* Fills in the state from which a block barrier starts. */
 void barrier_state_init(barrier_state_t *state);

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-extern const char kernel_image[], packet_image[]; /* See catalog.c. */
+extern const char kernel_image[], exchange_image[]; /* See catalog.c. */
 
 static shunt_status_t load_image(CUmodule *result, const char *image)
 {
@@ -16,12 +16,13 @@ static shunt_status_t load_image(CUmodule *result, const char *image)
     return status;
 }
 
-/* The state is a module_t or a packet_module_t, and both start with the handle. */
 static void unload(void *state, bool alive)
 {
-    CUmodule handle = *(CUmodule *)state;
-    if (alive && handle)
-        CUDA_RELEASE(ModuleUnload, handle);
+    const module_t *module = state;
+    if (alive && module->handle)
+        CUDA_RELEASE(ModuleUnload, module->handle);
+    if (alive && module->exchange_handle)
+        CUDA_RELEASE(ModuleUnload, module->exchange_handle);
 }
 
 static shunt_status_t find(CUfunction *function, CUmodule handle, const char *name,
@@ -81,6 +82,20 @@ static shunt_status_t find_bulk_kernels(const gpu_t *gpu, module_t *module)
     return SHUNT_OK;
 }
 
+static shunt_status_t load_exchange_kernels(module_t *module)
+{
+    shunt_status_t status = load_image(&module->exchange_handle, exchange_image);
+    if (status == SHUNT_OK)
+        status = find(&module->packets, module->exchange_handle, "shunt_packets", "");
+    if (status == SHUNT_OK)
+        status = find(&module->pipeline, module->exchange_handle, "shunt_pipeline", "");
+    if (status == SHUNT_OK)
+        status = find(&module->multicast_pipeline, module->exchange_handle,
+                      "shunt_pipeline_multicast", "");
+    return status == SHUNT_OK ? find(&module->delay, module->exchange_handle, "shunt_delay", "")
+                              : status;
+}
+
 /*
  * Every function is looked up now. The driver loads functions lazily and may synchronise the
  * context to do so. In a later call, that could deadlock with a kernel that waits for the call.
@@ -98,28 +113,12 @@ static shunt_status_t load_kernels(const gpu_t *gpu, void *state)
     }
     if (status == SHUNT_OK && gpu->bulk_shared_bytes >= BULK_SHARED_BYTES + BULK_CONTROL_BYTES)
         status = find_bulk_kernels(gpu, module);
-    return status;
-}
-
-static shunt_status_t load_packet_kernels(const gpu_t *gpu, void *state)
-{
-    (void)gpu;
-    packet_module_t *module = state;
-    shunt_status_t status = load_image(&module->handle, packet_image);
-    if (status == SHUNT_OK)
-        status = find(&module->packets, module->handle, "shunt_packets", "");
-    return status == SHUNT_OK ? find(&module->delay, module->handle, "shunt_delay", "") : status;
+    return status == SHUNT_OK ? load_exchange_kernels(module) : status;
 }
 
 const module_t *module_get(gpu_t *gpu)
 {
     static const gpu_resource_t kind = {sizeof(module_t), load_kernels, unload};
-    return gpu_resource(gpu, &kind);
-}
-
-const packet_module_t *packet_module_get(gpu_t *gpu)
-{
-    static const gpu_resource_t kind = {sizeof(packet_module_t), load_packet_kernels, unload};
     return gpu_resource(gpu, &kind);
 }
 

@@ -20,20 +20,14 @@ typedef struct {
 } kernel_variants_t;
 
 typedef struct {
-    CUmodule handle;
+    CUmodule handle, exchange_handle;
     kernel_variants_t kernels[KERNEL_COUNT];
     bulk_kernel_t copies[MOVER_COUNT];
+    CUfunction packets, pipeline, multicast_pipeline, delay; /* The kernels of exchange.cu. */
 } module_t;
 
-/* The kernels of packet.cu, which only stream calls need. */
-typedef struct {
-    CUmodule handle;
-    CUfunction packets, delay;
-} packet_module_t;
-
-/* Each loads its module on first use, in the current context. Logs a failure and returns NULL. */
+/* Loads the kernels on first use, in the current context. Logs a failure and returns NULL. */
 const module_t *module_get(gpu_t *gpu);
-const packet_module_t *packet_module_get(gpu_t *gpu);
 
 /*
  * Calls gpu_get(), and tries to load the kernels. Loading waits for every kernel in the context, so

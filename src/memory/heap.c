@@ -9,17 +9,31 @@
 #include "kernels/module.h"
 #include "memory/known_answer.h"
 
-/* Every heap starts with its signature and its barrier. A stream team's goes on with packets. */
-enum { BARRIER = 256, SHARED_DATA = 4096, PACKET_STATE = 4096, INBOX = 16384 };
+/*
+ * A heap holds, in this order: its signature, the barrier's state, room for the check of peer
+ * access, the exchange kernels' state, their inbox of packets, and the data.
+ */
+enum { BARRIER = HEAP_BARRIER, STATE = BARRIER + EXCHANGE_STATE, INBOX = BARRIER + EXCHANGE_INBOX };
 
 static_assert((int)SIGNATURE_BYTES <= BARRIER &&
-                  BARRIER + sizeof(pairwise_state_t) <= SHARED_DATA &&
-                  SHARED_DATA <= (int)ACCESS_CHECK_OFFSET &&
-                  PACKET_STATE + sizeof(packet_state_t) <= INBOX,
+                  BARRIER + sizeof(pairwise_state_t) <= (int)ACCESS_CHECK_OFFSET &&
+                  ACCESS_CHECK_OFFSET + 16 * KIB <= STATE &&
+                  STATE + sizeof(exchange_state_t) <= INBOX,
               "the parts of a heap must not overlap");
 
 /* Packets send twice the bytes, and all to every rank, so a large team uses them for less. */
 #define PACKET_BYTES_IN_ALL (512 * KIB)
+
+size_t heap_packet_limit(int ranks)
+{
+    return min_size((size_t)PACKET_BLOCKS * PACKET_BLOCK_BYTES,
+                    round_down(PACKET_BYTES_IN_ALL / (size_t)ranks, PACKET_BLOCK_BYTES));
+}
+
+static size_t data_offset_for(size_t packet_data_bytes)
+{
+    return INBOX + packet_data_bytes * (PACKET_BYTES / PACKET_DATA_BYTES);
+}
 
 /* Just short of the wrap, so that every job crosses it early and a fault there cannot hide. */
 #define FIRST_COUNT (UINT32_MAX - 20)
@@ -45,12 +59,12 @@ static void close_idle(int keep)
     }
 }
 
-static heap_t *hold_known(uint64_t key, bool maps_peers)
+static heap_t *hold_known(uint64_t key)
 {
     heap_t *heap;
     pthread_mutex_lock(&lock);
     TAILQ_FOREACH (heap, &all, link) {
-        if (heap->key == key && (heap->segment.maps_peers || !maps_peers))
+        if (heap->key == key)
             break;
     }
     if (heap)
@@ -60,9 +74,9 @@ static heap_t *hold_known(uint64_t key, bool maps_peers)
 }
 
 /* Each rank closes idle heaps on its own, so they are shared only if all still have the same. */
-static shunt_status_t rejoin(heap_t **heap, const team_t *team, uint64_t key, bool maps_peers)
+static shunt_status_t rejoin(heap_t **heap, const team_t *team, uint64_t key)
 {
-    *heap = hold_known(key, maps_peers);
+    *heap = hold_known(key);
     uint64_t ids[MAX_RANKS], mine = *heap ? (*heap)->segment.id : 0;
     shunt_status_t status = team_allgather(team, &mine, ids, sizeof mine);
     for (int rank = 0; rank < team->size; rank++) {
@@ -88,22 +102,23 @@ static shunt_status_t open_heap(heap_t **result, const team_t *team, const topol
 }
 
 shunt_status_t heap_join_shared(heap_t **heap, const team_t *team, const topology_t *topology,
-                                gpu_t *gpu, bool maps_peers)
+                                gpu_t *gpu)
 {
-    shunt_status_t status = rejoin(heap, team, topology->key, maps_peers);
+    shunt_status_t status = rejoin(heap, team, topology->key);
     if (status != SHUNT_OK || *heap)
         return status;
+    const size_t data_offset = data_offset_for(PACKET_BYTES_IN_ALL);
     const segment_request_t request = {
-        .slab = {gpu, .size = settings()->heap_size, .is_heap = true,
+        .slab = {gpu, .size = data_offset + settings()->heap_size, .is_heap = true,
                  .for_multicast =
                      topology->has_multicast && policy_may_want(settings(), ROUTE_NVLS)},
-        .maps_peers = maps_peers,
         .consequence = "calls that need the heap take the next route",
     };
     status = open_heap(heap, team, topology, gpu, &request);
     if (!*heap)
         return status;
-    (*heap)->data_offset = SHARED_DATA;
+    (*heap)->data_offset = data_offset;
+    (*heap)->is_shared = true;
     (*heap)->key = topology->key;
     (*heap)->teams = 1;
     pthread_mutex_lock(&lock);
@@ -115,23 +130,18 @@ shunt_status_t heap_join_shared(heap_t **heap, const team_t *team, const topolog
 shunt_status_t heap_open_own(heap_t **heap, team_t *team, const topology_t *topology, gpu_t *gpu,
                              bool wants_multicast)
 {
-    const size_t ranks = (size_t)team->size;
-    const size_t packet_limit =
-        min_size((size_t)PACKET_BLOCKS * PACKET_BLOCK_BYTES,
-                 round_down(PACKET_BYTES_IN_ALL / ranks, PACKET_BLOCK_BYTES));
+    /* Without a vote, even and odd calls need an inbox each. */
     const size_t data_offset =
-        INBOX + 2 * ranks * packet_limit * (PACKET_BYTES / PACKET_DATA_BYTES);
+        data_offset_for(2 * (size_t)team->size * heap_packet_limit(team->size));
     const segment_request_t request = {
         .slab = {gpu, .size = data_offset + settings()->heap_size,
                  .for_multicast = wants_multicast && topology->has_multicast},
-        .maps_peers = true,
         .consequence = "the team's stream calls go without peer access",
     };
     *heap = NULL;
     shunt_status_t status = open_heap(heap, team, topology, gpu, &request);
     if (!*heap)
         return status;
-    (*heap)->packet_limit = packet_limit;
     (*heap)->data_offset = data_offset;
     status = heap_enable_barriers(*heap, team, gpu, request.consequence);
     if (status != SHUNT_OK)
@@ -143,7 +153,7 @@ shunt_status_t heap_open_own(heap_t **heap, team_t *team, const topology_t *topo
 
 void heap_leave(heap_t **heap)
 {
-    if (*heap && (*heap)->packet_limit) {
+    if (*heap && !(*heap)->is_shared) {
         segment_close(&(*heap)->segment);
         free(*heap);
     } else if (*heap) {
@@ -165,38 +175,39 @@ void heaps_close_all(void)
     pthread_mutex_unlock(&lock);
 }
 
-/* The copies follow the fill on its stream, and are waited for. */
+static shunt_status_t fill(const heap_t *heap, size_t begin, size_t end, unsigned char byte)
+{
+    return CUDA_CALL(MemsetD8Async, segment_address(&heap->segment, heap->segment.own_slot) + begin,
+                     byte, end - begin, heap->segment.slab->request.gpu->barrier_stream);
+}
+
+/* The copy follows the fills on their stream, and is waited for. */
 static shunt_status_t reset_own_state(const heap_t *heap, const team_t *team, gpu_t *gpu)
 {
-    if (!packet_module_get(gpu))
-        return SHUNT_ERROR_DRIVER;
     pairwise_state_t barrier = {0};
-    packet_state_t packets;
-    for (int rank = 0; rank < MAX_RANKS; rank++) {
+    for (int rank = 0; rank < MAX_RANKS; rank++)
         barrier.received[rank] = barrier.counts[rank] = FIRST_COUNT;
-        for (int block = 0; block < PACKET_BLOCKS; block++)
-            packets.epochs[block][rank] = FIRST_COUNT;
-    }
-    const CUdeviceptr own = segment_address(&heap->segment, heap->segment.own_slot);
-    shunt_status_t status =
-        CUDA_CALL(MemsetD8Async, own + INBOX, 0, heap->data_offset - INBOX, gpu->barrier_stream);
+    shunt_status_t status = fill(heap, STATE, INBOX, UINT8_MAX); /* These counts wrap at once. */
     if (status == SHUNT_OK)
-        status = gpu_copy(gpu, own + BARRIER, (uintptr_t)&barrier, sizeof barrier, &team->progress);
-    if (status == SHUNT_OK)
-        status =
-            gpu_copy(gpu, own + PACKET_STATE, (uintptr_t)&packets, sizeof packets, &team->progress);
-    return status;
+        status = fill(heap, INBOX, heap->data_offset, 0);
+    const shunt_status_t copied =
+        gpu_copy(gpu, segment_address(&heap->segment, heap->segment.own_slot) + BARRIER,
+                 (uintptr_t)&barrier, sizeof barrier, &team->progress);
+    return status != SHUNT_OK ? status : copied;
 }
 
 /*
- * This happens once for each slab: every team's barriers count on from where the last one's
- * stopped.
+ * This happens once for each slab. Every team's block barriers count on from where the last one's
+ * stopped, and the exchange kernels leave their state zeroed.
  */
 static shunt_status_t reset_shared_state(const heap_t *heap, const team_t *team)
 {
     slab_t *slab = heap->segment.slab;
-    shunt_status_t status =
-        slab->has_barrier_state ? SHUNT_OK : segment_barrier_reset(&heap->segment, BARRIER, team);
+    if (slab->has_barrier_state)
+        return SHUNT_OK;
+    shunt_status_t status = fill(heap, STATE, heap->data_offset, 0);
+    if (status == SHUNT_OK)
+        status = segment_barrier_reset(&heap->segment, BARRIER, team);
     slab->has_barrier_state = status == SHUNT_OK;
     return status;
 }
@@ -207,7 +218,7 @@ shunt_status_t heap_enable_barriers(heap_t *heap, team_t *team, gpu_t *gpu, cons
         module_get(gpu) ? slots_map_flags(&team->slots, gpu) : SHUNT_ERROR_DRIVER;
     if (status == SHUNT_OK)
         status =
-            heap->packet_limit ? reset_own_state(heap, team, gpu) : reset_shared_state(heap, team);
+            heap->is_shared ? reset_shared_state(heap, team) : reset_own_state(heap, team, gpu);
     status = team_agree(team, status, consequence);
     if (status == SHUNT_OK && team->spans_hosts && !heap->is_checked) {
         status = segment_check_peers(&heap->segment, team, gpu, heap->data_offset, consequence);
@@ -224,13 +235,6 @@ barrier_t heap_barrier(const heap_t *heap, bool multicast, uint64_t timeout_ns)
 void heap_break_barrier(const heap_t *heap, CUstream stream)
 {
     segment_barrier_break(&heap->segment, BARRIER, stream);
-}
-
-void heap_locate_packets(const heap_t *heap, packet_batch_t *batch)
-{
-    batch->state_offset = PACKET_STATE - BARRIER;
-    batch->inbox_offset = INBOX - BARRIER;
-    batch->capacity = (uint32_t)heap->packet_limit;
 }
 
 bool heap_try_lock(void)

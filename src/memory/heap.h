@@ -14,16 +14,17 @@
 #include <sys/queue.h>
 
 #include "kernels/batch.h"
-#include "kernels/packet.h"
+#include "kernels/exchange.h"
 #include "memory/segment.h"
+
+enum { HEAP_BARRIER = 256 }; /* The offset of the barrier's state. */
 
 typedef struct heap {
     segment_t segment;
     size_t data_offset;
-    size_t packet_limit; /* The most bytes that go to one rank as packets. 0 in a shared heap. */
 
     /* Private to heap.c. */
-    bool is_checked;
+    bool is_shared, is_checked;
     uint64_t key;
     int teams;
     TAILQ_ENTRY(heap) link;
@@ -31,7 +32,7 @@ typedef struct heap {
 
 /* These two are collective over one domain, and succeed on all ranks or on none. */
 shunt_status_t heap_join_shared(heap_t **heap, const team_t *team, const topology_t *topology,
-                                gpu_t *gpu, bool maps_peers);
+                                gpu_t *gpu);
 shunt_status_t heap_open_own(heap_t **heap, team_t *team, const topology_t *topology, gpu_t *gpu,
                              bool wants_multicast);
 
@@ -54,8 +55,13 @@ barrier_t heap_barrier(const heap_t *heap, bool multicast, uint64_t timeout_ns);
 /* Enqueues stores that make every rank's wait at the barrier fail, now and later. */
 void heap_break_barrier(const heap_t *heap, CUstream stream);
 
-/* Tells the packet kernel where its state and its inbox are. */
-void heap_locate_packets(const heap_t *heap, packet_batch_t *batch);
+static inline size_t heap_data_bytes(const heap_t *heap)
+{
+    return heap->segment.size - heap->data_offset;
+}
+
+/* The most bytes that go from one rank to another as packets. */
+size_t heap_packet_limit(int ranks);
 
 /*
  * The lock of the shared heaps. It never waits: two threads may want it in opposite orders on two

@@ -17,7 +17,7 @@ shunt_status_t known_answer_mappings(const slabs_t *slabs, const gpu_t *gpu)
     status = team_agree(team, status, slabs->consequence);
     if (status != SHUNT_OK)
         return status;
-    for (int rank = 0; rank < team->size && slabs->maps_peers && status == SHUNT_OK; rank++) {
+    for (int rank = 0; rank < team->size && status == SHUNT_OK; rank++) {
         uint64_t found = 0;
         status = gpu_copy(gpu, (uintptr_t)&found, range_address(slabs->range, rank),
                           SIGNATURE_BYTES, &team->progress);
@@ -75,8 +75,7 @@ static shunt_status_t copy_samples(const slabs_t *slabs, gpu_t *gpu)
     return status != SHUNT_OK ? status : waited;
 }
 
-static shunt_status_t check_samples(const slabs_t *slabs, const gpu_t *gpu, uint64_t seed,
-                                    const bool maps_peers[])
+static shunt_status_t check_samples(const slabs_t *slabs, const gpu_t *gpu, uint64_t seed)
 {
     const team_t *team = slabs->team;
     access_area_t area;
@@ -84,10 +83,8 @@ static shunt_status_t check_samples(const slabs_t *slabs, const gpu_t *gpu, uint
                                      sizeof area, &team->progress);
     for (int rank = 0; rank < team->size && status == SHUNT_OK; rank++) {
         const sample_t right = sample_of(seed, rank);
-        if ((slabs->maps_peers &&
-             memcmp(area.loaded[rank].words, right.words, sizeof right.words) != 0) ||
-            (maps_peers[rank] &&
-             memcmp(area.stored[rank].words, right.words, sizeof right.words) != 0))
+        if (memcmp(area.loaded[rank].words, right.words, sizeof right.words) != 0 ||
+            memcmp(area.stored[rank].words, right.words, sizeof right.words) != 0)
             status = log_failure(SHUNT_ERROR_DRIVER,
                                  "peer access between the GPUs of ranks %d and %d failed its "
                                  "known-answer check, as it can behind an IOMMU or with PCIe ACS",
@@ -101,17 +98,13 @@ shunt_status_t known_answer_access(const slabs_t *slabs, gpu_t *gpu, uint64_t se
 {
     const team_t *team = slabs->team;
     const access_area_t area = {.own = sample_of(seed, team->rank)};
-    bool maps_peers[MAX_RANKS];
     shunt_status_t status = gpu_copy(gpu, access_area(slabs, team->rank), (uintptr_t)&area,
                                      sizeof area, &team->progress);
     status = team_agree(team, status, slabs->consequence);
     if (status == SHUNT_OK)
-        status = team_allgather(team, &slabs->maps_peers, maps_peers, sizeof *maps_peers);
+        status = team_agree(team, copy_samples(slabs, gpu), slabs->consequence);
     if (status == SHUNT_OK)
-        status = team_agree(team, slabs->maps_peers ? copy_samples(slabs, gpu) : SHUNT_OK,
-                            slabs->consequence);
-    if (status == SHUNT_OK)
-        status = team_agree(team, check_samples(slabs, gpu, seed, maps_peers), slabs->consequence);
+        status = team_agree(team, check_samples(slabs, gpu, seed), slabs->consequence);
     return status;
 }
 

@@ -18,7 +18,6 @@ enum {
 typedef struct {
     const team_t *team;
     const range_t *range;
-    bool maps_peers; /* If false, only this rank's own slot is mapped. */
     const char *consequence;
 } slabs_t;
 

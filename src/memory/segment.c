@@ -46,8 +46,8 @@ static shunt_status_t share_slabs(segment_t *segment, const team_t *team, uint64
     handles_t handles;
     shunt_status_t status = team_allgather(team, &mine, infos, sizeof mine);
     if (status == SHUNT_OK)
-        status = handles_exchange(team, slab->request.handle_type, &slab->handle,
-                                  segment->maps_peers, &handles, consequence);
+        status = handles_exchange(team, slab->request.handle_type, &slab->handle, true, &handles,
+                                  consequence);
     if (status != SHUNT_OK)
         return status;
     status = team_agree(team, map_all(segment, team, infos, &handles), consequence);
@@ -58,7 +58,7 @@ static shunt_status_t share_slabs(segment_t *segment, const team_t *team, uint64
 static shunt_status_t open_as(segment_t *segment, const team_t *team, segment_request_t request,
                               CUmemAllocationHandleType type, const char *consequence)
 {
-    *segment = (segment_t){.own_slot = team->rank, .maps_peers = request.maps_peers};
+    *segment = (segment_t){.own_slot = team->rank};
     memcpy(segment->processes, team->processes, team->size * sizeof *team->processes);
     request.slab.handle_type = type;
     uint64_t id;
@@ -72,8 +72,8 @@ static shunt_status_t open_as(segment_t *segment, const team_t *team, segment_re
     if (status == SHUNT_OK && segment->slab)
         status = share_slabs(segment, team, id, consequence);
     if (status == SHUNT_OK && type == CU_MEM_HANDLE_TYPE_FABRIC)
-        status = known_answer_mappings(
-            &(slabs_t){team, &segment->range, segment->maps_peers, consequence}, request.slab.gpu);
+        status =
+            known_answer_mappings(&(slabs_t){team, &segment->range, consequence}, request.slab.gpu);
     if (status != SHUNT_OK)
         segment_close(segment);
     return status;
@@ -106,8 +106,7 @@ shunt_status_t segment_open(segment_t *segment, const team_t *team, const topolo
     shunt_status_t status = open_on_one_host(segment, team, topology, request);
     if (status != SHUNT_OK || topology->is_one_gpu)
         return status;
-    const slabs_t slabs = {team, &segment->range, segment->maps_peers,
-                           "these GPUs go without peer access"};
+    const slabs_t slabs = {team, &segment->range, "these GPUs go without peer access"};
     status = known_answer_access(&slabs, gpu, segment->id);
     if (status != SHUNT_OK)
         segment_close(segment);

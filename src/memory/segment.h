@@ -20,7 +20,6 @@ typedef struct {
     range_t range;
     int own_slot;
     uint64_t processes[MAX_RANKS]; /* The owner of each slot. */
-    bool maps_peers;
     multicast_t multicast;
     bool switch_failed;      /* Multicast failed its known-answer check, and is not tried again. */
     bool switch_ignores_nan; /* The switch's 16-bit MIN and MAX give the kernels' results. */
@@ -28,7 +27,6 @@ typedef struct {
 
 typedef struct {
     slab_request_t slab;     /* segment_open() chooses the handle type. */
-    bool maps_peers;         /* If false, this rank maps only its own slab. */
     const char *consequence; /* The end of the warning that a failure gives, or NULL for none. */
 } segment_request_t;
 

@@ -27,7 +27,6 @@ static bool open_shared(segment_t *segment, const team_t *team, gpu_t *gpu, size
         return false;
     const segment_request_t request = {
         .slab = {gpu, .size = size, .for_multicast = topology.has_multicast},
-        .maps_peers = true,
     };
     if (segment_open(segment, team, &topology, gpu, &request) != SHUNT_OK)
         return false;

@@ -85,7 +85,7 @@ static shunt_status_t open_group(const offload_t *offload)
     if (status == SHUNT_OK)
         status = topology_find(&of_group, &state->group, offload->gpu, consequence);
     if (status == SHUNT_OK)
-        status = heap_join_shared(&state->heap, &state->group, &of_group, offload->gpu, true);
+        status = heap_join_shared(&state->heap, &state->group, &of_group, offload->gpu);
     status = team_agree(team, status, NULL);
     return status == SHUNT_OK
                ? team_agree(team, prepare_group(state, team, offload->gpu), consequence)

@@ -1,7 +1,8 @@
 /*
  * The nvls route: the switch does the plan's reducing and copying, so each GPU sends and receives
  * about S bytes for an Allreduce of S, where peer accesses take 2S. Every rank has a GPU of its own
- * and launches all phases at once, and each kernel ends in a barrier with the other ranks' kernels.
+ * and launches one kernel. On symmetric memory that runs a plan and ends in a barrier with the
+ * other ranks' kernels. On any other it is an exchange.
  *
  * Across hosts there is no host barrier, so there `peer` runs in the same way, without the switch.
  */
@@ -56,7 +57,7 @@ static reason_t open_heap(const offload_t *offload)
     /* The kernels wait for each other, which those on one GPU cannot. */
     if (!topology->is_one_domain || !topology->has_own_gpus)
         return REASON_SEVERAL_HOSTS;
-    if (heap_join_shared(heap, offload->team, topology, offload->gpu, true) == SHUNT_OK &&
+    if (heap_join_shared(heap, offload->team, topology, offload->gpu) == SHUNT_OK &&
         heap_enable_barriers(*heap, offload->team, offload->gpu, consequence) == SHUNT_OK)
         return REASON_NONE;
     heap_leave(heap);
@@ -97,6 +98,10 @@ static shunt_status_t set_up_peer(offload_t *offload)
         return SHUNT_ERROR_UNAVAILABLE;
     view_buffers(offload, SPACE_INPUT);
     view_buffers(offload, SPACE_OUTPUT);
+    bool in_place[MAX_RANKS];
+    for (int rank = 0; rank < offload->team->size; rank++)
+        in_place[rank] = offload->offers[rank]->access.in_place;
+    offload->uses_heap = !views_suffice(offload->call, offload->views, in_place);
     return SHUNT_OK;
 }
 
@@ -119,24 +124,20 @@ static shunt_status_t set_up_nvls(offload_t *offload)
         if (default_streams_check(offload->team, offload->gpu, offload->call) == SHUNT_ERROR_DRIVER)
             return SHUNT_ERROR_DRIVER;
     }
-    return has_heap && multicast_fits(offload->call, offload->views) ? SHUNT_OK
-                                                                     : SHUNT_ERROR_UNAVAILABLE;
+    const bool fits = has_heap && multicast_fits(offload->call, offload->views);
+    offload->uses_heap &= fits;
+    return fits ? SHUNT_OK : SHUNT_ERROR_UNAVAILABLE;
 }
 
-/*
- * The vote is the barrier before the first phase. A last phase that only copies out needs none
- * after it: no peer touches this rank's heap again until it has voted again.
- */
+/* The vote is the barrier before the plan's one phase. */
 static bool next_step(void *state, size_t number, step_t *step)
 {
     const plan_t *plan = state;
-    const bool is_last = number + 1 == plan->phases;
     step->kind = STEP_MOVES;
-    step->phase = number;
     step->kernel = kernel_for(plan->call->op, plan->call->element);
-    step->sync = is_last && plan->copies_out ? SYNC_NONE : SYNC_BLOCKS;
-    step->await = is_last ? AWAIT_OWN_WORK : AWAIT_NOTHING;
-    return number < plan->phases;
+    step->sync = SYNC_BLOCKS;
+    step->await = AWAIT_OWN_WORK;
+    return number == 0;
 }
 
 /*
@@ -151,11 +152,29 @@ static unsigned block_count(const offload_t *offload)
                               min_size(resident, settings()->lockstep_blocks));
 }
 
+static void prepare_exchange(offload_t *offload)
+{
+    exchange_request_t request = {
+        offload->call,
+        offload->routes->nvls.heap,
+        .longest_flow = offers_longest_flow(offload->offers, offload->call),
+        .multicasts = offload->route->id == ROUTE_NVLS,
+        .lanes = exchange_lanes(&offload->routes->topology,
+                                offers_most_sharers(offload->offers, offload->team->size)),
+    };
+    exchange_schedule_init(&offload->exchange, &offload->executor, offload->team, offload->gpu,
+                           &request, AWAIT_OWN_WORK);
+}
+
 static verdict_t prepare(offload_t *offload)
 {
     static const schedule_t schedule = {next_step, .list_moves = plan_list_moves};
     executor_t *executor = &offload->executor;
     plan_t *plan = &offload->plan;
+    if (offload->uses_heap) {
+        prepare_exchange(offload);
+        return VERDICT_OK;
+    }
     executor_init(executor, &schedule, plan, offload->call, offload->team, offload->gpu);
     for (int rank = 0; rank < offload->team->size; rank++)
         plan->access[rank] = offload->offers[rank]->access;
@@ -165,7 +184,7 @@ static verdict_t prepare(offload_t *offload)
     executor->crosses_gpus = executor->uses_flags = true;
     executor->heap = offload->routes->nvls.heap;
     executor->blocks = block_count(offload);
-    offload->uses_heap = plan->copies_in || plan->copies_out;
+
     return VERDICT_OK;
 }
 

@@ -92,6 +92,14 @@ typedef struct {
 
 consensus_t offers_consensus(const offer_t *const offers[], int ranks, bool is_pairwise);
 
+static inline unsigned offers_most_sharers(const offer_t *const offers[], int ranks)
+{
+    size_t most = 1;
+    for (int rank = 0; rank < ranks; rank++)
+        most = max_size(most, offers[rank]->sharers);
+    return (unsigned)most;
+}
+
 /* The most that any rank sends to any other in a pairwise call. It is 0 for other calls. */
 size_t offers_longest_flow(const offer_t *const offers[], const call_t *call);
 

@@ -2,7 +2,10 @@
  * The peer route on one host: one kernel on each GPU loads from and stores to the ranks' buffers
  * where they lie. With p ranks and a vector of S bytes, Allreduce and all-to-all move 2pS bytes,
  * Bcast pS and the others (p+1)S, after one launch. The vote is its entry barrier and a host
- * barrier its exit, so no kernel ever waits for another process.
+ * barrier its exit, so no kernel waits for another process.
+ *
+ * If some buffer is out of the others' reach, the data passes through the heap. That is an exchange
+ * where all ranks' kernels can run at once, and otherwise a plan of several phases.
  */
 #include "base/log.h"
 #include "kernels/module.h"
@@ -19,26 +22,37 @@ static reason_t propose(offload_t *offload, const offer_t *offer,
                : REASON_NONE;
 }
 
+static bool is_exchange(const offload_t *offload)
+{
+    return offload->uses_heap && offload->consensus.traits & TRAIT_CONCURRENT;
+}
+
 /* Opening the heap checks the accesses between GPUs, so it comes before any buffer is mapped. */
 static shunt_status_t set_up(offload_t *offload)
 {
     struct peer_state *peer = &offload->routes->peer;
     const topology_t *topology = &offload->routes->topology;
-    const team_t *team = offload->team;
+    team_t *team = offload->team;
     for (int rank = 0; rank < team->size; rank++)
         offload->uses_heap |= access_uses_heap(offload->offers[rank]->access);
-    if (peer->heap || (!offload->uses_heap && topology->gpu_count == 1)) {
-        offload->workers = offload->plan.workers;
+    const bool lacks_barriers = is_exchange(offload) && !peer->has_barriers;
+    if (!lacks_barriers && (peer->heap || (!offload->uses_heap && topology->gpu_count == 1))) {
+        offload->workers = is_exchange(offload) ? NULL : offload->plan.workers;
         return SHUNT_OK;
     }
     /*
      * `workers` stays NULL here: a rank may give up during the set-up, so all must report ready.
      */
-    if (heap_join_shared(&peer->heap, team, topology, offload->gpu,
-                         topology->group[0] == team->rank) == SHUNT_OK)
+    shunt_status_t status =
+        peer->heap ? SHUNT_OK : heap_join_shared(&peer->heap, team, topology, offload->gpu);
+    if (status == SHUNT_OK && lacks_barriers)
+        status = heap_enable_barriers(peer->heap, team, offload->gpu,
+                                      "calls that need the heap take the next route");
+    peer->has_barriers |= lacks_barriers && status == SHUNT_OK;
+    if (status == SHUNT_OK)
         return SHUNT_OK;
     peer->has_no_heap = true;
-    peer->is_broken |= topology->gpu_count > 1;
+    peer->is_broken |= topology->gpu_count > 1 && !peer->heap;
     return SHUNT_ERROR_UNAVAILABLE;
 }
 
@@ -46,14 +60,15 @@ static bool next_step(void *state, size_t number, step_t *step)
 {
     const plan_t *plan = state;
     const call_t *call = plan->call;
-    const bool only_copies = plan->leaders[call->rank] != call->rank;
+    const bool only_copies = plan_phase_kind(plan, number) != PHASE_COMBINE;
     step->kind = plan->workers[call->rank] ? STEP_MOVES : STEP_IDLE;
     step->phase = number;
     /* The copy's kernel has more loads in flight, but it would copy an element's padding. */
     step->kernel = only_copies && !element_has_padding(call->element)
                        ? KERNEL_COPY_U8
                        : kernel_for(call->op, call->element);
-    step->may_bounce = only_copies;
+    step->has_sequel = !plan_has_barrier(plan, number);
+    step->may_bounce = only_copies && !step->has_sequel && plan->leaders[call->rank] != call->rank;
     step->await = AWAIT_WORKERS;
     step->workers = plan->workers;
     return number < plan->phases;
@@ -65,7 +80,8 @@ static void make_plan(offload_t *offload)
     const call_t *call = offload->call;
     plan_t *plan = &offload->plan;
     plan->call = call;
-    plan->heap_bytes = heap ? heap->segment.size - heap->data_offset : 0;
+    plan->multicasts = false;
+    plan->heap_bytes = heap ? heap_data_bytes(heap) : 0;
     plan->longest_flow = offers_longest_flow(offload->offers, call);
     for (int rank = 0; rank < call->ranks; rank++) {
         plan->leaders[rank] = topology_leader(&offload->routes->topology, rank);
@@ -138,11 +154,33 @@ static void close_invalid_mappings(const offload_t *offload)
     mappings_unlock();
 }
 
+/* No rank needs a ready barrier: a kernel touches no other rank's buffers, and waits in any case.
+ */
+static verdict_t prepare_exchange(offload_t *offload)
+{
+    const topology_t *topology = &offload->routes->topology;
+    exchange_request_t request = {
+        offload->call,
+        offload->routes->peer.heap,
+        .longest_flow = offers_longest_flow(offload->offers, offload->call),
+        .is_one_gpu = topology->is_one_gpu,
+        .lanes =
+            exchange_lanes(topology, offers_most_sharers(offload->offers, offload->team->size)),
+    };
+    close_invalid_mappings(offload);
+    exchange_schedule_init(&offload->exchange, &offload->executor, offload->team, offload->gpu,
+                           &request, AWAIT_WORKERS);
+    offload->starts_at_once = true;
+    return VERDICT_OK;
+}
+
 static verdict_t prepare(offload_t *offload)
 {
     static const schedule_t schedule = {next_step, .list_moves = plan_list_moves};
     executor_t *executor = &offload->executor;
     team_t *team = offload->team;
+    if (is_exchange(offload))
+        return prepare_exchange(offload);
     make_plan(offload);
     executor_init(executor, &schedule, &offload->plan, offload->call, team, offload->gpu);
     executor->uses_flags = true;
@@ -208,8 +246,26 @@ static shunt_status_t note_failure(offload_t *offload, shunt_status_t status)
     return status;
 }
 
+/* The kernels write no output that cannot be written again, until all ranks have launched. */
+static shunt_status_t finish_exchange(offload_t *offload, shunt_status_t status)
+{
+    const executor_t *executor = &offload->executor;
+    if (status == SHUNT_OK)
+        return status;
+    /* Packets and counts of the broken call remain in it. */
+    if (executor->steps > 0)
+        heap_poison();
+    if (executor->barrier.worst != VERDICT_CANNOT_LAUNCH)
+        return status;
+    if (executor->barrier.culprit == offload->team->rank)
+        log_fallback("calls that need the heap go to the MPI");
+    return SHUNT_ERROR_UNAVAILABLE;
+}
+
 static shunt_status_t finish(offload_t *offload, shunt_status_t status)
 {
+    if (is_exchange(offload))
+        return finish_exchange(offload, status);
     if (status != SHUNT_OK)
         status = note_failure(offload, status);
     if (offload->mapping_count > 0) {
@@ -228,6 +284,7 @@ static shunt_status_t finish(offload_t *offload, shunt_status_t status)
 static void close_route(routes_t *routes)
 {
     heap_leave(&routes->peer.heap);
+    routes->peer.has_barriers = false;
 }
 
 const route_t peer_route = {ROUTE_PEER, propose, set_up, prepare, finish, .close = close_route};

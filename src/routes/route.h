@@ -8,6 +8,7 @@
 #include "config/settings.h"
 #include "memory/ipc.h"
 #include "routes/offer.h"
+#include "schedule/exchange.h"
 #include "schedule/host_slots.h"
 #include "schedule/nccl.h"
 #include "schedule/symmetric.h"
@@ -68,7 +69,7 @@ typedef struct {
     struct peer_state {
         heap_t *heap;
         bool cannot_map; /* So all buffers go through the heap. */
-        bool has_no_heap, is_broken;
+        bool has_no_heap, has_barriers, is_broken;
     } peer;
     struct {
         bool is_broken;
@@ -126,6 +127,7 @@ typedef struct {
                 bool keep;
             } mappings[2 * MAX_RANKS];
         };
+        exchange_schedule_t exchange;
         direct_schedule_t direct;
         leader_schedule_t leader;
         struct {

@@ -2,28 +2,22 @@
 #include "base/util.h"
 #include "routes/route.h"
 
-typedef struct {
-    collective_t collective;
-    size_t min_bytes;
-    circumstances_t needs;
-} rule_t;
+/*
+ * What a link of an H100 carries each way, in GB/s, by published figures for eight on an NVSwitch.
+ * The switch's reductions are slower than plain accesses, and more so with the copies of the heap.
+ */
+enum { PEER_RATE = 360, SWITCH_RATE = 309, SWITCH_RATE_THROUGH_HEAP = 297 };
 
 /*
- * Where multicast goes first. Published measurements put it ahead for Allreduce, and behind peer
- * accesses for gathers and scatters. On one host peer's kernels wait for no other GPU, so a call
- * that nvls must take through the heap has to be large to gain.
+ * For each byte of an Allreduce, the busiest link carries (p+1)/p through the switch and 2(p-1)/p
+ * by peer accesses. In no other collective does the switch save it anything. A small call is bound
+ * by latency, where packets win.
  */
-static const rule_t multicast_rules[] = {
-    {ALLREDUCE, .min_bytes = MIB},
-    {ALLREDUCE, .min_bytes = 64 * KIB, .needs.is_symmetric = true},
-    {ALLREDUCE, .needs.spans_hosts = true},
-};
-
-static bool applies(const rule_t *rule, const call_t *call, circumstances_t circumstances)
+static bool switch_is_faster(const call_t *call, bool is_symmetric)
 {
-    return rule->collective == call->collective && call->bytes >= rule->min_bytes &&
-           (circumstances.is_symmetric || !rule->needs.is_symmetric) &&
-           (circumstances.spans_hosts || !rule->needs.spans_hosts);
+    const int p = call->ranks, rate = is_symmetric ? SWITCH_RATE : SWITCH_RATE_THROUGH_HEAP;
+    return call->collective == ALLREDUCE && p <= MAX_RANKS && call->bytes > heap_packet_limit(p) &&
+           (p + 1) * PEER_RATE < 2 * (p - 1) * rate;
 }
 
 bool rules_insist(void)
@@ -69,10 +63,8 @@ route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstanc
         return *named;
     if (circumstances.is_distant)
         return (route_order_t){2, {ROUTE_NCCL, ROUTE_PEER}};
-    for (size_t i = 0; i < COUNT_OF(multicast_rules); i++) {
-        if (applies(&multicast_rules[i], call, circumstances))
-            return (route_order_t){3, {ROUTE_NVLS, ROUTE_PEER, ROUTE_NCCL}};
-    }
+    if (switch_is_faster(call, circumstances.is_symmetric))
+        return (route_order_t){3, {ROUTE_NVLS, ROUTE_PEER, ROUTE_NCCL}};
     return (route_order_t){2, {ROUTE_PEER, ROUTE_NCCL}};
 }
 

@@ -3,6 +3,7 @@
 #include "config/settings.h"
 #include "kernels/launch.h"
 #include "kernels/module.h"
+#include "schedule/exchange.h"
 #include "schedule/nccl.h"
 
 /* The table and the steps' state are large, so they are written only when they are used. */
@@ -20,7 +21,7 @@ void executor_init(executor_t *e, const schedule_t *schedule, void *state, const
     e->comm = NULL;
     e->timeout_ns = settings()->barrier_timeout;
     e->status = SHUNT_OK;
-    e->has_enqueued = e->has_broken_barrier = false;
+    e->has_enqueued = e->has_broken_barrier = e->is_sequel = false;
     e->steps = 0;
     e->pending = PENDING_NOTHING;
     e->table.multicasts = false;
@@ -95,11 +96,26 @@ static void add_move(void *context, const move_t *move)
  * A stream call enters no host barrier, so its kernels use the rank's flag to report a broken
  * barrier.
  */
-static barrier_t pairwise_barrier(const executor_t *e)
+static barrier_t barrier_of(const executor_t *e, bool multicasts)
 {
-    barrier_t barrier = heap_barrier(e->heap, false, e->timeout_ns);
-    barrier.alarm = host_barrier_flag(e->team);
+    barrier_t barrier = heap_barrier(e->heap, multicasts, e->timeout_ns);
+    barrier.alarm = e->is_on_stream ? host_barrier_flag(e->team) : 0;
+    barrier.failure_value = flag_byte_of(VERDICT_BROKEN_BARRIER);
     return barrier;
+}
+
+static bool is_awaited(const step_t *step)
+{
+    return step->await != AWAIT_NOTHING && !step->has_sequel;
+}
+
+/* Returns the flag that the step's kernel raises, or 0. */
+static CUdeviceptr prepare_flag(const executor_t *e)
+{
+    if (!is_awaited(&e->step))
+        return 0;
+    host_barrier_prepare_flag(e->team);
+    return host_barrier_flag(e->team);
 }
 
 static void build_kernel(const executor_t *e, kernel_builder_t *builder)
@@ -108,13 +124,12 @@ static void build_kernel(const executor_t *e, kernel_builder_t *builder)
     builder->table = &e->table;
     launch_begin(launch, e->gpu, &module_get(e->gpu)->kernels[e->step.kernel], e->crosses_gpus);
     if (e->is_on_stream) {
-        barrier_t barrier = pairwise_barrier(e);
+        barrier_t barrier = barrier_of(e, false);
         barrier.partners = e->step.partners;
         barrier.is_aliased = e->table.multicasts;
         launch_on_stream(launch, &barrier, e->stream, e->sms);
     } else if (e->blocks) {
-        barrier_t barrier = heap_barrier(e->heap, e->table.multicasts, e->timeout_ns);
-        barrier.failure_bits = VERDICT_FAILED;
+        const barrier_t barrier = barrier_of(e, e->table.multicasts);
         launch_with_block_barrier(launch, &barrier, e->blocks);
     } else if (e->step.kind == STEP_NCCL && call_reduces(e->call)) {
         launch->stream = e->comm->stream; /* NCCL reads the result. Mere copies run beside it. */
@@ -123,7 +138,7 @@ static void build_kernel(const executor_t *e, kernel_builder_t *builder)
 }
 
 /* Makes the waiting kernels exit. It uses gpu->stream, since they block the barrier stream. */
-static void break_block_barrier(executor_t *e)
+static void break_barrier(executor_t *e)
 {
     if (!e->blocks)
         return;
@@ -137,20 +152,20 @@ static void post_kernel(executor_t *e)
     kernel_builder_t builder;
     launch_t *launch = &builder.launch;
     build_kernel(e, &builder);
-    if (launch_is_empty(launch) && e->step.sync == SYNC_NONE && !e->blocks) {
-        end_own_work(e, VERDICT_OK);
+    if (launch_is_empty(launch) && e->step.sync == SYNC_NONE && !e->blocks &&
+        !(e->is_sequel && e->has_enqueued)) {
+        if (!e->step.has_sequel)
+            end_own_work(e, VERDICT_OK);
         return;
     }
-    const bool is_awaited = e->step.await != AWAIT_NOTHING;
     e->status = launch_end(
-        launch, &(launch_completion_t){e->step.sync, is_awaited ? host_barrier_flag(e->team) : 0,
-                                       host_barrier_flag_value(e->team)});
+        launch, &(launch_completion_t){e->step.sync, prepare_flag(e), flag_byte_of(VERDICT_OK)});
     e->has_enqueued |= launch->kernels > 0;
-    e->pending = is_awaited ? PENDING_KERNEL : PENDING_NOTHING;
+    e->pending = is_awaited(&e->step) ? PENDING_KERNEL : PENDING_NOTHING;
     if (e->status == SHUNT_OK || e->is_on_stream)
         return;
     /* Earlier kernels may be running, and must not outlast the call. */
-    break_block_barrier(e);
+    break_barrier(e);
     CUDA_RELEASE(StreamSynchronize, launch->stream);
     end_own_work(e, launch->kernels > 0 || e->blocks ? VERDICT_FAILED : VERDICT_CANNOT_LAUNCH);
 }
@@ -190,40 +205,48 @@ static bool test_kernel(executor_t *e, team_wait_t *wait)
     if (wait_is_long(&wait->loop) && kernel_has_died(e)) {
         e->status = SHUNT_ERROR_DRIVER;
         end_own_work(e, VERDICT_FAILED);
-        break_block_barrier(e);
+        break_barrier(e);
         return wait_is_over(wait);
     }
     if (wait_is_long(&wait->loop) && e->blocks && !e->has_broken_barrier &&
         (wait->is_aborted || any_rank_has_failed(team)))
-        break_block_barrier(e);
+        break_barrier(e);
     return wait_goes_on(wait, team, e->blocks ? &together : &alone, NULL);
 }
 
-static void post_packets(executor_t *e)
+static shunt_status_t launch_exchange(const executor_t *e)
 {
-    const call_t *call = e->call;
-    packet_batch_t batch = {pairwise_barrier(e), .kernel = e->step.kernel};
-    heap_locate_packets(e->heap, &batch);
-    size_t longest = 1;
-    for (int rank = 0; rank < call->ranks; rank++) {
-        if (!rank_set_has(&e->step.partners, rank))
-            continue;
-        const flow_t sent = call_flow_between(call, SPACE_INPUT, rank);
-        const flow_t expected = call_flow_between(call, SPACE_OUTPUT, rank);
-        batch.peers[rank] = (packet_peer_t){
-            call->input.address + flow_offset(&sent, call->portions, SPACE_INPUT),
-            call->output.address + flow_offset(&expected, call->portions, SPACE_OUTPUT),
-            (uint32_t)sent.bytes,
-            (uint32_t)expected.bytes,
-        };
-        longest = max_size(longest, max_size(sent.bytes, expected.bytes));
-        if (rank != call->rank)
-            rank_set_add(&batch.barrier.partners, rank);
-    }
-    e->status = CUDA_CALL(LaunchKernel, packet_module_get(e->gpu)->packets,
-                          (unsigned)divide_up(longest, PACKET_BLOCK_BYTES), 1, 1, PACKET_THREADS, 1,
-                          1, 0, e->stream, (void *[]){&batch}, NULL);
+    exchange_launch_t *launch = e->step.exchange;
+    exchange_t *x = &launch->argument;
+    const module_t *module = module_get(e->gpu);
+    CUfunction pipeline = e->table.multicasts ? module->multicast_pipeline : module->pipeline;
+    const grid_t grid = {
+        launch->is_pipeline ? pipeline : module->packets, launch->blocks, launch->threads, x,
+        offsetof(exchange_t, entries) + (size_t)e->call->ranks * sizeof *x->entries};
+    const rank_set_t partners = x->barrier.partners;
+    x->barrier = barrier_of(e, launch->is_pipeline && e->table.multicasts);
+    x->barrier.partners = partners;
+    x->header.crosses_gpus = e->crosses_gpus;
+    if (e->is_on_stream)
+        return grid_launch(&grid, 0, e->stream);
+    const shunt_status_t status = slots_map_flags(&e->team->slots, e->gpu);
+    if (status != SHUNT_OK)
+        return status;
+    x->header.flag = prepare_flag(e);
+    x->header.flag_value = flag_byte_of(VERDICT_OK);
+    x->header.counter = gpu_barrier_counter(e->gpu);
+    return grid_replay(e->gpu, &grid, e->gpu->barrier_stream);
+}
+
+static void post_exchange(executor_t *e)
+{
+    e->status = launch_exchange(e);
     e->has_enqueued |= e->status == SHUNT_OK;
+    e->pending = is_awaited(&e->step) ? PENDING_KERNEL : PENDING_NOTHING;
+    if (e->status == SHUNT_OK || e->is_on_stream)
+        return;
+    break_barrier(e);
+    end_own_work(e, VERDICT_CANNOT_LAUNCH);
 }
 
 static void enqueue_copy(void *context, const move_t *move)
@@ -359,7 +382,9 @@ static bool test_workers(executor_t *e, team_wait_t *wait)
     else if (culprit >= 0 && culprit != e->team->rank)
         e->status = log_failure(SHUNT_ERROR_OTHER_RANK, "the kernel of rank %d %s", culprit,
                                 e->barrier.worst == VERDICT_CANNOT_LAUNCH ? "could not be launched"
-                                                                          : "failed");
+                                : e->barrier.worst == VERDICT_BROKEN_BARRIER
+                                    ? "waited for longer than SHUNT_BARRIER_TIMEOUT"
+                                    : "failed");
     e->pending = PENDING_NOTHING;
     return true;
 }
@@ -368,12 +393,13 @@ static void post_step(executor_t *e)
 {
     const step_t *step = &e->step;
     /* Steps that are launched all at once share one barrier, so that any of them can fail in it. */
-    if (e->uses_flags && (step->await == AWAIT_WORKERS || e->steps == 0))
+    if (e->uses_flags && !e->is_sequel && (step->await == AWAIT_WORKERS || e->steps == 0))
         host_barrier_begin(&e->barrier, e->team, step->workers);
     e->steps++;
     switch (step->kind) {
     case STEP_IDLE:
-        await_workers(e);
+        if (!step->has_sequel)
+            await_workers(e);
         break;
     case STEP_MOVES:
         if (step->may_bounce && bounce_post(e))
@@ -381,8 +407,8 @@ static void post_step(executor_t *e)
         else
             post_kernel(e);
         break;
-    case STEP_PACKETS:
-        post_packets(e);
+    case STEP_EXCHANGE:
+        post_exchange(e);
         break;
     case STEP_NCCL:
         post_nccl(e);
@@ -412,6 +438,7 @@ bool executor_test(executor_t *e, team_wait_t *wait)
             abort_nccl(e);
             return true;
         }
+        e->is_sequel = e->steps > 0 && e->step.has_sequel;
         e->step = (step_t){0};
         if (!e->schedule->next_step(e->state, e->steps, &e->step))
             return true;

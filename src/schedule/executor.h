@@ -32,7 +32,7 @@ typedef struct {
     bool crosses_gpus;  /* A move may write to another GPU. */
     bool uses_flags;    /* This rank arrives at a host barrier when its own work ends or fails. */
     const heap_t *heap; /* It holds the GPUs' barrier and the packets. */
-    unsigned blocks;    /* For SYNC_BLOCKS: the number in every kernel of every rank. */
+    unsigned blocks; /* If an MPI call's kernels wait for each other: the blocks for its moves. */
     const topology_t *topology; /* NCCL steps need this on all ranks, and `comm` on leaders. */
     comm_t *comm;
     bool is_on_stream; /* All is enqueued on `stream`, within a budget of `sms`, or of all for 0. */
@@ -46,6 +46,7 @@ typedef struct {
     size_t steps;      /* The number that have been posted. */
     pending_t pending;
     bool has_moves, has_broken_barrier;
+    bool is_sequel; /* The step before has not been waited for. */
     step_t step;
     host_barrier_t barrier;
     round_t round;

@@ -103,7 +103,7 @@ static void transfer_vector(const leader_schedule_t *s, const address_table_t *t
  */
 
 /* More turns would make the windows too small for a network. */
-enum { MOST_TURNS = 64, GRAIN = 256 };
+enum { MOST_TURNS = 64 };
 
 static int turns_per_batch(const leader_schedule_t *s)
 {
@@ -283,9 +283,8 @@ void leader_schedule_init(leader_schedule_t *s, executor_t *executor, const call
                           portion_t portions[])
 {
     static const schedule_t methods = {next_step, list_moves, list_transfers};
-    *s =
-        (leader_schedule_t){call, topology, group->rank, portions,
-                            .area = round_down((topology->heap_size - heap->data_offset) / 2, KIB)};
+    *s = (leader_schedule_t){call, topology, group->rank, portions,
+                             .area = round_down(topology->heap_size / 2, KIB)};
     executor_init(executor, &methods, s, call, group, gpu);
     executor->uses_flags = true;
     view_t view;

@@ -2,12 +2,6 @@
 
 #include "base/util.h"
 
-/* Slices and windows are cut at multiples of this, which keeps elements and vectors whole. */
-enum { GRAIN = 256 };
-
-/* The heap is in quarters: input and output, each for even and for odd windows. */
-enum { HEAP_AREAS = 4 };
-
 /* An output that would overwrite unread input goes through the heap, which delays each window. */
 access_t plan_access(const call_t *call, int rank, bool in_place, bool hidden_input,
                      bool hidden_output)
@@ -22,18 +16,32 @@ access_t plan_access(const call_t *call, int rank, bool in_place, bool hidden_in
     };
 }
 
+/*
+ * A root's GPU that took a slice would have that slice's traffic on its link, beside the whole
+ * vector. Through the switch it is the other way round, and the root takes everything.
+ */
+static bool takes_a_slice(const plan_t *plan, int rank, int gpus)
+{
+    const bool is_at_root = rank == plan->leaders[plan->call->root];
+    return plan->leaders[rank] == rank &&
+           (!call_has_root(plan->call) || is_at_root == (plan->multicasts || gpus <= 2));
+}
+
 static void share_out_flow(plan_t *plan)
 {
     const flow_t whole = call_flow(plan->call, SPACE_INPUT, 0);
-    size_t leaders = 0, done = 0;
+    size_t slices = 0, done = 0;
+    int gpus = 0;
     for (int rank = 0; rank < plan->call->ranks; rank++)
-        leaders += plan->leaders[rank] == rank;
+        gpus += plan->leaders[rank] == rank;
+    for (int rank = 0; rank < plan->call->ranks; rank++)
+        slices += takes_a_slice(plan, rank, gpus);
     plan->flow_count = 0;
-    for (int rank = 0; leaders > 0; rank++) {
-        if (plan->leaders[rank] != rank)
+    for (int rank = 0; slices > 0; rank++) {
+        if (!takes_a_slice(plan, rank, gpus))
             continue;
         flow_t *slice = &plan->flows[plan->flow_count];
-        *slice = flow_slice(whole, done, round_up(divide_up(whole.bytes - done, leaders--), GRAIN));
+        *slice = flow_slice(whole, done, round_up(divide_up(whole.bytes - done, slices--), GRAIN));
         plan->flow_leaders[plan->flow_count++] = rank;
         done += slice->bytes;
     }
@@ -80,8 +88,9 @@ void plan_make(plan_t *plan)
     if (!copies_in && !copies_out)
         return;
     const size_t longest = plan->window;
-    plan->window = round_down(plan->heap_bytes / HEAP_AREAS / max_size(1, plan->flow_count), GRAIN);
-    plan->phases = divide_up(longest, plan->window) + copies_in + copies_out;
+    const size_t areas = call_is_pairwise(plan->call) ? 2 : 1; /* See offset_in_heap(). */
+    plan->window = round_down(plan->heap_bytes / areas / max_size(1, plan->flow_count), GRAIN);
+    plan->phases = PHASE_KINDS * divide_up(longest, plan->window) - !copies_in - !copies_out;
 }
 
 static bool is_in_heap(access_t access, space_t space)
@@ -102,20 +111,19 @@ bool plan_reaches(const plan_t *plan, int worker, int rank, space_t space)
 /* One window of one flow. */
 typedef struct {
     const flow_t *flow;
-    int indices[2]; /* Which of an area's windows it is in the senders' heaps, and in the
-                       receivers'. */
-    size_t number;
+    int indices[2];       /* Which of an area's windows it is in the senders' heaps, and in the
+                             receivers'. */
     size_t offset, bytes; /* Within the flow. */
     flow_t pairwise;      /* Holds the flow if the plan does not list it. */
 } window_t;
 
 /*
- * Finds the window that a rank's flow number `index` has in `phase`, if the flow starts `delay`
- * phases late. Returns false if it has none. A pairwise flow's size is from that rank's own
- * portions, since across hosts the rank knows no others.
+ * Finds the window that a rank's flow number `index` has in `phase`. Returns false if it has none.
+ * A pairwise flow's size is from that rank's own portions, since across hosts the rank knows no
+ * others.
  */
 static bool find_window(window_t *window, const plan_t *plan, int rank, space_t side, int index,
-                        size_t phase, size_t delay)
+                        size_t phase)
 {
     window->flow = &plan->flows[index];
     window->indices[SPACE_INPUT] = window->indices[SPACE_OUTPUT] = index;
@@ -125,17 +133,17 @@ static bool find_window(window_t *window, const plan_t *plan, int rank, space_t 
         window->indices[SPACE_INPUT] = window->flow->to.first;
         window->indices[SPACE_OUTPUT] = window->flow->from.first;
     }
-    window->number = phase - delay;
-    window->offset = window->number * plan->window;
-    if (phase < delay || window->offset >= window->flow->bytes || window->flow->from.count == 0)
+    window->offset = (phase + !plan->copies_in) / PHASE_KINDS * plan->window;
+    if (window->offset >= window->flow->bytes || window->flow->from.count == 0)
         return false;
     window->bytes = min_size(plan->window, window->flow->bytes - window->offset);
     return true;
 }
 
+/* A flow's result replaces its input. Only in a pairwise call are those two different flows. */
 static size_t offset_in_heap(const plan_t *plan, space_t space, const window_t *window)
 {
-    const size_t area = (space == SPACE_OUTPUT ? 2 : 0) + window->number % 2;
+    const size_t area = space == SPACE_OUTPUT && call_is_pairwise(plan->call);
     return (area * plan->flow_count + window->indices[space]) * plan->window;
 }
 
@@ -170,7 +178,7 @@ static void combine(const walk_t *walk, int rank, int index)
 {
     const plan_t *plan = walk->plan;
     window_t window;
-    if (!find_window(&window, plan, rank, SPACE_INPUT, index, walk->phase, plan->copies_in))
+    if (!find_window(&window, plan, rank, SPACE_INPUT, index, walk->phase))
         return;
     move_t move; /* It is large, so only the places in use are filled in. */
     move.bytes = window.bytes;
@@ -187,19 +195,19 @@ static void combine_all(const walk_t *walk, int worker)
     for (int index = 0; index < plan->flow_count; index++) {
         if (!is_pairwise && plan->flow_leaders[index] == worker)
             combine(walk, worker, index);
-        for (int to = 0; is_pairwise && plan->leaders[index] == worker && to < plan->flow_count;
-             to++)
-            combine(walk, index, to);
+        /* Each rank starts with the one after itself, so that they do not all start on one link. */
+        for (int i = 1; is_pairwise && plan->leaders[index] == worker && i <= plan->flow_count; i++)
+            combine(walk, index, (index + i) % plan->flow_count);
     }
 }
 
 static void copy_through_heap(const walk_t *walk, int rank, space_t space)
 {
     const plan_t *plan = walk->plan;
-    const size_t delay = space == SPACE_INPUT ? 0 : plan->copies_in + 1;
+
     for (int index = 0; index < plan->flow_count; index++) {
         window_t window;
-        if (!find_window(&window, plan, rank, space, index, walk->phase, delay) ||
+        if (!find_window(&window, plan, rank, space, index, walk->phase) ||
             !flow_touches(window.flow, rank, space, plan->access[rank].in_place))
             continue;
         const place_t buffer = {
@@ -213,17 +221,17 @@ static void copy_through_heap(const walk_t *walk, int rank, space_t space)
 void plan_visit(const plan_t *plan, size_t phase, int worker, move_visitor_t *visit, void *context)
 {
     const walk_t walk = {plan, phase, visit, context};
-    combine_all(&walk, worker);
-    if (!plan->copies_in && !plan->copies_out)
+    const phase_kind_t kind = plan_phase_kind(plan, phase);
+    if (kind == PHASE_COMBINE) {
+        combine_all(&walk, worker);
         return;
+    }
+    const space_t space = kind == PHASE_COPY_IN ? SPACE_INPUT : SPACE_OUTPUT;
     for (int rank = 0; rank < plan->call->ranks; rank++) {
         const access_t access = plan->access[rank];
-        if (worker != (access.copies_itself ? rank : plan->leaders[rank]))
-            continue;
-        for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
-            if (is_in_heap(access, space))
-                copy_through_heap(&walk, rank, space);
-        }
+        if (worker == (access.copies_itself ? rank : plan->leaders[rank]) &&
+            is_in_heap(access, space))
+            copy_through_heap(&walk, rank, space);
     }
 }
 

@@ -1,12 +1,14 @@
 /*
- * The planner lowers a call's flows to phases of moves, with a barrier after each phase. It is a
+ * The planner lowers a call's flows to phases of moves, with barriers between them. It is a
  * pure function of what the ranks have offered, so every rank works out the same plan.
  *
  * Each flow is the work of one leader, and a single flow is first cut into a slice for each. Every
  * element is reduced once, in rank order, and then copied, so all ranks get the same bits.
  *
  * A buffer that the leaders cannot reach passes through its owner's heap, one window of each flow
- * at a time. Phase t copies window t in, combines window t-1 and copies window t-2 out.
+ * at a time: a phase copies it in, the next combines it, and a third copies it out. That is for
+ * ranks whose kernels take turns on a GPU, so the windows are as large as the heap allows, and a
+ * rank needs no barrier between copying one out and the next in.
  */
 #ifndef SHUNT_SCHEDULE_PLAN_H
 #define SHUNT_SCHEDULE_PLAN_H
@@ -27,6 +29,7 @@ typedef struct {
     int leaders[MAX_RANKS]; /* For each rank, the lowest rank on its GPU. */
     access_t access[MAX_RANKS];
     const portion_t *portions[MAX_RANKS];
+    bool multicasts;     /* The switch makes the moves. */
     size_t longest_flow; /* Needed only for a pairwise call, whose flows are not listed. */
 
     /* plan_make() fills in these. */
@@ -34,8 +37,7 @@ typedef struct {
     flow_t flows[MAX_RANKS];
     int flow_leaders[MAX_RANKS];
     size_t window;
-    bool copies_in;  /* Then the first phase does nothing else. */
-    bool copies_out; /* Then the last phase does nothing else. */
+    bool copies_in, copies_out;
     size_t phases;
     bool workers[MAX_RANKS]; /* The ranks that may have moves. */
     int worker_count;
@@ -60,6 +62,19 @@ static inline bool plan_shares_space(const call_t *call, space_t space)
 }
 
 void plan_make(plan_t *plan);
+
+typedef enum { PHASE_COPY_IN, PHASE_COMBINE, PHASE_COPY_OUT, PHASE_KINDS } phase_kind_t;
+
+static inline phase_kind_t plan_phase_kind(const plan_t *plan, size_t phase)
+{
+    return (phase_kind_t)((phase + !plan->copies_in) % PHASE_KINDS);
+}
+
+/* Whether a barrier follows the phase. If not, each worker still runs the next one after it. */
+static inline bool plan_has_barrier(const plan_t *plan, size_t phase)
+{
+    return plan_phase_kind(plan, phase) != PHASE_COPY_OUT || phase + 1 == plan->phases;
+}
 
 /* Whether a worker's moves may name another rank's input or output. */
 bool plan_reaches(const plan_t *plan, int worker, int rank, space_t space);

@@ -10,6 +10,9 @@
 #include "kernels/batch.h"
 #include "kernels/catalog.h"
 
+/* Slices and windows are cut at multiples of this, which keeps elements and vectors whole. */
+enum { GRAIN = 256 };
+
 typedef struct {
     int rank; /* The row of the address table. */
     space_t space;
@@ -39,7 +42,7 @@ static inline uint64_t address_of(const address_table_t *table, place_t place)
 typedef enum {
     STEP_IDLE,           /* This rank only waits for the step's workers. */
     STEP_MOVES,          /* A kernel makes the moves. */
-    STEP_PACKETS,        /* One kernel makes the flows to and from `partners` as packets. */
+    STEP_EXCHANGE,       /* The packet kernel or the pipeline kernel runs `exchange`. */
     STEP_NCCL,           /* The moves, and then a group of NCCL operations. */
     STEP_GATHER_PORTIONS /* An allgather of the ranks' portions, on the host. */
 } step_kind_t;
@@ -55,12 +58,13 @@ typedef struct {
     step_kind_t kind;
     size_t phase;    /* For the schedule's own use. */
     kernel_t kernel; /* In STEP_NCCL, KERNEL_NONE leaves the moves to cuMemcpyAsync. */
-    bool
-        may_bounce; /* The moves are copies, which may go through host memory. See bounce_post(). */
+    bool may_bounce; /* The moves are copies, which may go through the host. See bounce_post(). */
+    struct exchange_launch *exchange;
 
     sync_t sync;         /* The barrier among the GPUs in which the kernel ends. */
-    rank_set_t partners; /* The ranks of SYNC_PAIRWISE, or of the packets. */
+    rank_set_t partners; /* The ranks of SYNC_PAIRWISE. */
     await_t await;
+    bool has_sequel;     /* Unless this step fails, the wait comes only after the next. */
     const bool *workers; /* As in host_barrier_t. */
     portion_t *gathered; /* The result of STEP_GATHER_PORTIONS. */
 } step_t;

@@ -42,6 +42,16 @@ static bool is_hidden(const call_t *call, const view_t views[], space_t space)
     return call->ranks > 1 && plan_shares_space(call, space) && !views[space].segment;
 }
 
+bool views_suffice(const call_t *call, view_t views[], const bool in_place[])
+{
+    bool suffice = !is_hidden(call, views, SPACE_INPUT) && !is_hidden(call, views, SPACE_OUTPUT);
+    for (int rank = 0; rank < call->ranks && suffice && in_place; rank++)
+        suffice = !in_place[rank] || !call_overwrites_input(call, rank);
+    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT && !suffice; space++)
+        view_make(&views[space], NULL, 0, NULL);
+    return suffice;
+}
+
 static void fill_table(address_table_t *table, const call_t *call, const view_t *view,
                        space_t space)
 {
@@ -58,16 +68,14 @@ void plan_symmetric(plan_t *plan, address_table_t *table, const call_t *call, co
                     bool multicasts)
 {
     plan->call = call;
-    plan->heap_bytes = views[SPACE_HEAP].segment->size - views[SPACE_HEAP].offset;
+    plan->multicasts = multicasts;
     for (int rank = 0; rank < call->ranks; rank++) {
         plan->leaders[rank] = rank;
-        plan->access[rank] =
-            plan_access(call, rank, plan->access[rank].in_place,
-                        is_hidden(call, views, SPACE_INPUT), is_hidden(call, views, SPACE_OUTPUT));
+        plan->access[rank] = (access_t){.in_place = plan->access[rank].in_place};
         plan->portions[rank] = call->portions; /* The other ranks' are the same, or are not read. */
     }
     plan_make(plan);
     table->multicasts = multicasts;
-    for (space_t space = 0; space < SPACE_COUNT; space++)
+    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++)
         fill_table(table, call, &views[space], space);
 }

@@ -1,6 +1,6 @@
 /*
- * Plans in which every rank launches for itself, and reaches the others only through segments: the
- * heap, and shunt_malloc() memory. Only such a plan can use the switch.
+ * Plans in which every rank launches for itself, on buffers from shunt_malloc(). Of all plans, only
+ * these can use the switch.
  */
 #ifndef SHUNT_SCHEDULE_SYMMETRIC_H
 #define SHUNT_SCHEDULE_SYMMETRIC_H
@@ -35,8 +35,14 @@ bool multicast_has_operation(const call_t *call);
 bool multicast_fits(const call_t *call, const view_t views[]);
 
 /*
- * Makes the plan and its address table. The caller has set `longest_flow`, and `in_place` of each
- * rank's access.
+ * Whether the moves can reach all that they name through these views, with `in_place` by rank or
+ * NULL. If not, this clears the views of the buffers, and the call needs the heap.
+ */
+bool views_suffice(const call_t *call, view_t views[], const bool in_place[]);
+
+/*
+ * Makes a plan of one phase, and its address table. The caller has set `longest_flow`, and
+ * `in_place` of each rank's access.
  */
 void plan_symmetric(plan_t *plan, address_table_t *table, const call_t *call, const view_t views[],
                     bool multicasts);

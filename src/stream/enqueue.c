@@ -3,23 +3,25 @@
  * task: it makes a schedule, and the executor enqueues all of it.
  */
 #include "memory/symmetric.h"
+#include "schedule/exchange.h"
 #include "schedule/nccl.h"
 #include "schedule/symmetric.h"
 #include "stream/call.h"
 
 /*
- * The schedule on peer and nvls. Small flows go first, in one kernel of packets. The rest follow a
- * plan, with one kernel for each phase that ends in a pairwise barrier.
+ * The schedule on peer and nvls. Small flows go first, in one kernel of packets. The rest are one
+ * kernel of the pipeline, or on symmetric memory a plan's one phase between two pairwise barriers.
  */
 typedef struct {
     const call_t *call;
-    rank_set_t packet_partners;
+    rank_set_t small, large; /* The ranks, this one included, by the size of what they exchange. */
+    exchange_request_t request;
+    exchange_launch_t exchange;
     bool has_plan;
     plan_t plan;
-    /* The plan's form of a pairwise call. It lacks the packets, and the flow to the rank itself. */
-    call_t large;
+    /* The plan's form of a pairwise call, which lacks the small flows. */
+    call_t large_call;
     portion_t large_portions[MAX_RANKS];
-    flow_t own_flow; /* That flow needs no heap, and is copied in the first phase. */
 } stream_schedule_t;
 
 static size_t exchanged_with(const call_t *call, int rank)
@@ -28,82 +30,70 @@ static size_t exchanged_with(const call_t *call, int rank)
                     call_flow(call, SPACE_OUTPUT, rank).bytes);
 }
 
-/*
- * In a pairwise call, two ranks wait for each other only while a window is on its way between them.
- */
-static rank_set_t partners_in(const plan_t *plan, size_t phase)
-{
-    const call_t *call = plan->call;
-    rank_set_t partners = {{0}};
-    for (int rank = 0; rank < call->ranks; rank++) {
-        bool is_partner = call_is_pairwise(call) ? phase * plan->window < exchanged_with(call, rank)
-                                                 : phase + 1 < plan->phases || !plan->copies_out;
-        if (is_partner && rank != call->rank)
-            rank_set_add(&partners, rank);
-    }
-    return partners;
-}
-
 #define ENTRY_BARRIER SIZE_MAX /* The phase of a step that has no moves. */
 
 static bool next_step(void *state, size_t number, step_t *step)
 {
-    const stream_schedule_t *s = state;
-    const size_t packet_steps = !rank_set_is_empty(&s->packet_partners);
+    stream_schedule_t *s = state;
+    const size_t packet_steps = !rank_set_is_empty(&s->small);
+    const bool is_small = number < packet_steps;
+    if (!is_small && (rank_set_is_empty(&s->large) || number > packet_steps + s->has_plan))
+        return false;
     step->kernel = kernel_for(s->call->op, s->call->element);
-    if (number < packet_steps) {
-        step->kind = STEP_PACKETS;
-        step->partners = s->packet_partners;
+    if (is_small || !s->has_plan) {
+        s->request.ranks = is_small ? s->small : s->large;
+        (is_small ? exchange_make_packets : exchange_make_pipeline)(&s->exchange, &s->request);
+        step->kind = STEP_EXCHANGE;
+        step->exchange = &s->exchange;
         return true;
     }
-    if (!s->has_plan)
-        return false;
     /*
-     * There is no vote, so a barrier must come before any rank touches another. A copy-in ends in
-     * one.
+     * There is no vote, so a barrier must come before any rank touches another. It is a kernel of
+     * its own, so that only one block waits for a rank that is late.
      */
-    const size_t first_phase = packet_steps + !s->plan.copies_in;
     step->kind = STEP_MOVES;
-    step->phase = number < first_phase ? ENTRY_BARRIER : number - first_phase;
-    step->partners = partners_in(&s->plan, number < first_phase ? 0 : step->phase);
+    step->phase = number == packet_steps ? ENTRY_BARRIER : 0;
+    for (int rank = 0; rank < s->call->ranks; rank++) {
+        if (rank != s->call->rank && rank_set_has(&s->large, rank))
+            rank_set_add(&step->partners, rank);
+    }
     step->sync = rank_set_is_empty(&step->partners) ? SYNC_NONE : SYNC_PAIRWISE;
-    return number < first_phase + s->plan.phases;
-}
-
-static place_t own_place(const stream_schedule_t *s, space_t space)
-{
-    return (place_t){s->call->rank, space, flow_offset(&s->own_flow, s->call->portions, space)};
+    return true;
 }
 
 static void list_moves(const void *state, const step_t *step, move_visitor_t *visit, void *context)
 {
     const stream_schedule_t *s = state;
-    if (step->phase == 0 && s->own_flow.bytes > 0)
-        visit_copy(visit, context, own_place(s, SPACE_INPUT), own_place(s, SPACE_OUTPUT),
-                   s->own_flow.bytes);
     if (step->phase != ENTRY_BARRIER)
         plan_list_moves(&s->plan, step, visit, context);
 }
 
 /* No rank knows the size of a pairwise call, so each pair of ranks decides by its own two flows. */
-static void split_pairwise(stream_schedule_t *s, size_t packet_limit)
+static void split_by_size(stream_schedule_t *s)
 {
     const call_t *call = s->call;
+    const size_t limit = heap_packet_limit(call->ranks);
+    const size_t longest = call_is_pairwise(call) ? 0 : call_longest_flow(call);
+    s->small = s->large = (rank_set_t){{0}};
     for (int rank = 0; rank < call->ranks; rank++) {
-        const size_t bytes = exchanged_with(call, rank);
-        const bool is_large = bytes > packet_limit;
-        portion_t *portion = &s->large_portions[rank];
-        *portion = call->portions[rank];
-        if (!is_large || rank == call->rank)
-            portion->input.bytes = portion->output.bytes = 0;
-        if (is_large && rank == call->rank)
-            s->own_flow = call_flow(call, SPACE_INPUT, rank);
-        if (!is_large && bytes > 0)
-            rank_set_add(&s->packet_partners, rank);
-        s->has_plan |= is_large;
+        const size_t bytes = call_is_pairwise(call) ? exchanged_with(call, rank) : longest;
+        if (bytes > 0)
+            rank_set_add(bytes > limit ? &s->large : &s->small, rank);
     }
-    s->large = *call;
-    s->large.portions = s->large_portions;
+}
+
+static const call_t *without_small_flows(stream_schedule_t *s)
+{
+    if (!call_is_pairwise(s->call))
+        return s->call;
+    for (int rank = 0; rank < s->call->ranks; rank++) {
+        s->large_portions[rank] = s->call->portions[rank];
+        if (!rank_set_has(&s->large, rank))
+            s->large_portions[rank].input.bytes = s->large_portions[rank].output.bytes = 0;
+    }
+    s->large_call = *s->call;
+    s->large_call.portions = s->large_portions;
+    return &s->large_call;
 }
 
 static void view_buffer(const stream_call_t *api, const call_t *call, space_t space, view_t *view)
@@ -132,19 +122,36 @@ static bool can_multicast(const shunt_team_t *team, const call_t *call, const vi
            multicast_has_operation(call) && multicast_fits(call, views);
 }
 
-static void make_plan(plan_t *plan, address_table_t *table, const stream_call_t *api,
-                      const call_t *call)
+static void plan_large_flows(stream_schedule_t *s, address_table_t *table, const stream_call_t *api)
 {
     const shunt_team_t *team = api->team;
+    const call_t *call = s->call;
     view_t views[SPACE_COUNT];
     view_buffer(api, call, SPACE_INPUT, &views[SPACE_INPUT]);
     view_buffer(api, call, SPACE_OUTPUT, &views[SPACE_OUTPUT]);
     view_heap(&views[SPACE_HEAP], team->heap, &team->team);
+    s->has_plan = views_suffice(call, views, NULL);
+    s->request.multicasts = table->multicasts = can_multicast(team, call, views);
+    if (!s->has_plan)
+        return;
     /* Whether a call is in place matters only to the rank itself. */
     for (int rank = 0; rank < call->ranks; rank++)
-        plan->access[rank].in_place = call->in_place && rank == call->rank;
-    plan->longest_flow = call_longest_flow(call);
-    plan_symmetric(plan, table, call, views, can_multicast(team, call, views));
+        s->plan.access[rank].in_place = call->in_place && rank == call->rank;
+    call = without_small_flows(s);
+    s->plan.longest_flow = call_longest_flow(call);
+    plan_symmetric(&s->plan, table, call, views, table->multicasts);
+}
+
+/*
+ * Where ranks share a GPU, one may have yet to run a kernel that needs whole SMs while the others
+ * wait for it. So the waiting blocks leave half of the SMs empty.
+ */
+static unsigned lanes_for(const shunt_team_t *team)
+{
+    const topology_t *topology = &team->topology;
+    const int most_sharers = team->team.size - topology->gpu_count + 1;
+    return exchange_lanes(
+        topology, most_sharers > 1 ? 2U * BLOCKS_PER_MULTIPROCESSOR * (unsigned)most_sharers : 1);
 }
 
 static void stream_schedule_init(stream_schedule_t *s, executor_t *executor,
@@ -154,15 +161,16 @@ static void stream_schedule_init(stream_schedule_t *s, executor_t *executor,
     shunt_team_t *team = api->team;
     executor_init(executor, &methods, s, call, &team->team, team->gpu);
     s->call = call;
-    s->packet_partners = (rank_set_t){{0}};
-    s->own_flow.bytes = 0;
-    s->has_plan = !call_is_pairwise(call) && call_longest_flow(call) > team->heap->packet_limit;
-    if (call_is_pairwise(call))
-        split_pairwise(s, team->heap->packet_limit);
-    for (int rank = 0; rank < call->ranks && !call_is_pairwise(call) && !s->has_plan; rank++)
-        rank_set_add(&s->packet_partners, rank);
-    if (s->has_plan)
-        make_plan(&s->plan, &executor->table, api, call_is_pairwise(call) ? &s->large : call);
+    s->request = (exchange_request_t){call,
+                                      team->heap,
+                                      &team->team,
+                                      .is_one_gpu = team->topology.is_one_gpu,
+                                      .ends_in_barrier = true,
+                                      .lanes = lanes_for(team),
+                                      .sms = (unsigned)api->options.sms};
+    split_by_size(s);
+    if (!rank_set_is_empty(&s->large))
+        plan_large_flows(s, &executor->table, api);
     if (executor->table.multicasts)
         team->route = route_name(ROUTE_NVLS);
 }

@@ -1,10 +1,15 @@
 #include "team/barrier.h"
 
-enum { VERDICT_MASK = (1 << VERDICT_BITS) - 1 };
-
-uint64_t host_barrier_flag_value(const team_t *team)
+static uint64_t flag_of(const team_t *team, uint8_t byte)
 {
-    return team->epoch << VERDICT_BITS | VERDICT_OK;
+    return team->epoch << 8 | byte;
+}
+
+/* Release: a rank that sees this one past the last barrier has nothing more to wait for there. */
+void host_barrier_prepare_flag(const team_t *team)
+{
+    atomic_store_explicit(&team->slots.flags[team->rank].word, flag_of(team, 0),
+                          memory_order_release);
 }
 
 CUdeviceptr host_barrier_flag(const team_t *team)
@@ -15,8 +20,8 @@ CUdeviceptr host_barrier_flag(const team_t *team)
 /* Release: a rank that sees the arrival knows that this one is done with its buffers. */
 void host_barrier_arrive(const team_t *team, verdict_t verdict)
 {
-    atomic_store_explicit(&team->slots.flags[team->rank].word,
-                          host_barrier_flag_value(team) | verdict, memory_order_release);
+    atomic_store_explicit(&team->slots.flags[team->rank].word, flag_of(team, flag_byte_of(verdict)),
+                          memory_order_release);
 }
 
 /* How far the rank's flag is past this barrier's VERDICT_OK. It is negative until it arrives. */
@@ -24,7 +29,7 @@ static int64_t lead_of(const team_t *team, int rank)
 {
     /* Acquire: pairs with the release of the rank or its kernel, which then touches no buffer. */
     uint64_t word = atomic_load_explicit(&team->slots.flags[rank].word, memory_order_acquire);
-    return (int64_t)(word - host_barrier_flag_value(team));
+    return (int64_t)(word - flag_of(team, flag_byte_of(VERDICT_OK)));
 }
 
 bool host_barrier_has_arrived(const team_t *team, int rank)
@@ -35,7 +40,7 @@ bool host_barrier_has_arrived(const team_t *team, int rank)
 verdict_t host_barrier_verdict(const team_t *team, int rank)
 {
     int64_t lead = lead_of(team, rank);
-    return lead >= 0 && lead <= VERDICT_MASK ? (verdict_t)lead : VERDICT_OK;
+    return lead >= 0 && lead <= VERDICT_NO_DATA ? (verdict_t)lead : VERDICT_OK;
 }
 
 static bool is_missing(const team_t *team, int rank, const void *barrier)

@@ -14,12 +14,17 @@
 typedef enum {
     VERDICT_OK,
     VERDICT_CANNOT_MAP,
-    VERDICT_CANNOT_LAUNCH, /* The worker has written nothing since the barrier before. */
+    VERDICT_BROKEN_BARRIER, /* The worker's kernel has given up waiting for another. */
+    VERDICT_CANNOT_LAUNCH,  /* The worker has written nothing since the barrier before. */
     VERDICT_FAILED,
     VERDICT_NO_DATA, /* The team is aborted or a default stream has an error: no route can help. */
 } verdict_t;
 
-enum { VERDICT_BITS = 3 };
+/* A flag is the barrier's number, and in its lowest byte this, or 0 until the worker arrives. */
+static inline uint8_t flag_byte_of(verdict_t verdict)
+{
+    return (uint8_t)(verdict + 1);
+}
 
 typedef struct {
     const team_t *team;
@@ -43,8 +48,11 @@ static inline bool host_barrier_has_worker(const host_barrier_t *barrier, int ra
 
 void host_barrier_arrive(const team_t *team, verdict_t verdict);
 
-/* A kernel arrives with VERDICT_OK by storing this value at this address. See slots_map_flags(). */
-uint64_t host_barrier_flag_value(const team_t *team);
+/*
+ * A kernel arrives by storing only the flag's lowest byte, so that its argument is the same in
+ * every call. This stores the rest, before the launch. See also slots_map_flags().
+ */
+void host_barrier_prepare_flag(const team_t *team);
 CUdeviceptr host_barrier_flag(const team_t *team);
 
 bool host_barrier_has_arrived(const team_t *team, int rank);

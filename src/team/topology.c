@@ -11,6 +11,7 @@ shunt_status_t topology_describe(gpu_info_t *info, const team_t *team, const gpu
     memset(info, 0, sizeof *info); /* Its padding is sent too. */
     info->uuid = gpu->uuid;
     info->heap_size = settings()->heap_size;
+    info->lockstep_blocks = (int)settings()->lockstep_blocks;
     info->rank = team->rank;
     info->multiprocessors = gpu->multiprocessors;
     info->has_fabric_handles = gpu->has_fabric_handles;
@@ -78,6 +79,7 @@ static void add_rank(topology_t *topology, const team_t *team, const gpu_info_t 
     if (info->multiprocessors < topology->multiprocessors)
         topology->multiprocessors = info->multiprocessors;
     topology->heap_size = min_size(topology->heap_size, info->heap_size);
+    topology->lockstep_blocks = min_size(topology->lockstep_blocks, (size_t)info->lockstep_blocks);
     topology->key += info->context;
     if (is_leader(sorted, i))
         topology->leaders_key +=
@@ -96,6 +98,7 @@ static void make(topology_t *topology, const team_t *team, gpu_info_t infos[],
         .has_multicast = team->size > 1,
         .multiprocessors = infos->multiprocessors,
         .heap_size = SIZE_MAX,
+        .lockstep_blocks = SIZE_MAX,
         .many = many,
     };
     qsort(infos, (size_t)team->size, sizeof *infos, by_group_and_rank);

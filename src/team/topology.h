@@ -18,7 +18,7 @@ typedef struct {
     uint64_t context; /* Tells this process and context from all others. */
     uint64_t heap_size;
     fabric_t fabric;
-    int rank, multiprocessors;
+    int rank, multiprocessors, lockstep_blocks;
     bool is_on_fabric, has_fabric_handles, has_multicast;
 } gpu_info_t;
 
@@ -30,14 +30,14 @@ typedef struct {
     bool has_own_gpus; /* No two ranks share a GPU. */
     bool all_gpus_are_shared;
     bool has_fabric_handles;
-    bool has_multicast;   /* All GPUs have it, there are several, and each has one rank. */
-    bool is_distant;      /* See topology_find_distance(). */
-    int multiprocessors;  /* The fewest of any GPU. */
-    size_t heap_size;     /* The least of any rank. */
-    uint64_t key;         /* A hash of the ranks' contexts, in any order. */
-    uint64_t leaders_key; /* A hash of the leaders' contexts, in rank order. */
-    int group[MAX_RANKS]; /* This rank's group, in ascending order. */
-    int group_size;       /* 0 if any group has more than MAX_RANKS. */
+    bool has_multicast;  /* All GPUs have it, there are several, and each has one rank. */
+    bool is_distant;     /* See topology_find_distance(). */
+    int multiprocessors; /* The fewest of any GPU. */
+    size_t heap_size, lockstep_blocks; /* The least of any rank. */
+    uint64_t key;                      /* A hash of the ranks' contexts, in any order. */
+    uint64_t leaders_key;              /* A hash of the leaders' contexts, in rank order. */
+    int group[MAX_RANKS];              /* This rank's group, in ascending order. */
+    int group_size;                    /* 0 if any group has more than MAX_RANKS. */
 
     /* By rank. Only a team of more than MAX_RANKS has the second, and needs topology_close(). */
     struct rank_place {

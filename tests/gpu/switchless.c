@@ -14,15 +14,16 @@
 
 /* The linker's --wrap gives these their names. */
 EMBED_FILE(__wrap_kernel_image, "tests/gpu/switchless.fatbin");
+EMBED_FILE(__wrap_exchange_image, "tests/gpu/switchless_exchange.fatbin");
 bool driver_is_loaded(void) __asm__("__real_cuda_is_loaded");
 bool load_and_disguise(void) __asm__("__wrap_cuda_is_loaded");
 
 #define PAGE ((size_t)2 << 20)
 
-enum { MAX_MODULES = 8 };
+enum { MAX_MODULES = 16 };
 
 static cuda_t real;
-static CUmodule modules[MAX_MODULES]; /* The MPI calls have one, and each stream team its own. */
+static CUmodule modules[MAX_MODULES]; /* The MPI calls have two, as has each stream team. */
 static view_t views[MAX_VIEWS];
 
 /* A set-up is never interleaved with another in the tests that use this. */
@@ -76,11 +77,8 @@ static bool replace_module(CUmodule old, CUmodule with)
 
 static CUresult load_module(CUmodule *handle, const void *image)
 {
-    CUfunction copy;
     CUresult result = real.ModuleLoadData(handle, image);
-    /* The stream calls' packets are another module, which has no multicast. */
-    if (result != CUDA_SUCCESS ||
-        real.ModuleGetFunction(&copy, *handle, "shunt_COPY_U8") != CUDA_SUCCESS)
+    if (result != CUDA_SUCCESS)
         return result;
     return replace_module(NULL, *handle) ? publish_views() : CUDA_ERROR_OUT_OF_MEMORY;
 }

@@ -69,11 +69,6 @@ inline uint32_t load_from_member(Shared address)
     return shared_at<uint32_t>(address);
 }
 
-inline void warp_sync()
-{
-    sim_warp_sync();
-}
-
 inline void cluster_sync()
 {
     sim_block_sync();

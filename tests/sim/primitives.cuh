@@ -42,6 +42,26 @@ inline void block_sync()
     sim_block_sync();
 }
 
+inline void warp_sync()
+{
+    sim_warp_sync();
+}
+
+/* A block's threads are fibers of one host thread. */
+inline bool block_all(bool value)
+{
+    static thread_local bool any_is_false;
+    any_is_false |= !value;
+    sim_block_sync();
+    const bool result = !any_is_false;
+    sim_block_sync();
+    if (result)
+        return true;
+    any_is_false = false;
+    sim_block_sync();
+    return false;
+}
+
 template <class Word>
 Word load(uint64_t address)
 {
@@ -54,6 +74,18 @@ template <class Word>
 void store(uint64_t address, Word value)
 {
     memcpy(sim_access(address, sizeof value, SIM_STORE), &value, sizeof value);
+}
+
+template <class Word>
+Word load_once(uint64_t address)
+{
+    return load<Word>(address);
+}
+
+template <class Word>
+void store_once(uint64_t address, Word value)
+{
+    store(address, value);
 }
 
 inline void fence_gpu()
@@ -107,6 +139,7 @@ inline uint64_t time_ns()
 inline void relax()
 {
     sched_yield();
+    sim_yield();
 }
 
 inline void store_relaxed(uint64_t address, uint64_t value)
@@ -118,6 +151,12 @@ inline void store_relaxed(uint64_t address, uint64_t value)
 inline void store_relaxed_32(uint64_t address, uint32_t value)
 {
     __atomic_store_n(static_cast<uint32_t *>(sim_access(address, sizeof value, SIM_STORE)), value,
+                     __ATOMIC_RELAXED);
+}
+
+inline void store_relaxed_8(uint64_t address, uint8_t value)
+{
+    __atomic_store_n(static_cast<uint8_t *>(sim_access(address, sizeof value, SIM_STORE)), value,
                      __ATOMIC_RELAXED);
 }
 

@@ -39,12 +39,6 @@ DEVICE uint4 load_shared(Shared address)
     return *static_cast<const uint4 *>(__cvta_shared_to_generic(address));
 }
 
-/* Orders the earlier accesses of all the warp's threads before their later ones. */
-DEVICE void warp_sync()
-{
-    __syncwarp();
-}
-
 /* Fails the kernel, and with it the context. */
 DEVICE void abort_kernel()
 {

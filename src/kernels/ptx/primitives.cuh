@@ -42,6 +42,18 @@ DEVICE void block_sync()
     __syncthreads();
 }
 
+/* The same, and returns whether all threads pass true. */
+DEVICE bool block_all(bool value)
+{
+    return __syncthreads_and(value);
+}
+
+/* Orders the earlier accesses of all the warp's threads before their later ones. */
+DEVICE void warp_sync()
+{
+    __syncwarp();
+}
+
 /* A weak load of an aligned word. */
 template <class Word>
 DEVICE Word load(uint64_t address)
@@ -62,6 +74,19 @@ DEVICE void store(uint64_t address, uint4 value)
     asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(value.x),
                  "r"(value.y), "r"(value.z), "r"(value.w)
                  : "memory");
+}
+
+/* These two are weak accesses to data that is not needed again, so caches evict it first. */
+template <class Word>
+DEVICE Word load_once(uint64_t address)
+{
+    return __ldcs(static_cast<const Word *>(__cvta_global_to_generic(address)));
+}
+
+template <class Word>
+DEVICE void store_once(uint64_t address, Word value)
+{
+    __stcs(static_cast<Word *>(__cvta_global_to_generic(address)), value);
 }
 
 /* An acquire-release fence. It pairs with a fence of another thread on this GPU. */
@@ -138,6 +163,12 @@ DEVICE void store_relaxed(uint64_t address, uint64_t value)
 DEVICE void store_relaxed_32(uint64_t address, uint32_t value)
 {
     asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
+}
+
+DEVICE void store_relaxed_8(uint64_t address, uint8_t value)
+{
+    asm volatile("st.relaxed.sys.global.u8 [%0], %1;" ::"l"(address), "r"(uint32_t{value})
+                 : "memory");
 }
 
 struct Halves {
