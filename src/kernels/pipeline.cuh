@@ -200,7 +200,9 @@ DEVICE void combine_on_switch(const exchange_t &x, const Chunk &chunk)
     const uint64_t destination =
         (shape.publishes ? x.barrier.multicast : x.barrier.own) + result_slot(x, chunk, x.rank);
     const unsigned bytes = bytes_in(x, chunk, 0, shape.chunk, shape.combined);
-    Move move = {&source, &destination};
+    Move move = {};
+    move.sources = &source;
+    move.destinations = &destination;
     move.bytes = (bytes + VECTOR_BYTES - 1) / VECTOR_BYTES * uint64_t{VECTOR_BYTES};
     move.thread = thread_index();
     move.threads = thread_count();

@@ -5,7 +5,7 @@
 
 enum { SMS = 132 };
 
-static const gpu_t gpu = {.multiprocessors = SMS};
+static gpu_t gpu = {.multiprocessors = SMS};
 static launch_t launch;
 
 static shape_t shape_of(size_t bytes, int moves, int sources, bool crosses_gpus)

@@ -92,7 +92,7 @@ static void ranks_agree_across_the_wrap(void)
     wait_yield_always();
     for (int rank = 0; rank < RANKS; rank++) {
         ballots[rank].word = FIRST << 2;
-        flags[rank].word = FIRST << VERDICT_BITS;
+        flags[rank].word = FIRST << 8 | flag_byte_of(VERDICT_OK);
         teams[rank] = (team_t){.rank = rank,
                                .size = RANKS,
                                .progress = {.drive = do_nothing},
