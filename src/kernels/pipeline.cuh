@@ -234,23 +234,45 @@ DEVICE uint64_t word_offset(size_t array, unsigned lane, unsigned rank)
 }
 
 /*
- * Thread r runs the lane's barrier with rank r. The first fence releases the accesses that
- * block_sync() has ordered before it, and pairs with the second fence of that rank. The alias
- * fences extend this to accesses through the multicast view.
+ * Thread r runs the lane's barrier with rank r. Its store releases the accesses that block_sync()
+ * has ordered before it, and pairs with the acquire load of that rank. The alias fences extend this
+ * to accesses through the multicast view.
  */
 DEVICE bool meet(const exchange_t &x, unsigned lane, uint32_t count)
 {
     constexpr size_t received = offsetof(exchange_state_t, received);
     const uint64_t own = x.barrier.own + word_offset(received, lane, thread_index());
+    const uint64_t theirs = heap_of(x, thread_index()) + word_offset(received, lane, x.rank);
     if (x.barrier.multicast)
         fence_alias();
-    fence_partners(x.header);
-    store_relaxed_32(heap_of(x, thread_index()) + word_offset(received, lane, x.rank), count);
-    const bool ok = spin_until(x.barrier, [&] { return int32_t(load_relaxed(own) - count) >= 0; });
-    fence_partners(x.header);
+    if (x.header.crosses_gpus)
+        store_release(theirs, count);
+    else
+        store_release_gpu(theirs, count);
+    const bool ok = spin_until(x.barrier, [&] {
+        return int32_t((x.header.crosses_gpus ? load_acquire(own) : load_acquire_gpu(own)) -
+                       count) >= 0;
+    });
     if (x.barrier.multicast)
         fence_alias();
     return ok;
+}
+
+/* Lets the memory work on the next step's input while the lane is in its barrier. */
+DEVICE void prefetch_input(const exchange_t &x, unsigned lane, uint32_t step)
+{
+    constexpr unsigned line = 128;
+    const unsigned shift = x.pipeline.chunk_shift - 7;
+    ROLLED
+    for (unsigned i = thread_index(); i < unsigned{x.pipeline.entry_count} << shift;
+         i += thread_count()) {
+        const unsigned entry = x.pipeline.first_entry + (i >> shift);
+        const Chunk chunk =
+            chunk_in(x, lane, step, uses_slots(x, entry) ? 0 : x.pipeline.combine_delay);
+        const uint64_t offset = chunk.offset + (i & ((1U << shift) - 1)) * uint64_t{line};
+        if (chunk.exists && offset < x.entries[entry].sent)
+            prefetch(x.entries[entry].input + offset);
+    }
 }
 
 template <bool MULTICASTS>
@@ -293,6 +315,7 @@ DEVICE bool run_lane(const exchange_t &x, unsigned lane)
     ROLLED
     for (uint32_t step = 0; step < steps; step++) {
         run_step<MULTICASTS>(x, lane, step);
+        prefetch_input(x, lane, step + 1);
         block_sync(); /* Orders all threads' accesses before the release in meet(). */
         if (!block_all(step >= barriers || meet(x, lane, first + step + 1)))
             return false;

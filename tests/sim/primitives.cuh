@@ -88,6 +88,11 @@ void store_once(uint64_t address, Word value)
     store(address, value);
 }
 
+inline void prefetch(uint64_t address)
+{
+    sim_access(address, 1, SIM_LOAD);
+}
+
 inline void fence_gpu()
 {
     __atomic_thread_fence(__ATOMIC_ACQ_REL);
@@ -115,6 +120,22 @@ inline uint32_t load_acquire(uint64_t address)
 {
     return __atomic_load_n(static_cast<uint32_t *>(sim_access(address, sizeof(uint32_t), SIM_LOAD)),
                            __ATOMIC_ACQUIRE);
+}
+
+inline uint32_t load_acquire_gpu(uint64_t address)
+{
+    return load_acquire(address);
+}
+
+inline void store_release(uint64_t address, uint32_t value)
+{
+    __atomic_store_n(static_cast<uint32_t *>(sim_access(address, sizeof value, SIM_STORE)), value,
+                     __ATOMIC_RELEASE);
+}
+
+inline void store_release_gpu(uint64_t address, uint32_t value)
+{
+    store_release(address, value);
 }
 
 inline uint32_t load_relaxed(uint64_t address)

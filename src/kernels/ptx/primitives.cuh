@@ -89,6 +89,12 @@ DEVICE void store_once(uint64_t address, Word value)
     __stcs(static_cast<Word *>(__cvta_global_to_generic(address)), value);
 }
 
+/* Starts to fetch a byte's cache line into L2. */
+DEVICE void prefetch(uint64_t address)
+{
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 /* An acquire-release fence. It pairs with a fence of another thread on this GPU. */
 DEVICE void fence_gpu()
 {
@@ -124,6 +130,25 @@ DEVICE uint32_t load_acquire(uint64_t address)
     uint32_t value;
     asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
     return value;
+}
+
+/* The same at the scope of this GPU, which costs less. */
+DEVICE uint32_t load_acquire_gpu(uint64_t address)
+{
+    uint32_t value;
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+    return value;
+}
+
+/* These two order the thread's earlier accesses before the store. They pair with those loads. */
+DEVICE void store_release(uint64_t address, uint32_t value)
+{
+    asm volatile("st.release.sys.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
+}
+
+DEVICE void store_release_gpu(uint64_t address, uint32_t value)
+{
+    asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
 }
 
 /* A relaxed system-scope load. It orders nothing without a fence after it. */
