@@ -1,11 +1,14 @@
 /*
- * The packets of src/kernels/packet.cu, between one block of each of two ranks. Other blocks and
+ * The packets of src/kernels/packets.cuh, between one block of each of two ranks. Other blocks and
  * other pairs have slots and epochs of their own, and a block that sits a call out touches none.
  * In each call, each direction has data for both of the threads or for neither.
  * A packet's two halves are stored, loaded and cleared one at a time, and stored in either order.
+ * One thread waits for a packet, and another takes it, as in a reduction.
+ * Either no call has a vote, as in a stream team, or all have one and their epoch is always 0.
  *
- * Checked: both halves that a thread accepts were sent in that very call, and no thread waits for
- * ever. The epoch wraps, and so does the flag, which lacks its top bit.
+ * Checked: both halves that a thread takes were sent in that very call, a voted call leaves the
+ * inbox clear for any other team, and no thread waits for ever. The epoch wraps, and so does the
+ * flag, which lacks its top bit.
  *
  * Each BREAK_* leaves out one part of the protocol, and must make the check fail.
  */
@@ -15,22 +18,26 @@
 #define RANGE 8
 #define FIRST (RANGE - 2)
 
+#define EPOCH (is_voted -> 0 : calls[me])
+
 #ifdef BREAK_ZERO_FLAG
-#define FLAG (epochs[me] * 2 % RANGE)
+#define FLAG (EPOCH * 2 % RANGE)
 #else
-#define FLAG ((epochs[me] * 2 + 1) % RANGE)
+#define FLAG ((EPOCH * 2 + 1) % RANGE)
 #endif
 
 #ifdef BREAK_ONE_SLOT
 #define PARITY 0
 #else
-#define PARITY (epochs[me] % 2)
+#define PARITY (EPOCH % 2)
 #endif
 
 /* A half is one word, with a flag and data. The data says which call it is of. */
-#define WORD (FLAG * (RANGE + 1) + epochs[me] + 1)
+#define WORD (FLAG * (RANGE + 1) + calls[me] + 1)
 #define HAS_FLAG(word) ((word) / (RANGE + 1) == FLAG)
-#define HALF(rank, half) inboxes[(((rank) * 2 + PARITY) * THREADS + thread) * 2 + (half)]
+#define HALF_OF(rank, item, half) inboxes[(((rank) * 2 + PARITY) * THREADS + (item)) * 2 + (half)]
+#define HALF(rank, half) HALF_OF(rank, thread, half)
+#define TAKEN(half) HALF_OF(me, 1 - thread, half)
 
 #ifdef BREAK_ONE_FLAG
 #define HAS_ARRIVED(half) ((half) == 1 || HAS_FLAG(HALF(me, half)))
@@ -39,16 +46,24 @@
 #endif
 
 #define OTHER (1 - me)
-#define HAS_DATA(sender) has_data[epochs[me] * RANKS + (sender)]
+#define HAS_DATA(sender) has_data[calls[me] * RANKS + (sender)]
 
 #ifdef BREAK_EMPTY_PACKET
-#define HAS_PACKET(sender) HAS_DATA(sender)
+#define HAS_PACKET(sender, item) HAS_DATA(sender)
 #else
-#define HAS_PACKET(sender) (HAS_DATA(sender) || thread == 0)
+#define HAS_PACKET(sender, item) (HAS_DATA(sender) || (item) == 0)
+#endif
+
+/* A rank votes when its last kernel has ended. */
+#ifdef BREAK_VOTE
+#define MAY_BEGIN true
+#else
+#define MAY_BEGIN (!is_voted || calls[me] == FIRST || ranks_done[(calls[me] + RANGE - 1) % RANGE] == RANKS)
 #endif
 
 byte inboxes[RANKS * 2 * THREADS * 2];
-byte epochs[RANKS] = FIRST;
+bool is_voted;
+byte calls[RANKS] = FIRST;
 byte at_sync[RANKS];
 bit syncs[RANKS];
 
@@ -59,11 +74,12 @@ byte ranks_done[RANGE];
 /* The first rank to come makes the call up. */
 inline begin_kernel() {
     atomic {
+        MAY_BEGIN;
         if
-        :: !is_chosen[epochs[me]] ->
+        :: !is_chosen[calls[me]] ->
             if :: HAS_DATA(0) = true :: HAS_DATA(0) = false fi;
             if :: HAS_DATA(1) = true :: HAS_DATA(1) = false fi;
-            is_chosen[epochs[me]] = true
+            is_chosen[calls[me]] = true
         :: else
         fi
     }
@@ -71,24 +87,26 @@ inline begin_kernel() {
 
 /* The last forgets it, which keeps the states few. */
 inline end_kernel() {
-    ranks_done[epochs[me]]++;
+    assert(!is_voted || (HALF(me, 0) | HALF(me, 1) | TAKEN(0) | TAKEN(1)) == 0);
+    ranks_done[calls[me]]++;
     if
-    :: ranks_done[epochs[me]] == RANKS -> HAS_DATA(0) = false; HAS_DATA(1) = false
+    :: ranks_done[calls[me]] == RANKS -> HAS_DATA(0) = false; HAS_DATA(1) = false
     :: else
     fi;
-    epochs[me] = (epochs[me] + 1) % RANGE
+    calls[me] = (calls[me] + 1) % RANGE
 }
 
 /* The last thread to come does `action`. */
-#define BLOCK_SYNC(number, action) \
+#define BLOCK_SYNC(action) \
     d_step { \
+        sense = 1 - sense; \
         at_sync[me]++; \
         if \
-        :: at_sync[me] == THREADS -> at_sync[me] = 0; syncs[me] = 1 - number; action \
+        :: at_sync[me] == THREADS -> at_sync[me] = 0; syncs[me] = sense; action \
         :: else \
         fi \
     }; \
-    syncs[me] != number
+    syncs[me] == sense
 
 inline send() {
     if
@@ -97,29 +115,37 @@ inline send() {
     fi
 }
 
-inline accept(half) {
-    d_step { HAS_ARRIVED(half) -> assert(HALF(me, half) == WORD) }
-}
-
-inline receive() {
-    accept(0);
-    accept(1);
+inline take() {
+    assert(TAKEN(0) == WORD && TAKEN(1) == WORD);
 #ifndef BREAK_CLEARING
-    HALF(me, 0) = 0;
-    HALF(me, 1) = 0
+    TAKEN(0) = 0;
+    TAKEN(1) = 0
 #endif
 }
 
-active [RANKS * THREADS] proctype gpu_thread()
+proctype gpu_thread(byte me, thread)
 {
-    byte me = _pid / THREADS, thread = _pid % THREADS;
+    bit sense;
     do
-    :: epochs[me] != (FIRST + CALLS) % RANGE ->
+    :: calls[me] != (FIRST + CALLS) % RANGE ->
         begin_kernel();
-        if :: HAS_PACKET(me) -> send() :: else fi;
-        BLOCK_SYNC(0, skip);
-        if :: HAS_PACKET(OTHER) -> receive() :: else fi;
-        BLOCK_SYNC(1, end_kernel())
+        if :: HAS_PACKET(me, thread) -> send() :: else fi;
+        BLOCK_SYNC(skip);
+        !HAS_PACKET(OTHER, thread) || (HAS_ARRIVED(0) && HAS_ARRIVED(1));
+        BLOCK_SYNC(skip);
+        if :: HAS_PACKET(OTHER, 1 - thread) -> take() :: else fi;
+        BLOCK_SYNC(end_kernel())
     :: else -> break
     od
+}
+
+init
+{
+    byte i;
+    atomic {
+        if :: is_voted = false :: is_voted = true fi;
+        for (i : 0 .. RANKS * THREADS - 1) {
+            run gpu_thread(i / THREADS, i % THREADS)
+        }
+    }
 }
