@@ -1,106 +1,102 @@
 /*
- * The kernels' barrier (src/kernels/barrier.cuh), and the pipeline through the heap that rests on it
- * (src/schedule/plan.c, src/routes/nvls.c). In phase t a block copies window t in, combines window t-1 from
- * every rank's heap into every rank's, and copies window t-2 out. A rank's next kernel starts when
- * all blocks of its last have ended, and its next call when all ranks have voted.
+ * The block barrier of src/kernels/barrier.cuh, and the MPI call on symmetric memory that rests on it
+ * (src/routes/nvls.c). After the vote, each block reduces its part from every rank's input into every
+ * rank's output, and meets the blocks of its index. A rank returns when all its own blocks have
+ * ended. Its program then reads the output, and overwrites both buffers. Calls differ in their
+ * number of blocks, so each index has counted barriers of its own.
  *
- * A block reads what another block index wrote, as it does when the warps are shared out anew.
- * Checked: every read finds the window and the call that it expects, and no block waits for ever.
- * The counters wrap during the run.
+ * Checked: every load finds the call that it expects, and nothing waits for ever. The counters wrap
+ * during the run.
  *
  * Each BREAK_* leaves out one part of the protocol, and must make the check fail.
  */
-#define RANKS 2
+#define RANKS 3
 #define BLOCKS 2
-#define WINDOWS 3
-#define PHASES (WINDOWS + 2)
-#define CALLS 2
+#define CALLS 3
 #define RANGE 16
-#define FIRST (RANGE - 3)
+#define FIRST (RANGE - 2)
 
-#ifdef BREAK_ONE_BUFFER
-#define HALF(window) 0
-#else
-#define HALF(window) ((window) % 2)
-#endif
-#define CELL(window, part) (HALF(window) * BLOCKS + (part))
-#define STAMP(window) (call * WINDOWS + (window) + 1)
+#define BLOCKS_IN(call) ((call) == 1 -> 1 : BLOCKS)
 
-typedef Heap {
+typedef Rank {
     byte arrived[BLOCKS] = FIRST;
-    byte input[2 * BLOCKS];
-    byte output[2 * BLOCKS * RANKS]; /* A part from each rank. */
-    byte blocks_ended;
+    byte input, output[BLOCKS * RANKS]; /* A part from each block of each rank. */
+    byte voted, launched, running_blocks
 }
 
-Heap heaps[RANKS];
+Rank ranks[RANKS];
+
+#ifdef BREAK_ONE_COUNTER
+#define ARRIVED(rank) ranks[rank].arrived[0]
+#else
+#define ARRIVED(rank) ranks[rank].arrived[block]
+#endif
 
 #if defined(BREAK_WRAP)
-#define HAS_PASSED (heaps[me].arrived[block] >= expected)
-#elif defined(BREAK_EXACT_COUNT)
-#define HAS_PASSED (heaps[me].arrived[block] == expected)
+#define HAS_PASSED (ARRIVED(me) >= expected)
+#elif defined(BREAK_WAIT)
+#define HAS_PASSED true
 #else
-#define HAS_PASSED ((heaps[me].arrived[block] + RANGE - expected) % RANGE < RANGE / 2)
+#define HAS_PASSED ((ARRIVED(me) + RANGE - expected) % RANGE < RANGE / 2)
 #endif
 
-#ifdef BREAK_LAST_BARRIER
-#define BARRIERS (PHASES - 2)
+#ifdef BREAK_VOTE
+#define ALL_HAVE_VOTED true
 #else
-#define BARRIERS (PHASES - 1)
+#define ALL_HAVE_VOTED (ranks[0].voted > call && ranks[1].voted > call && ranks[2].voted > call)
 #endif
 
-/* A rank votes when its last kernel has ended. */
-#define ALL_HAVE_VOTED (heaps[1 - me].blocks_ended >= call * PHASES * BLOCKS)
-
-#define EACH_RANK(action) \
-    peer = 0; \
-    do \
-    :: d_step { peer < RANKS -> action; peer++ } \
-    :: else -> peer = 0; break \
-    od
+#ifdef BREAK_LAST_BLOCK
+#define HAS_ENDED (ranks[me].running_blocks < BLOCKS_IN(call))
+#else
+#define HAS_ENDED (ranks[me].running_blocks == 0)
+#endif
 
 inline run_moves() {
-    if
-    :: phase < WINDOWS -> heaps[me].input[CELL(phase, block)] = STAMP(phase)
-    :: else
-    fi;
-    if
-    :: phase >= 1 && phase <= WINDOWS ->
-        EACH_RANK(assert(heaps[peer].input[CELL(phase - 1, 1 - block)] == STAMP(phase - 1));
-                  heaps[peer].output[CELL(phase - 1, block) * RANKS + me] = STAMP(phase - 1))
-    :: else
-    fi;
-    if
-    :: phase >= 2 ->
-        EACH_RANK(assert(heaps[me].output[CELL(phase - 2, 1 - block) * RANKS + peer] == STAMP(phase - 2)))
-    :: else
-    fi
+    for (peer : 0 .. RANKS - 1) {
+        assert(ranks[peer].input == call + 1);
+        ranks[peer].output[block * RANKS + me] = call + 1
+    }
+    peer = 0
 }
 
 /* The additions reach the ranks one at a time. */
-inline sync() {
-    expected = (expected + RANKS) % RANGE;
-    EACH_RANK(heaps[peer].arrived[block] = (heaps[peer].arrived[block] + 1) % RANGE);
-    HAS_PASSED
-}
-
 active [RANKS * BLOCKS] proctype thread_block()
 {
     byte me = _pid / BLOCKS, block = _pid % BLOCKS;
-    byte call, phase, peer, expected = FIRST;
+    byte call, peer, expected = FIRST;
     do
-    :: call < CALLS ->
-        heaps[me].blocks_ended >= (call * PHASES + phase) * BLOCKS && ALL_HAVE_VOTED;
-        run_moves();
-        if
-        :: phase < BARRIERS -> sync()
-        :: else
-        fi;
+    :: d_step { call < CALLS && block >= BLOCKS_IN(call) -> call++ }
+    :: d_step {
+            call < ranks[me].launched && block < BLOCKS_IN(call) ->
+            run_moves();
+            expected = (expected + RANKS) % RANGE
+        };
+        do
+        :: d_step { peer < RANKS -> ARRIVED(peer) = (ARRIVED(peer) + 1) % RANGE; peer++ }
+        :: d_step { peer == RANKS && HAS_PASSED -> peer = 0; ranks[me].running_blocks--; call++ };
+            break
+        od
+    :: call == CALLS -> break
+    od
+}
+
+active [RANKS] proctype host()
+{
+    byte me = _pid - RANKS * BLOCKS, call, part;
+    do
+    :: d_step { call < CALLS -> ranks[me].input = call + 1; ranks[me].voted++ };
+        d_step { ALL_HAVE_VOTED -> ranks[me].launched++; ranks[me].running_blocks = BLOCKS_IN(call) };
         d_step {
-            heaps[me].blocks_ended++;
-            phase = (phase + 1) % PHASES;
-            call = call + (phase == 0)
+            HAS_ENDED ->
+            for (part : 0 .. BLOCKS_IN(call) * RANKS - 1) {
+                assert(ranks[me].output[part] == call + 1);
+                ranks[me].output[part] = 0
+            }
+            ranks[me].input = 0;
+            part = 0;
+            call++
         }
-    :: else -> break
+    :: call == CALLS -> break
     od
 }
