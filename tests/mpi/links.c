@@ -11,8 +11,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A vector has a piece for each rank. The large one's pieces are all too large for packets. */
-enum { SMALL_PIECE = 4, LARGE_VECTOR = 9 << 15, PERIOD = 251 };
+/*
+ * Sizes are in floats, and a vector has a piece for each rank. The large one has 576 KiB, so its
+ * pieces are too large for packets on any number of ranks.
+ */
+enum { SMALL_PIECE = 4, LARGE_VECTOR = 9 << 14, PERIOD = 251 };
 
 /* What barriers may add to a link's bytes. */
 static const double allowance = 1.05;

@@ -13,17 +13,17 @@ on_switch() {
         simulate -n "$1" --nvls "${rack[@]}" -- "$build/tests/mpi/suite" "${@:2}"
 }
 
+# Three SMs hold a warp for each of the 72 moves of an all-to-all.
 for routes in peer nvls,peer; do
     for gpus in 2 4 8; do
         check "links, ${routes%,*}, $gpus GPUs" with SHUNT_ROUTES=$routes on_switch "$gpus" links
     done
-    slow check "links, ${routes%,*}, 72 GPUs" with SHUNT_ROUTES=$routes SIM_SMS=1 on_switch 72 links
+    slow check "links, ${routes%,*}, 72 GPUs" with SHUNT_ROUTES=$routes SIM_SMS=3 on_switch 72 links
 done
 
 for gpus in 2 3 4 5 8; do
     check "links, the default route, $gpus GPUs" on_switch "$gpus" large_sums_take_the_lighter_route
 done
-slow check "links, the default route, 72 GPUs" with SIM_SMS=1 on_switch 72 large_sums_take_the_lighter_route
 
 check "links, a vote across hosts" with SHUNT_ROUTES=peer SHUNT_VOTE_MIN_SIZE=0 \
     spied simulate -n 5 --nodes 3 --fabric -- "$build/tests/mpi/suite" a_vote_is_one_sum

@@ -45,6 +45,19 @@ int mincore(void *start, size_t length, unsigned char *states)
     return fd >= 0 && close(fd) == 0 && is_read ? 0 : -1;
 }
 
+/*
+ * A thread that yields still gets its share of the cores. Among dozens that wait, the one that has
+ * work would get almost none, so in a large job they sleep.
+ */
+int sched_yield(void)
+{
+    enum { MOST_RANKS_THAT_YIELD = 32, SLEEP_US = 4000 };
+    static _Thread_local int ranks;
+    if (!ranks)
+        ranks = sim_option("SIM_RANKS", 1);
+    return ranks > MOST_RANKS_THAT_YIELD ? usleep(SLEEP_US) : (int)syscall(SYS_sched_yield);
+}
+
 /* MPICH spins when idle, so with more ranks than cores every message would cost a time slice. */
 unsigned ucp_worker_progress(void *worker)
 {
