@@ -141,7 +141,7 @@ static const char *call_stream_api(const rig_t *rig, case_t c)
         counts[r] = (size_t)c.piece;
     const shunt_status_t status =
         c.collective == ALLREDUCE
-            ? API(shunt_allreduce)(rig->team, rig->input, rig->output, ranks * counts[0],
+            ? API(shunt_allreduce)(rig->team, rig->input, rig->output, (size_t)ranks * c.piece,
                                    SHUNT_FP32, SHUNT_SUM, NULL, NULL)
             : API(shunt_alltoallv)(rig->team, rig->input, counts, NULL, rig->output, counts, NULL,
                                    SHUNT_FP32, NULL, NULL);

@@ -218,7 +218,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                                                 arguments, .extra = extra};
     grid_t *grid = NULL;
     CUresult result = grid_create(&parameters, &grid);
-    if (result != CUDA_SUCCESS)
+    if (!grid)
         return result;
     result = grid_launch(grid, stream, __builtin_return_address(0));
     end_launch();
