@@ -22,7 +22,7 @@ launches() {
 
 # On these two machines the known-answer checks launch only single blocks, so a larger grid is a call's.
 one_gpu_mpi() {
-    simulate -n 3 --gpus 1 -- "$suite" "$@"
+    SHUNT_MAPPINGS=keep SHUNT_EAGER_SIZE=0 SIM_MPS=1 simulate -n 3 --gpus 1 -- "$suite" "$@"
 }
 
 fabric() {

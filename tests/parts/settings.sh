@@ -105,7 +105,7 @@ check "settings, no warning at log level error" prints "" \
     with SHUNT_HEAPSIZE=2M SHUNT_LOG_LEVEL=error simulate -n 2 -- "$build/tests/mpi/host_only"
 
 check "rules, min_size" configured '[allreduce]\nmin_size = 64K\nroutes = nvls, peer, nccl' \
-    routes_taken "staged,below min_size;peer,;peer," -n 2 --gpus 1
+    with SHUNT_MAPPINGS=keep SIM_MPS=1 routes_taken "staged,below min_size;peer,;peer," -n 2 --gpus 1
 bands='[allreduce]\nroutes = mpi\n[allreduce ranks=2]\nroutes = peer | from 64K: nvls | from 65K: mpi'
 check "rules, bands" configured "$bands" routes_taken "peer,through the heap;nvls,through the heap;staged,routes is mpi" -n 2 --nvls
 check "rules, another number of ranks" configured "$bands" \
