@@ -172,6 +172,9 @@ static bool offer(task_t *task)
         return decline(task, reason);
     if (!offload->team->spans_hosts)
         hold_host_vote(task, after_offer);
+    task->has_put_off_stream = task->engine->small_calls_follow_stream && task_is_small(task);
+    if (task->has_put_off_stream)
+        return true;
     default_stream_post(&task->default_stream, offload->team, offload->gpu, offload->call);
     return go_to(task, await_default_stream);
 }

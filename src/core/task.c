@@ -97,11 +97,31 @@ static bool plan(task_t *task)
         conclude(task, status);
         return true;
     }
-    const verdict_t verdict = offload->route->prepare(offload);
+    offload->executor.follows_default_stream = false;
+    task->verdict = offload->route->prepare(offload);
     task->outcome = (outcome_t){offload->route->id, offload->uses_heap ? REASON_HEAP : REASON_NONE};
     if (offload->route == &host_slots_route)
         task->outcome.reason = REASON_HOST_SLOTS;
-    get_ready(task, verdict);
+    const bool follows_stream = offload->executor.follows_default_stream;
+    if (task_is_small(task))
+        task->engine->small_calls_follow_stream = follows_stream;
+    if (follows_stream) {
+        begin_run(task);
+    } else if (task->has_put_off_stream) {
+        default_stream_post(&task->default_stream, offload->team, offload->gpu, offload->call);
+        task->stage = STAGE_OWN_STREAM;
+    } else {
+        get_ready(task, task->verdict);
+    }
+    return true;
+}
+
+static bool await_own_stream(task_t *task)
+{
+    if (!default_stream_test(&task->default_stream, &task->wait))
+        return false;
+    default_stream_announce(&task->default_stream, task->engine->vote.call);
+    get_ready(task, task->verdict);
     return true;
 }
 
@@ -210,6 +230,9 @@ bool task_test(void *argument)
             break;
         case STAGE_PLAN:
             advances = plan(task);
+            break;
+        case STAGE_OWN_STREAM:
+            advances = await_own_stream(task);
             break;
         case STAGE_DEFAULT_STREAMS:
             advances = await_default_streams(task);

@@ -12,6 +12,7 @@
 typedef enum {
     STAGE_AGREE,           /* The ranks vote on whether to offload the call. */
     STAGE_PLAN,            /* They select a route, and each makes its schedule. */
+    STAGE_OWN_STREAM,      /* A rank waits for its default stream, if it has put that off. */
     STAGE_DEFAULT_STREAMS, /* The workers wait for the program's earlier work on all ranks. */
     STAGE_LOAD,            /* A route that has a load() makes this rank's input readable. */
     STAGE_READY,           /* All ranks wait for the workers to say that they can launch. */
@@ -45,6 +46,8 @@ struct task {
 
     agreement_step_t *step, *after_vote;
     bool is_unanimous;
+    bool has_put_off_stream; /* The rank has voted without waiting for its default stream. */
+    verdict_t verdict;       /* That of the route's prepare(). */
     uint64_t failures;
     uint64_t run_start_ns; /* Only for a run that is timed. */
     union {
@@ -68,6 +71,13 @@ void task_start(task_t *task, engine_t *engine, const call_t *call, reason_t obs
  * when it is done. Until then the task keeps its buffers' context current on this thread.
  */
 bool task_test(void *task);
+
+/* Whether the call may be one block of packets, which needs no wait for the default stream. */
+static inline bool task_is_small(const task_t *task)
+{
+    const call_t *call = task->offload.call;
+    return call->bytes <= (size_t)PACKET_BLOCK_BYTES * (size_t)call_flow_count(call);
+}
 
 /* What wait_until() needs to repeat that test. */
 static inline wait_t *task_loop(task_t *task)

@@ -46,6 +46,12 @@
     X(op, F16, 16, name ".v4.f16x2") X(op, BF16, 16, name ".v4.bf16x2")
 #define FOR_SWITCH_BITS(X, op, name) X(op, U8, 8, name ".b64") X(op, U32, 8, name ".b64")
 
+/*
+ * These have a packet kernel and a pipeline kernel of their own. The others share one that branches
+ * on the operation, which on an H100 takes a tenth longer.
+ */
+#define FOR_EACH_COMMON_KERNEL(X) X(COPY, U8) X(SUM, BF16) X(SUM, F32) X(SUM, F64)
+
 /* The reductions that have a bulk variant: the sums that follow a GEMM. */
 #define FOR_EACH_BULK_REDUCTION(X) FOR_REAL(X, SUM)
 // clang-format on

@@ -112,13 +112,18 @@ DEVICE void fold(Totals &state, const uint4 (&vectors)[LOADS_IN_FLIGHT], unsigne
     memcpy(&state, static_cast<void *>(elements), VECTOR_BYTES);
 }
 
-/*
- * Reduces fetch(0) to fetch(count - 1). Only the arithmetic depends on the operation and the type,
- * so one kernel serves them all.
- */
-template <class Fetch>
-DEVICE uint4 reduce(unsigned kernel, unsigned count, const Fetch &fetch)
+/* A kernel is compiled either for one kernel_t, or with KERNEL_NONE for all. */
+template <kernel_t K>
+DEVICE unsigned kernel_of(const exchange_t &x)
 {
+    return K == KERNEL_NONE ? unsigned{x.kernel} : unsigned{K};
+}
+
+/* Reduces fetch(rank) over all ranks. Only the arithmetic depends on the operation and the type. */
+template <kernel_t K, class Fetch>
+DEVICE uint4 reduce(const exchange_t &x, const Fetch &fetch)
+{
+    const unsigned count = x.barrier.ranks;
     Totals totals = {};
     ROLLED
     for (unsigned first = 0; first < count; first += LOADS_IN_FLIGHT) {
@@ -128,7 +133,7 @@ DEVICE uint4 reduce(unsigned kernel, unsigned count, const Fetch &fetch)
             if (first + i < count)
                 vectors[i] = fetch(first + i);
         }
-        switch (kernel) {
+        switch (kernel_of<K>(x)) {
 #define FOLD(op, element)                                                                          \
     case KERNEL_##op##_##element:                                                                  \
         fold<op, element>(totals, vectors, first, count);                                          \

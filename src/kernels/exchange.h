@@ -43,15 +43,16 @@ typedef struct {
 
 /* In a step, a lane moves one chunk of each flow. See pipeline.cuh for the stages. */
 typedef struct {
-    uint64_t slots;      /* Their offset from the barrier's state. */
+
     uint64_t combined;   /* The length of the flow that this rank combines. */
-    uint32_t chunk;      /* A power of two, and at least ROW_BYTES. */
+    uint32_t slots;      /* Their offset from the barrier's state. */
+    uint32_t chunk;      /* A power of two, and at least WARP_TILE_BYTES. */
     uint8_t chunk_shift; /* Its logarithm. */
     uint16_t lanes;
-    uint8_t first_entry, entry_count;   /* The entries that may be in use. */
-    uint8_t first_source, source_count; /* The ranks whose data this one combines. */
-    uint8_t combine_delay;              /* The steps by which that stage follows the copy in. */
-    uint8_t last_delay;                 /* The same for the last stage. */
+    uint8_t first_entry, entry_count; /* The entries that may be in use. */
+    uint8_t source;                   /* In a copy, the rank whose data this one combines. */
+    uint8_t combine_delay;            /* The steps by which that stage follows the copy in. */
+    uint8_t last_delay;               /* The same for the last stage. */
     uint8_t is_pairwise;
     uint8_t publishes;       /* Other ranks receive what this one combines. */
     uint8_t ends_in_barrier; /* No peer reads this rank's slots once its kernel has ended. */
@@ -69,6 +70,11 @@ typedef struct {
      * the state is zero before and after the call, so that any team can use the heap next.
      */
     uint8_t is_voted;
+    /*
+     * A kernel of one block of packets may pause if its wait times out: it ends without a flag, and
+     * is launched again with `has_sent`.
+     */
+    uint8_t may_pause, has_sent;
     uint8_t has_common_size; /* All ranks know `longest`. */
     uint8_t width_shift;     /* A block has up to 2^width_shift vectors of packets for each rank. */
     uint32_t capacity;       /* The inbox holds this many data bytes for each sender and parity. */

@@ -84,11 +84,23 @@ static shunt_status_t find_bulk_kernels(const gpu_t *gpu, module_t *module)
 
 static shunt_status_t load_exchange_kernels(module_t *module)
 {
+    static const char *const suffixes[KERNEL_COUNT] = {[KERNEL_NONE] = "",
+#define SUFFIX(op, element) [KERNEL_##op##_##element] = "_" #op "_" #element,
+                                                       FOR_EACH_COMMON_KERNEL(SUFFIX)
+#undef SUFFIX
+    };
     shunt_status_t status = load_image(&module->exchange_handle, exchange_image);
-    if (status == SHUNT_OK)
-        status = find(&module->packets, module->exchange_handle, "shunt_packets", "");
-    if (status == SHUNT_OK)
-        status = find(&module->pipeline, module->exchange_handle, "shunt_pipeline", "");
+    for (kernel_t k = KERNEL_NONE; k < KERNEL_COUNT && status == SHUNT_OK; k++) {
+        kernel_variants_t *variants = &module->kernels[k];
+        variants->packets = module->kernels[KERNEL_NONE].packets;
+        variants->pipeline = module->kernels[KERNEL_NONE].pipeline;
+        if (suffixes[k])
+            status =
+                find(&variants->packets, module->exchange_handle, "shunt_packets", suffixes[k]);
+        if (suffixes[k] && status == SHUNT_OK)
+            status =
+                find(&variants->pipeline, module->exchange_handle, "shunt_pipeline", suffixes[k]);
+    }
     if (status == SHUNT_OK)
         status = find(&module->multicast_pipeline, module->exchange_handle,
                       "shunt_pipeline_multicast", "");

@@ -15,6 +15,7 @@ typedef struct {
 /* All the kernels that can run the batches of one kernel_t. */
 typedef struct {
     CUfunction full, small;       /* These take a batch_t and a small_batch_t. */
+    CUfunction packets, pipeline; /* These take an exchange_t. */
     bulk_kernel_t bulk_reduction; /* For batches that reduce. */
     const bulk_kernel_t *copies;  /* By mover, for batches that only copy. NULL with padding. */
 } kernel_variants_t;
@@ -23,7 +24,7 @@ typedef struct {
     CUmodule handle, exchange_handle;
     kernel_variants_t kernels[KERNEL_COUNT];
     bulk_kernel_t copies[MOVER_COUNT];
-    CUfunction packets, pipeline, multicast_pipeline, delay; /* The kernels of exchange.cu. */
+    CUfunction multicast_pipeline, delay;
 } module_t;
 
 /* Loads the kernels on first use, in the current context. Logs a failure and returns NULL. */

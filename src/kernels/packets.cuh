@@ -144,11 +144,12 @@ DEVICE void copy_out(const exchange_t &x, Item item)
 }
 
 /* Every rank that has an output combines in rank order, so all get the same bits. */
+template <kernel_t K>
 DEVICE void reduce_out(const exchange_t &x, Item own, uint4 own_data)
 {
     if (own.offset >= x.entries[x.rank].expected && own.offset != block_start())
         return;
-    write_output(x, own, reduce(x.kernel, x.barrier.ranks, [&](unsigned rank) {
+    write_output(x, own, reduce<K>(x, [&](unsigned rank) {
                      return rank == x.rank ? own_data : take(x, {rank, own.offset});
                  }));
 }
@@ -157,15 +158,16 @@ DEVICE void reduce_out(const exchange_t &x, Item own, uint4 own_data)
  * A block writes no output until it has all its packets. So a call that some rank has failed to
  * launch can be repeated on another route.
  */
+template <kernel_t K>
 DEVICE bool run_packets(const exchange_t &x)
 {
     const Item own = {x.rank, block_start() + thread_index() * VECTOR_BYTES};
-    const bool reduces = x.kernel != KERNEL_COPY_U8,
+    const bool reduces = kernel_of<K>(x) != KERNEL_COPY_U8,
                has_vector = thread_index() >> x.width_shift == 0;
     const uint4 own_data = reduces && has_vector ? read_input(x, own) : uint4{};
     /* After a failure the input may be garbage, which a partner would accept. */
     bool ok = x.is_voted || !was_broken(x.barrier);
-    if (ok)
+    if (ok && !x.has_sent)
         for_each_item(x, [&](Item item) { send(x, item); });
     block_sync(); /* No thread may wait for a packet before all have sent theirs. */
     for_each_item(x, [&](Item item) { ok = ok && await_packets(x, item); });
@@ -173,20 +175,20 @@ DEVICE bool run_packets(const exchange_t &x)
     /* This also orders all threads' reads of the input before the writes of a call in place. */
     ok = block_all(ok);
     if (!ok)
-        give_up(x.barrier);
-    else if (!reduces)
+        return false;
+    if (!reduces)
         for_each_item(x, [&](Item item) { copy_out(x, item); });
     else if (has_vector)
-        reduce_out(x, own, own_data);
+        reduce_out<K>(x, own, own_data);
     if (x.is_voted)
-        return ok;
+        return true;
     block_sync(); /* Orders all threads' loads of the epochs before the increments. */
     ROLLED
     for (unsigned rank = thread_index(); rank < x.barrier.ranks; rank += thread_count()) {
         if (block_has_partner(x, rank))
             store(epoch_address(x, rank), load<uint32_t>(epoch_address(x, rank)) + 1);
     }
-    return ok;
+    return true;
 }
 
 #endif

@@ -22,37 +22,31 @@
 /* A lane's chunk, at the same offset of every flow. */
 struct Chunk {
     uint64_t offset;
-    uint64_t slots; /* The offset of its first slot from the barrier's state. */
-    bool exists;
+    uint32_t slots; /* The offset from the barrier's state at which entry 0 has its input slot. */
 };
 
-DEVICE Chunk chunk_in(const exchange_t &x, unsigned lane, uint32_t step, unsigned delay)
+DEVICE Chunk chunk_number(const exchange_t &x, unsigned lane, uint32_t number)
 {
     const pipeline_shape_t &shape = x.pipeline;
-    const uint32_t number = step - delay;
-    const uint64_t offset = (uint64_t{number} * shape.lanes + lane) * shape.chunk;
-    const unsigned first_slot = (lane * 2 + number % 2) * 2 * shape.entry_count;
-    return {offset, shape.slots + uint64_t{first_slot} * shape.chunk,
-            step >= delay && offset < x.longest};
+    const unsigned first_slot = (lane * 2 + number % 2) * 2 * shape.entry_count - shape.first_entry;
+    return {uint64_t{number * shape.lanes + lane} << shape.chunk_shift,
+            shape.slots + (first_slot << shape.chunk_shift)};
 }
 
-DEVICE uint64_t input_slot(const exchange_t &x, const Chunk &chunk, unsigned entry)
+DEVICE uint32_t input_slot(const exchange_t &x, const Chunk &chunk, unsigned entry)
 {
-    return chunk.slots + (entry - x.pipeline.first_entry) * uint64_t{x.pipeline.chunk};
+    return chunk.slots + (entry << x.pipeline.chunk_shift);
 }
 
-DEVICE uint64_t result_slot(const exchange_t &x, const Chunk &chunk, unsigned entry)
+DEVICE uint32_t result_slot(const exchange_t &x, const Chunk &chunk, unsigned entry)
 {
     return input_slot(x, chunk, entry + x.pipeline.entry_count);
 }
 
-/* Returns how much of a flow of `bytes` lies in the `tile` bytes from `start` of the chunk. */
-DEVICE unsigned bytes_in(const exchange_t &x, const Chunk &chunk, unsigned start, unsigned tile,
-                         uint64_t bytes)
+/* Returns how much of a flow of `bytes` lies in the `most` bytes from `offset`. */
+DEVICE unsigned bytes_in(uint64_t offset, unsigned most, uint64_t bytes)
 {
-    const uint64_t begin = chunk.offset + start;
-    const unsigned most = x.pipeline.chunk - start < tile ? x.pipeline.chunk - start : tile;
-    return begin >= bytes ? 0 : bytes - begin < most ? unsigned(bytes - begin) : most;
+    return offset >= bytes ? 0 : bytes - offset < most ? unsigned(bytes - offset) : most;
 }
 
 DEVICE unsigned warp_lane()
@@ -89,12 +83,13 @@ DEVICE void copy_words(uint64_t to, uint64_t from, unsigned bytes, bool writes_s
 DEVICE void copy_tile(const exchange_t &x, uint64_t to, uint64_t from, unsigned bytes,
                       bool writes_slot)
 {
+    if (bytes == WARP_TILE_BYTES && x.data_mask == ALL_BYTES && (to | from) % VECTOR_BYTES == 0) {
+        copy_words<uint4>(to, from, WARP_TILE_BYTES, writes_slot);
+        return;
+    }
     const bool has_words = x.data_mask == ALL_BYTES && (to | from) % 4 == 0;
     const unsigned body = has_words ? bytes - bytes % VECTOR_BYTES : 0;
-    if ((to | from) % VECTOR_BYTES == 0)
-        copy_words<uint4>(to, from, body, writes_slot);
-    else
-        copy_words<U32>(to, from, body, writes_slot);
+    copy_words<U32>(to, from, body, writes_slot);
     ROLLED
     for (unsigned at = body + warp_lane() * VECTOR_BYTES; at < bytes; at += ROW_BYTES) {
         const unsigned mask = bytes_at(x, at, bytes);
@@ -104,62 +99,63 @@ DEVICE void copy_tile(const exchange_t &x, uint64_t to, uint64_t from, unsigned 
 
 /* Shares out the tiles of `count` chunks among the block's warps, as visit(index, start). */
 template <class Visit>
-DEVICE void for_each_tile(const exchange_t &x, unsigned count, unsigned tile, const Visit &visit)
+DEVICE void for_each_tile(const exchange_t &x, unsigned count, const Visit &visit)
 {
-    const unsigned tiles = (x.pipeline.chunk + tile - 1) / tile;
+    const pipeline_shape_t &shape = x.pipeline;
     ROLLED
-    for (unsigned i = thread_index() / WARP_THREADS; i < count * tiles;
-         i += thread_count() / WARP_THREADS)
-        visit(i % count, i / count * tile);
+    for (unsigned at = thread_index() / WARP_THREADS * WARP_TILE_BYTES;
+         at < count << shape.chunk_shift; at += thread_count() / WARP_THREADS * WARP_TILE_BYTES)
+        visit(at >> shape.chunk_shift, at & (shape.chunk - 1));
 }
 
-/* Whether the entry's data passes through slots on this rank. */
-DEVICE bool uses_slots(const exchange_t &x, unsigned entry)
+/* The same for the entries that have slots on this rank. Its own entry comes last, if at all. */
+template <bool MULTICASTS, class Visit>
+DEVICE void for_each_tile_in_slots(const exchange_t &x, const Visit &visit)
 {
-    return entry != x.rank || x.barrier.multicast;
+    const pipeline_shape_t &shape = x.pipeline;
+    const bool skips_own = !MULTICASTS && unsigned(x.rank - shape.first_entry) < shape.entry_count;
+    for_each_tile(x, shape.entry_count - skips_own, [&](unsigned index, unsigned start) {
+        visit(shape.first_entry + rotated(x, index, shape.entry_count), start);
+    });
 }
 
-DEVICE unsigned entry_at(const exchange_t &x, unsigned index)
-{
-    return x.pipeline.first_entry + rotated(x, index, x.pipeline.entry_count);
-}
-
+template <bool MULTICASTS>
 DEVICE void copy_in(const exchange_t &x, const Chunk &chunk)
 {
-    for_each_tile(x, x.pipeline.entry_count, WARP_TILE_BYTES, [&](unsigned index, unsigned start) {
-        const unsigned i = entry_at(x, index);
-        const unsigned bytes = bytes_in(x, chunk, start, WARP_TILE_BYTES, x.entries[i].sent);
-        if (bytes > 0 && uses_slots(x, i))
-            copy_tile(x, x.barrier.own + input_slot(x, chunk, i) + start,
-                      x.entries[i].input + chunk.offset + start, bytes, true);
+    for_each_tile_in_slots<MULTICASTS>(x, [&](unsigned i, unsigned start) {
+        const uint64_t offset = chunk.offset + start;
+        const unsigned bytes = bytes_in(offset, WARP_TILE_BYTES, x.entries[i].sent);
+        if (bytes > 0)
+            copy_tile(x, x.barrier.own + (input_slot(x, chunk, i) + start),
+                      x.entries[i].input + offset, bytes, true);
     });
 }
 
+template <bool MULTICASTS>
 DEVICE void copy_out(const exchange_t &x, const Chunk &chunk)
 {
-    for_each_tile(x, x.pipeline.entry_count, WARP_TILE_BYTES, [&](unsigned index, unsigned start) {
-        const unsigned i = entry_at(x, index);
-        const unsigned bytes = bytes_in(x, chunk, start, WARP_TILE_BYTES, x.entries[i].expected);
-        const uint64_t heap = x.barrier.multicast ? x.barrier.own : heap_of(x, i);
-        const uint64_t slot =
+    for_each_tile_in_slots<MULTICASTS>(x, [&](unsigned i, unsigned start) {
+        const uint64_t offset = chunk.offset + start;
+        const unsigned bytes = bytes_in(offset, WARP_TILE_BYTES, x.entries[i].expected);
+        const uint64_t heap = MULTICASTS ? x.barrier.own : heap_of(x, i);
+        const uint32_t slot =
             x.pipeline.is_pairwise ? input_slot(x, chunk, x.rank) : result_slot(x, chunk, i);
-        if (bytes > 0 && uses_slots(x, i))
-            copy_tile(x, x.entries[i].output + chunk.offset + start, heap + slot + start, bytes,
-                      false);
+        if (bytes > 0)
+            copy_tile(x, x.entries[i].output + offset, heap + (slot + start), bytes, false);
     });
 }
 
-/* With one source there is nothing to reduce. The two destinations are separate tiles. */
+/* With one source there is nothing to reduce.  */
 DEVICE void forward(const exchange_t &x, const Chunk &chunk)
 {
     const exchange_entry_t &own = x.entries[x.rank];
-    const unsigned source = x.pipeline.first_source;
+    const unsigned source = x.pipeline.source;
     const uint64_t from = source == x.rank ? own.input + chunk.offset
                                            : heap_of(x, source) + input_slot(x, chunk, x.rank);
     const uint64_t slot = x.barrier.own + result_slot(x, chunk, x.rank);
     const bool keeps = own.expected > 0 && (source != x.rank || own.input != own.output);
-    for_each_tile(x, 1, WARP_TILE_BYTES, [&](unsigned, unsigned start) {
-        const unsigned bytes = bytes_in(x, chunk, start, WARP_TILE_BYTES, x.pipeline.combined);
+    for_each_tile(x, 1, [&](unsigned, unsigned start) {
+        const unsigned bytes = bytes_in(chunk.offset + start, WARP_TILE_BYTES, x.pipeline.combined);
         uint64_t at = from + start;
         /* The second copy reads the local slot, so that the data crosses a link once. */
         ROLLED
@@ -171,23 +167,29 @@ DEVICE void forward(const exchange_t &x, const Chunk &chunk)
     });
 }
 
+/* A reduction has all ranks as its sources. */
+template <kernel_t K>
 DEVICE void combine(const exchange_t &x, const Chunk &chunk)
 {
     const exchange_entry_t &own = x.entries[x.rank];
-    const uint64_t slot = input_slot(x, chunk, x.rank);
-    const unsigned bytes = bytes_in(x, chunk, 0, x.pipeline.chunk, x.pipeline.combined);
+    const unsigned bytes = bytes_in(chunk.offset, x.pipeline.chunk, x.pipeline.combined);
     ROLLED
     for (unsigned at = thread_index() * VECTOR_BYTES; at < bytes;
          at += thread_count() * VECTOR_BYTES) {
-        const unsigned mask = bytes_at(x, at, bytes);
-        const uint4 own_data = read_vector(own.input + chunk.offset + at, own.sent ? mask : 0);
-        const uint4 result = reduce(x.kernel, x.pipeline.source_count, [&](unsigned index) {
-            const unsigned rank = x.pipeline.first_source + index;
-            return rank == x.rank ? own_data : load<uint4>(heap_of(x, rank) + slot + at);
+        const unsigned mask = bytes_at(x, at, bytes), slot = input_slot(x, chunk, x.rank) + at;
+        const uint64_t input = own.input + chunk.offset + at;
+        /* A whole vector of the rank's own is loaded along with the others, not before them. */
+        const bool is_whole = mask == ALL_BYTES && input % VECTOR_BYTES == 0;
+        const uint4 part = is_whole ? uint4{} : read_vector(input, mask);
+        const uint4 result = reduce<K>(x, [&](unsigned rank) {
+            return rank != x.rank ? load<uint4>(heap_of(x, rank) + slot)
+                   : is_whole     ? load_once<uint4>(input)
+                                  : part;
         });
         if (x.pipeline.publishes)
-            store(x.barrier.own + result_slot(x, chunk, x.rank) + at, result);
-        write_vector(own.output + chunk.offset + at, own.expected ? mask : 0, result);
+            store(x.barrier.own + (result_slot(x, chunk, x.rank) + at), result);
+        if (own.expected)
+            write_vector(own.output + chunk.offset + at, mask, result);
     }
 }
 
@@ -195,11 +197,11 @@ DEVICE void combine(const exchange_t &x, const Chunk &chunk)
 DEVICE void combine_on_switch(const exchange_t &x, const Chunk &chunk)
 {
     const pipeline_shape_t &shape = x.pipeline;
-    const uint64_t source = (shape.source_count > 1 ? x.barrier.multicast : x.barrier.own) +
+    const uint64_t source = (x.kernel != KERNEL_COPY_U8 ? x.barrier.multicast : x.barrier.own) +
                             input_slot(x, chunk, x.rank);
     const uint64_t destination =
         (shape.publishes ? x.barrier.multicast : x.barrier.own) + result_slot(x, chunk, x.rank);
-    const unsigned bytes = bytes_in(x, chunk, 0, shape.chunk, shape.combined);
+    const unsigned bytes = bytes_in(chunk.offset, shape.chunk, shape.combined);
     Move move = {};
     move.sources = &source;
     move.destinations = &destination;
@@ -220,12 +222,12 @@ DEVICE void combine_on_switch(const exchange_t &x, const Chunk &chunk)
     }
 }
 
-/* Returns the lane's number of steps for flows of this length. */
-DEVICE uint32_t steps_for(const exchange_t &x, unsigned lane, uint64_t bytes)
+/* Returns the lane's number of chunks in a flow of this length. */
+DEVICE uint32_t chunks_in(const exchange_t &x, unsigned lane, uint64_t bytes)
 {
     const pipeline_shape_t &shape = x.pipeline;
     const auto chunks = uint32_t((bytes + shape.chunk - 1) >> shape.chunk_shift);
-    return chunks > lane ? (chunks - lane - 1) / shape.lanes + 1 + shape.last_delay : 0;
+    return chunks <= lane ? 0 : chunks <= shape.lanes ? 1 : (chunks - lane - 1) / shape.lanes + 1;
 }
 
 DEVICE uint64_t word_offset(size_t array, unsigned lane, unsigned rank)
@@ -238,12 +240,13 @@ DEVICE uint64_t word_offset(size_t array, unsigned lane, unsigned rank)
  * has ordered before it, and pairs with the acquire load of that rank. The alias fences extend this
  * to accesses through the multicast view.
  */
+template <bool MULTICASTS>
 DEVICE bool meet(const exchange_t &x, unsigned lane, uint32_t count)
 {
     constexpr size_t received = offsetof(exchange_state_t, received);
     const uint64_t own = x.barrier.own + word_offset(received, lane, thread_index());
     const uint64_t theirs = heap_of(x, thread_index()) + word_offset(received, lane, x.rank);
-    if (x.barrier.multicast)
+    if (MULTICASTS)
         fence_alias();
     if (x.header.crosses_gpus)
         store_release(theirs, count);
@@ -253,71 +256,54 @@ DEVICE bool meet(const exchange_t &x, unsigned lane, uint32_t count)
         return int32_t((x.header.crosses_gpus ? load_acquire(own) : load_acquire_gpu(own)) -
                        count) >= 0;
     });
-    if (x.barrier.multicast)
+    if (MULTICASTS)
         fence_alias();
     return ok;
 }
 
-/* Lets the memory work on the next step's input while the lane is in its barrier. */
-DEVICE void prefetch_input(const exchange_t &x, unsigned lane, uint32_t step)
-{
-    constexpr unsigned line = 128;
-    const unsigned shift = x.pipeline.chunk_shift - 7;
-    ROLLED
-    for (unsigned i = thread_index(); i < unsigned{x.pipeline.entry_count} << shift;
-         i += thread_count()) {
-        const unsigned entry = x.pipeline.first_entry + (i >> shift);
-        const Chunk chunk =
-            chunk_in(x, lane, step, uses_slots(x, entry) ? 0 : x.pipeline.combine_delay);
-        const uint64_t offset = chunk.offset + (i & ((1U << shift) - 1)) * uint64_t{line};
-        if (chunk.exists && offset < x.entries[entry].sent)
-            prefetch(x.entries[entry].input + offset);
-    }
-}
-
-template <bool MULTICASTS>
-DEVICE void run_step(const exchange_t &x, unsigned lane, uint32_t step)
+/* A stage that has yet to begin has a chunk number that wraps, and so is not below `chunks`. */
+template <kernel_t K, bool MULTICASTS>
+DEVICE void run_step(const exchange_t &x, unsigned lane, uint32_t step, uint32_t chunks)
 {
     const pipeline_shape_t &shape = x.pipeline;
-    const Chunk entering = chunk_in(x, lane, step, 0);
-    const Chunk combining = chunk_in(x, lane, step, shape.combine_delay);
-    const Chunk leaving = chunk_in(x, lane, step, shape.last_delay);
-    if (entering.exists)
-        copy_in(x, entering);
-    if (combining.exists && combining.offset < shape.combined) {
+    if (step < chunks)
+        copy_in<MULTICASTS>(x, chunk_number(x, lane, step));
+    if (step - shape.combine_delay < chunks) {
+        const Chunk chunk = chunk_number(x, lane, step - shape.combine_delay);
         if constexpr (MULTICASTS)
-            combine_on_switch(x, combining);
-        else if (shape.source_count == 1)
-            forward(x, combining);
+            combine_on_switch(x, chunk);
+        else if (kernel_of<K>(x) == KERNEL_COPY_U8)
+            forward(x, chunk);
         else
-            combine(x, combining);
+            combine<K>(x, chunk);
     }
-    if (leaving.exists)
-        copy_out(x, leaving);
+    if (step - shape.last_delay < chunks)
+        copy_out<MULTICASTS>(x, chunk_number(x, lane, step - shape.last_delay));
 }
 
 /*
  * Nothing that depends on another rank is written before the first barrier. So a call that some
  * rank has failed to launch can be repeated on another route.
  */
-template <bool MULTICASTS>
+template <kernel_t K, bool MULTICASTS>
 DEVICE bool run_lane(const exchange_t &x, unsigned lane)
 {
+    const pipeline_shape_t &shape = x.pipeline;
     const unsigned partner = thread_index();
     const uint64_t own = x.barrier.own + word_offset(0, lane, partner);
-    const uint32_t steps = steps_for(x, lane, x.longest);
-    const uint32_t common_steps = partner < x.barrier.ranks && is_partner(x.barrier, partner)
-                                      ? steps_for(x, lane, length_with(x, partner))
-                                      : 0;
-    const uint32_t barriers = common_steps ? common_steps - !x.pipeline.ends_in_barrier : 0;
+    const uint32_t chunks = chunks_in(x, lane, x.longest);
+    const uint32_t common_chunks = partner < x.barrier.ranks && is_partner(x.barrier, partner)
+                                       ? chunks_in(x, lane, length_with(x, partner))
+                                       : 0;
+    const uint32_t barriers =
+        common_chunks ? common_chunks + shape.last_delay - !shape.ends_in_barrier : 0;
     const uint32_t first =
         barriers && !x.is_voted ? load<uint32_t>(own + offsetof(exchange_state_t, counts)) : 0;
     ROLLED
-    for (uint32_t step = 0; step < steps; step++) {
-        run_step<MULTICASTS>(x, lane, step);
-        prefetch_input(x, lane, step + 1);
+    for (uint32_t step = 0; chunks > 0 && step < chunks + shape.last_delay; step++) {
+        run_step<K, MULTICASTS>(x, lane, step, chunks);
         block_sync(); /* Orders all threads' accesses before the release in meet(). */
-        if (!block_all(step >= barriers || meet(x, lane, first + step + 1)))
+        if (!block_all(step >= barriers || meet<MULTICASTS>(x, lane, first + step + 1)))
             return false;
     }
     /* The partner has made its last store to this word. */
@@ -332,16 +318,14 @@ DEVICE bool run_lane(const exchange_t &x, unsigned lane)
  * A grid may have fewer blocks than lanes. All ranks take their lanes in ascending order, so the
  * lowest unfinished one is always running on all of them.
  */
-template <bool MULTICASTS>
+template <kernel_t K, bool MULTICASTS>
 DEVICE bool run_pipeline(const exchange_t &x)
 {
     /* After a failure the input may be garbage, which a partner would accept. */
     bool ok = x.is_voted || block_all(!was_broken(x.barrier));
     ROLLED
     for (unsigned lane = block_index(); lane < x.pipeline.lanes && ok; lane += block_count())
-        ok = run_lane<MULTICASTS>(x, lane);
-    if (!ok)
-        give_up(x.barrier);
+        ok = run_lane<K, MULTICASTS>(x, lane);
     return ok;
 }
 

@@ -154,6 +154,15 @@ static void close_invalid_mappings(const offload_t *offload)
     mappings_unlock();
 }
 
+/*
+ * Asking whether the default stream is idle takes a fifth of a small call's time. So one block of
+ * packets is simply launched behind that stream. It may then wait for another rank's long kernel,
+ * which may in turn need the block's SM. So the block pauses after this long, and once a rank has
+ * seen that happen, much sooner.
+ */
+#define FIRST_PAUSE_NS (2 * SECOND)
+#define LATER_PAUSE_NS MILLISECOND
+
 /* No rank needs a ready barrier: a kernel touches no other rank's buffers, and waits in any case.
  */
 static verdict_t prepare_exchange(offload_t *offload)
@@ -171,6 +180,11 @@ static verdict_t prepare_exchange(offload_t *offload)
     exchange_schedule_init(&offload->exchange, &offload->executor, offload->team, offload->gpu,
                            &request, AWAIT_WORKERS);
     offload->starts_at_once = true;
+    if (offload->exchange.launch.blocks == 1 && !offload->exchange.launch.is_pipeline) {
+        offload->executor.follows_default_stream = true;
+        offload->executor.timeout_ns =
+            offload->routes->peer.has_paused ? LATER_PAUSE_NS : FIRST_PAUSE_NS;
+    }
     return VERDICT_OK;
 }
 
@@ -250,6 +264,7 @@ static shunt_status_t note_failure(offload_t *offload, shunt_status_t status)
 static shunt_status_t finish_exchange(offload_t *offload, shunt_status_t status)
 {
     const executor_t *executor = &offload->executor;
+    offload->routes->peer.has_paused |= offload->exchange.launch.argument.has_sent;
     if (status == SHUNT_OK)
         return status;
     /* Packets and counts of the broken call remain in it. */

@@ -104,8 +104,8 @@ static void shape_pairwise(exchange_t *x, const exchange_request_t *request)
     list_pairs(x, request);
     x->pipeline.combined = x->entries[x->rank].sent;
     x->pipeline.entry_count = (uint8_t)request->call->ranks;
-    x->pipeline.first_source = x->rank;
-    x->pipeline.source_count = x->pipeline.last_delay = x->pipeline.is_pairwise = 1;
+    x->pipeline.source = x->rank;
+    x->pipeline.last_delay = x->pipeline.is_pairwise = 1;
 }
 
 /* Gives `owner` a flow to combine. Every rank does this for every flow. */
@@ -124,8 +124,7 @@ static void add_flow(exchange_t *x, const call_t *call, flow_t flow, int owner)
     if (owner != call->rank)
         return;
     shape->combined = flow.bytes;
-    shape->first_source = (uint8_t)flow.from.first;
-    shape->source_count = (uint8_t)flow.from.count;
+    shape->source = (uint8_t)flow.from.first;
     shape->publishes = publishes;
 }
 
@@ -175,7 +174,7 @@ static void choose_chunks(exchange_t *x, const exchange_request_t *request)
 {
     pipeline_shape_t *shape = &x->pipeline;
     const size_t slots = heap_data_bytes(request->heap) / SLOTS_PER_ENTRY / shape->entry_count;
-    const size_t lanes = min_size(request->lanes, slots / ROW_BYTES);
+    const size_t lanes = min_size(request->lanes, slots / WARP_TILE_BYTES);
     const size_t step =
         request->is_one_gpu && request->is_voted ? STEP_BYTES_ON_ONE_GPU : STEP_BYTES;
     const unsigned wanted = x->has_common_size
@@ -186,7 +185,7 @@ static void choose_chunks(exchange_t *x, const exchange_request_t *request)
         (uint8_t)min_size(max_size(wanted, log2_down(WARP_TILE_BYTES)), log2_down(slots / lanes));
     shape->chunk = 1U << shape->chunk_shift;
     shape->lanes = (uint16_t)lanes;
-    shape->slots = request->heap->data_offset - HEAP_BARRIER;
+    shape->slots = (uint32_t)(request->heap->data_offset - HEAP_BARRIER);
 }
 
 void exchange_make_pipeline(exchange_launch_t *launch, const exchange_request_t *request)

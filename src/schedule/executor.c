@@ -15,7 +15,7 @@ void executor_init(executor_t *e, const schedule_t *schedule, void *state, const
     e->call = call;
     e->team = team;
     e->gpu = gpu;
-    e->crosses_gpus = e->uses_flags = e->is_on_stream = false;
+    e->crosses_gpus = e->uses_flags = e->is_on_stream = e->follows_default_stream = false;
     e->blocks = 0;
     e->topology = NULL;
     e->comm = NULL;
@@ -137,13 +137,20 @@ static void build_kernel(const executor_t *e, kernel_builder_t *builder)
     e->schedule->list_moves(e->state, &e->step, add_move, builder);
 }
 
-/* Makes the waiting kernels exit. It uses gpu->stream, since they block the barrier stream. */
+/* The stream of an MPI call's kernels. */
+static CUstream kernel_stream(const executor_t *e)
+{
+    return e->blocks && !e->follows_default_stream ? e->gpu->barrier_stream : e->gpu->stream;
+}
+
+/* Makes the waiting kernels exit. It uses the stream that they do not block. */
 static void break_barrier(executor_t *e)
 {
+    CUstream stream = e->follows_default_stream ? e->gpu->barrier_stream : e->gpu->stream;
     if (!e->blocks)
         return;
-    heap_break_barrier(e->heap, e->gpu->stream);
-    CUDA_RELEASE(StreamSynchronize, e->gpu->stream);
+    heap_break_barrier(e->heap, stream);
+    CUDA_RELEASE(StreamSynchronize, stream);
     e->has_broken_barrier = true;
 }
 
@@ -170,14 +177,59 @@ static void post_kernel(executor_t *e)
     end_own_work(e, launch->kernels > 0 || e->blocks ? VERDICT_FAILED : VERDICT_CANNOT_LAUNCH);
 }
 
-static bool kernel_has_died(const executor_t *e)
+static shunt_status_t launch_exchange(const executor_t *e)
 {
-    CUresult result = context_poll(e->blocks ? e->gpu->barrier_stream : e->gpu->stream);
+    exchange_launch_t *launch = e->step.exchange;
+    exchange_t *x = &launch->argument;
+    const module_t *module = module_get(e->gpu);
+    const kernel_variants_t *kernels = &module->kernels[x->kernel];
+    CUfunction pipeline = e->table.multicasts ? module->multicast_pipeline : kernels->pipeline;
+    const grid_t grid = {
+        launch->is_pipeline ? pipeline : kernels->packets, launch->blocks, launch->threads, x,
+        offsetof(exchange_t, entries) + (size_t)e->call->ranks * sizeof *x->entries};
+    const rank_set_t partners = x->barrier.partners;
+    x->barrier = barrier_of(e, launch->is_pipeline && e->table.multicasts);
+    x->barrier.partners = partners;
+    x->header.crosses_gpus = e->crosses_gpus;
+    if (e->is_on_stream)
+        return grid_launch(&grid, 0, e->stream);
+    const shunt_status_t status = slots_map_flags(&e->team->slots, e->gpu);
+    if (status != SHUNT_OK)
+        return status;
+    x->may_pause = e->follows_default_stream;
+    x->header.flag = prepare_flag(e);
+    x->header.flag_value = flag_byte_of(VERDICT_OK);
+    x->header.counter = gpu_barrier_counter(e->gpu);
+    return grid_replay(e->gpu, &grid, kernel_stream(e));
+}
+
+static void post_exchange(executor_t *e)
+{
+    e->status = launch_exchange(e);
+    e->has_enqueued |= e->status == SHUNT_OK;
+    e->pending = is_awaited(&e->step) ? PENDING_KERNEL : PENDING_NOTHING;
+    if (e->status == SHUNT_OK || e->is_on_stream)
+        return;
+    break_barrier(e);
+    end_own_work(e, e->has_enqueued ? VERDICT_FAILED : VERDICT_CANNOT_LAUNCH);
+}
+
+/* Launches a kernel again if it has paused, and fails the call if it has died. */
+static void look_after_kernel(executor_t *e)
+{
+    CUresult result = context_poll(kernel_stream(e));
     if (result == CUDA_ERROR_NOT_READY || host_barrier_has_arrived(e->team, e->team->rank))
-        return false;
+        return;
+    if (result == CUDA_SUCCESS && e->follows_default_stream) {
+        e->step.exchange->argument.has_sent = true;
+        post_exchange(e);
+        return;
+    }
     if (cuda_check(result, "a kernel") == SHUNT_OK)
         log_failure(SHUNT_ERROR_DRIVER, "a kernel ended without raising its flag");
-    return true;
+    e->status = SHUNT_ERROR_DRIVER;
+    end_own_work(e, VERDICT_FAILED);
+    break_barrier(e);
 }
 
 static bool any_rank_has_failed(const team_t *team)
@@ -202,51 +254,14 @@ static bool test_kernel(executor_t *e, team_wait_t *wait)
         await_workers(e);
         return wait_is_over(wait);
     }
-    if (wait_is_long(&wait->loop) && kernel_has_died(e)) {
-        e->status = SHUNT_ERROR_DRIVER;
-        end_own_work(e, VERDICT_FAILED);
-        break_barrier(e);
+    if (wait_is_long(&wait->loop))
+        look_after_kernel(e);
+    if (e->status != SHUNT_OK)
         return wait_is_over(wait);
-    }
     if (wait_is_long(&wait->loop) && e->blocks && !e->has_broken_barrier &&
         (wait->is_aborted || any_rank_has_failed(team)))
         break_barrier(e);
     return wait_goes_on(wait, team, e->blocks ? &together : &alone, NULL);
-}
-
-static shunt_status_t launch_exchange(const executor_t *e)
-{
-    exchange_launch_t *launch = e->step.exchange;
-    exchange_t *x = &launch->argument;
-    const module_t *module = module_get(e->gpu);
-    CUfunction pipeline = e->table.multicasts ? module->multicast_pipeline : module->pipeline;
-    const grid_t grid = {
-        launch->is_pipeline ? pipeline : module->packets, launch->blocks, launch->threads, x,
-        offsetof(exchange_t, entries) + (size_t)e->call->ranks * sizeof *x->entries};
-    const rank_set_t partners = x->barrier.partners;
-    x->barrier = barrier_of(e, launch->is_pipeline && e->table.multicasts);
-    x->barrier.partners = partners;
-    x->header.crosses_gpus = e->crosses_gpus;
-    if (e->is_on_stream)
-        return grid_launch(&grid, 0, e->stream);
-    const shunt_status_t status = slots_map_flags(&e->team->slots, e->gpu);
-    if (status != SHUNT_OK)
-        return status;
-    x->header.flag = prepare_flag(e);
-    x->header.flag_value = flag_byte_of(VERDICT_OK);
-    x->header.counter = gpu_barrier_counter(e->gpu);
-    return grid_replay(e->gpu, &grid, e->gpu->barrier_stream);
-}
-
-static void post_exchange(executor_t *e)
-{
-    e->status = launch_exchange(e);
-    e->has_enqueued |= e->status == SHUNT_OK;
-    e->pending = is_awaited(&e->step) ? PENDING_KERNEL : PENDING_NOTHING;
-    if (e->status == SHUNT_OK || e->is_on_stream)
-        return;
-    break_barrier(e);
-    end_own_work(e, VERDICT_CANNOT_LAUNCH);
 }
 
 static void enqueue_copy(void *context, const move_t *move)

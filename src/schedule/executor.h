@@ -33,7 +33,8 @@ typedef struct {
     bool uses_flags;    /* This rank arrives at a host barrier when its own work ends or fails. */
     const heap_t *heap; /* It holds the GPUs' barrier and the packets. */
     unsigned blocks; /* If an MPI call's kernels wait for each other: the blocks for its moves. */
-    const topology_t *topology; /* NCCL steps need this on all ranks, and `comm` on leaders. */
+    bool follows_default_stream; /* Such a kernel does, and pauses after `timeout_ns`. */
+    const topology_t *topology;  /* NCCL steps need this on all ranks, and `comm` on leaders. */
     comm_t *comm;
     bool is_on_stream; /* All is enqueued on `stream`, within a budget of `sms`, or of all for 0. */
     CUstream stream;

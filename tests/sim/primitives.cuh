@@ -88,11 +88,6 @@ void store_once(uint64_t address, Word value)
     store(address, value);
 }
 
-inline void prefetch(uint64_t address)
-{
-    sim_access(address, 1, SIM_LOAD);
-}
-
 inline void fence_gpu()
 {
     __atomic_thread_fence(__ATOMIC_ACQ_REL);

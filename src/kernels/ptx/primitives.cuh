@@ -89,12 +89,6 @@ DEVICE void store_once(uint64_t address, Word value)
     __stcs(static_cast<Word *>(__cvta_global_to_generic(address)), value);
 }
 
-/* Starts to fetch a byte's cache line into L2. */
-DEVICE void prefetch(uint64_t address)
-{
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 /* An acquire-release fence. It pairs with a fence of another thread on this GPU. */
 DEVICE void fence_gpu()
 {
