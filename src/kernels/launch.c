@@ -79,7 +79,10 @@ void launch_add(launch_t *launch, size_t bytes, const uint64_t *addresses, int s
 {
     batch_t *batch = &launch->batch;
     unsigned count = (unsigned)(sources + destinations);
-    if (batch->header.move_count == BATCH_MOVES || launch->address_count + count > BATCH_ADDRESSES)
+    /* Every move needs a warp, and the grid of a block barrier is fixed. */
+    const size_t most_moves =
+        launch->blocks ? min_size(BATCH_MOVES, (size_t)launch->blocks * BLOCK_WARPS) : BATCH_MOVES;
+    if (batch->header.move_count == most_moves || launch->address_count + count > BATCH_ADDRESSES)
         flush(launch);
 
     batch->moves[batch->header.move_count++] = (batch_move_t){

@@ -148,7 +148,8 @@ static unsigned block_count(const offload_t *offload)
     const call_t *call = offload->call;
     size_t bytes = call_is_pairwise(call) ? offload->plan.longest_flow * call->ranks : call->bytes;
     size_t resident = (size_t)offload->routes->topology.multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
-    return (unsigned)min_size(divide_up(bytes, BYTES_PER_BLOCK),
+    const size_t for_moves = divide_up(call_is_pairwise(call) ? call->ranks : 1, BLOCK_WARPS);
+    return (unsigned)min_size(max_size(for_moves, divide_up(bytes, BYTES_PER_BLOCK)),
                               min_size(resident, settings()->lockstep_blocks));
 }
 

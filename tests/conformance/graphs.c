@@ -181,7 +181,10 @@ typedef struct {
 static void *work_beside_a_capture(void *argument)
 {
     const work_t *work = argument;
+    CUstreamCaptureMode mode =
+        CU_STREAM_CAPTURE_MODE_RELAXED; /* As in every call of the library. */
     OK(cuda.CtxPushCurrent(context));
+    OK(cuda.ThreadExchangeStreamCaptureMode(&mode));
     make_update_and_launch(&work->probe, work->stream);
     return NULL;
 }
