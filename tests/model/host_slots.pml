@@ -77,7 +77,7 @@ active [RANKS] proctype rank()
                 fi
             fi
         fi;
-        d_step { call++; other = 0; failure = false }
+        atomic { call++; other = 0; failure = false }
     :: else -> break
     od
 }
