@@ -36,7 +36,7 @@
         wide_##A first;                                                                            \
         wide_##B second;                                                                           \
     } wide_##name;                                                                                 \
-    enum { SIZE_##name = 2 * ((int)SIZE_##A > (int)SIZE_##B ? (int)SIZE_##A : (int)SIZE_##B) };    \
+    enum { SIZE_##name = 2 * sizeof(union { char a[SIZE_##A], b[SIZE_##B]; }) };                   \
     INLINE wide_##name load_##name(const char *from)                                               \
     {                                                                                              \
         return (wide_##name){load_##A(from), load_##B(from + SIZE_##name / 2)};                    \

@@ -124,7 +124,8 @@ static void changing_gpus(void)
     CUDA(cuDevicePrimaryCtxRelease(home));
 }
 
-/* Of the ranks with one UUID, only the lowest launches, and only once. */
+/* Of the ranks with one UUID, only the lowest launches, and only once. A call with a root
+ * runs on the root's GPU alone, or with more than two GPUs on all the others. */
 static void one_kernel_per_gpu(void)
 {
     if (!sim) {
@@ -135,17 +136,24 @@ static void one_kernel_per_gpu(void)
         skip("needs the peer route on one host, and mapped buffers");
         return;
     }
-    bool is_lowest = lowest_rank_on_my_gpu() == rank;
-    const int count =
-        SLOT_BYTES / sizeof(float) + 1; /* The host slots cannot replace its kernel. */
+    int lowest[MAX_TEST_RANKS], mine = lowest_rank_on_my_gpu(), gpus = 0;
+    PMPI_Allgather(&mine, 1, MPI_INT, lowest, 1, MPI_INT, comm);
+    for (int r = 0; r < ranks; r++)
+        gpus += lowest[r] == r;
+    const bool is_lowest = mine == rank;
+    /* The host slots cannot replace the kernel of so large a call. */
+    const int count = SLOT_BYTES / sizeof(float) + 1;
     trial_run((trial_t){ALLREDUCE, .count = count}, ""); /* A first call checks peer access too. */
     for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
         long before = sim->launches();
-        trial_run((trial_t){collective, .count = count}, "");
+        const trial_t trial = {collective, .count = count};
+        trial_run(trial, "");
         long launches = sim->launches() - before;
+        const bool has_root = collective == BCAST || collective == REDUCE;
+        const bool is_at_root = lowest[rank] == lowest[trial_root(trial)];
+        const bool works = is_lowest && (!has_root || is_at_root == (gpus <= 2));
         /* A kernel's argument has room for the moves of an exchange among four ranks. */
-        EXPECT(exchanges(collective) && ranks > 4 ? (launches > 0) == is_lowest
-                                                  : launches == is_lowest);
+        EXPECT(exchanges(collective) && ranks > 4 ? (launches > 0) == works : launches == works);
     }
 }
 

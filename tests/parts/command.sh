@@ -110,7 +110,7 @@ check "selftest, one rank without a GPU" matches "this needs a GPU" exits 1 with
 check "selftest, a broken switch" matches '^nvls +FAILED' \
     fails with SIM_SWITCH_FAULT=1 alone -n 2 --nvls -- "$shunt" selftest -r nvls -s 4K
 check "selftest, a route that half works" matches '^peer +FAILED: [0-9]+ calls fell back' \
-    fails with SHUNT_HEAP_SIZE=1T alone -n 2 --gpus 1 -- "$shunt" selftest -r peer -s 4K
+    fails with SHUNT_HEAP_SIZE=1T alone -n 2 --gpus 1 -- "$shunt" selftest -r peer -s 256K
 check "selftest, a wrong result" matches '^staged +WRONG: allreduce' fails with_wrong_mpi selftest -r mpi -s 4K
 
 ## bench
@@ -119,7 +119,7 @@ bench_forms() {
     local title=$'<b>&"\\ \xff\n\xc2\xb5'
     alone -n 2 --gpus 1 -- "$shunt" bench "${brief[@]}" -t float,int64 --title "$title" \
         --csv "$files/b.csv" --json "$files/b.json" --plot "$files/b.svg" >"$files/b.txt" &&
-        (($(grep -c ' ok$' "$files/b.txt") == 16 && $(grep -c ',true$' "$files/b.csv") == 16)) &&
+        (($(grep -cE ' ok(,|$)' "$files/b.txt") == 16 && $(grep -c ',true$' "$files/b.csv") == 16)) &&
         jq -e '.title == "<b>&\"\\ \ufffd\n\u00b5" and ([.results[] | select(.verified and .limit_microseconds)] | length == 16)
             and ([.results[].route] | unique == ["peer", "staged"])' "$files/b.json" &&
         [[ $(xmllint --xpath 'string(//*[local-name()="text"])' "$files/b.svg") == $'<b>&"\\ \xef\xbf\xbd \xc2\xb5' ]] &&
