@@ -172,10 +172,12 @@ static void tune_kernels(tuning_t *tuning)
     if (tuning->sweep.largest < LARGE_CALL)
         return;
     workload_resize(&tuning->workload, tuning->sweep.largest);
-    /* The kernels of nvls wait for each other, and across hosts so do peer's. */
+    /* The kernels of nvls wait for each other, and so do peer's unless they work on mappings. */
     if (this_job.gpus > 1) {
         tune_setting(tuning, USE_NVLS, LOCKSTEP_BLOCKS);
-        tune_setting(tuning, USE_PEER, this_job.hosts > 1 ? LOCKSTEP_BLOCKS : BLOCKS_PER_SM);
+        tune_setting(tuning, USE_PEER, LOCKSTEP_BLOCKS);
+ if (this_job.hosts == 1)
+ tune_setting(tuning, USE_PEER, BLOCKS_PER_SM);
     }
     /* The movers are compared on peer, since multicast moves always use the plain one. */
     if (job_all(this_job.device.major >= HOPPER_MAJOR))

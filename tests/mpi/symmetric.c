@@ -184,16 +184,27 @@ static void unmappable_is_ordinary_memory(void)
 }
 
 /* With multicast, and SHUNT_ROUTES not set. */
+/* Each of these is one kernel of many blocks, for any mover. */
+static void large_symmetric_calls(void)
+{
+    enum { COUNT = 256 * KIB / sizeof(float) };
+    open_arenas(4 * MIB);
+    for (collective_t collective = 0; collective < COLLECTIVES; collective++)
+        expect_trial(in_arenas((trial_t){collective, .count = COUNT}), best_route(), "");
+    close_arenas();
+}
+
+/* On five GPUs, where the switch gains once a call is too large for packets. */
 static void default_rules(void)
 {
     enum { MEBI = MIB / sizeof(float), SMALL = 64 * KIB / sizeof(float) };
-    expect_trial((trial_t){ALLREDUCE, .count = MEBI}, "nvls", HEAP);
-    expect_trial((trial_t){ALLREDUCE, .count = MEBI - 1}, spans_hosts(comm) ? "nvls" : "peer",
-                 HEAP);
-    expect_trial((trial_t){ALLGATHERV, .count = MEBI}, "peer", HEAP);
+    expect_trial((trial_t){ALLREDUCE, .count = SMALL + 1}, "nvls", HEAP);
+    expect_trial((trial_t){ALLREDUCE, .count = SMALL}, "peer", HEAP);
+expect_trial((trial_t){ALLGATHERV, .count = MEBI}, "peer", HEAP);
     expect_trial((trial_t){REDUCE_SCATTER, .count = MEBI}, "peer", HEAP);
     open_arenas(MIB);
-    expect_trial(in_arenas((trial_t){ALLREDUCE, .count = SMALL}), "nvls", "");
+    expect_trial(in_arenas((trial_t){ALLREDUCE, .count = SMALL + 1}), "nvls", "");
+ expect_trial(in_arenas((trial_t){ALLREDUCE, .count = SMALL}), "peer", "");
     close_arenas();
 }
 
@@ -205,7 +216,8 @@ const test_t symmetric_tests[] = {
     {"bad_requests_fail_on_all_ranks", .run = bad_requests_fail_on_all_ranks},
     {"allocations_outnumber_slots", allocations_outnumber_slots, .by_name = true},
     {"unmappable_is_ordinary_memory", unmappable_is_ordinary_memory, .by_name = true},
-    {"default_rules", default_rules, .by_name = true},
+    {"large_symmetric_calls", large_symmetric_calls, .by_name = true},
+ {"default_rules", default_rules, .by_name = true},
     {"in_a_context_of_its_own", in_a_context_of_its_own, .by_name = true},
     {0},
 };

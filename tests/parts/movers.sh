@@ -41,7 +41,7 @@ mover_runs() {
     export SHUNT_MOVER=$1
     check "mover $1, MPI calls" launches "$wanted" "$4" one_gpu_mpi uneven_pieces any_alignment private_memory larger_than_the_heap
     check "mover $1, MPI calls with block barriers" with SHUNT_LOCKSTEP_BLOCKS=8 \
-        launches "$wanted" "$4" fabric "$suite" sizes larger_than_the_heap
+        launches "$wanted" "$4" fabric "$suite" large_symmetric_calls
     check "mover $1, stream calls" launches "$wanted" "$4" fabric "$stream_suite" few_and_many_sms eager_calls_between_replays
     unset SHUNT_MOVER
 }
@@ -66,11 +66,11 @@ check "mover bulk, every operation and padded types" with SHUNT_MOVER=bulk launc
 check "mover cluster2, a budget of 3 SMs" with SHUNT_MOVER=cluster2 launches ':cluster_2:2$' ':cluster_2:[^28]' \
     fabric "$stream_suite" few_and_many_sms
 check "movers that differ, MPI calls" with SHUNT_LOCKSTEP_BLOCKS=8 launches '^0:cluster_4:8$ ^1:bulk:8$' '^0:bulk|^1:cluster' \
-    mixed_movers cluster4,bulk "$suite" sizes larger_than_the_heap
+    mixed_movers cluster4,bulk "$suite" large_symmetric_calls
 check "movers that differ, stream calls" launches '^0:cluster_8:8$' '^1:.*(bulk|cluster)' \
     mixed_movers cluster8,plain "$stream_suite" few_and_many_sms
 check "mover bulk, a block barrier with more blocks than SMs" with SHUNT_MOVER=bulk SIM_SMS=2 \
-    launches ':bulk:2$ :COPY_U8:4$' 'bulk:[34]$' fabric "$suite" sizes
+    launches ':bulk:2$ :COPY_U8:4$' 'bulk:[34]$' fabric "$suite" large_symmetric_calls same_offsets_need_no_copy
 check "mover cluster8, on GPCs of 4 SMs" with SHUNT_MOVER=cluster8 SIM_GPC_SMS=4 launches :COPY_U8 cluster one_gpu_mpi uneven_pieces
 check "mover cluster8, ranks that share a GPU's only cluster" with SHUNT_MOVER=cluster8 SIM_MPS=1 TEST_ROUTE=peer \
     launches :COPY_U8 cluster simulate -n 2 --gpus 1 -- "$stream_suite" few_and_many_sms

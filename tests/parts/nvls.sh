@@ -26,7 +26,7 @@ forced_two_hosts() {
 for machine in one_switch two_hosts; do
     label="nvls, ${machine/_/ }"
     TEST_RANKS=${TEST_RANKS:-$(by_tier 2 "2 3 4 8")} whole_suite "$label" "forced_$machine"
-    check "$label, default rules" "$machine" 4 "$suite" default_rules
+    check "$label, default rules" "$machine" 5 "$suite" default_rules
     slow check "$label, 512 MiB pages" with SIM_MULTICAST_MIB=512 SHUNT_HEAP_SIZE=2M \
         "forced_$machine" 4 "$suite" sizes larger_than_the_heap symmetric
     slow check "$label, many communicators on two slots" with SIM_SLOTS=2 "forced_$machine" 4 "$suite" cache
@@ -36,18 +36,18 @@ for machine in one_switch two_hosts; do
     check "$label, time limit" with SHUNT_BARRIER_TIMEOUT=2s "forced_$machine" 3 "$suite" barrier_has_a_time_limit
     for call in cuMulticast{Create,AddDevice,BindMem}; do
         check "$label, $call fails" warns_once "$call: CUDA_ERROR_SYSTEM_NOT_READY.*fabric manager" \
-            with SIM_FAIL="$call" SIM_FAIL_ERROR=802 "$machine" 4 "$suite" steps_down_to_peer
+            with SIM_FAIL="$call" SIM_FAIL_ERROR=802 "$machine" 5 "$suite" steps_down_to_peer
     done
     for call in cuMulticast{AddDevice,BindMem}; do
         check "$label, $call fails on rank 2" warns_once "$call: CUDA_ERROR_OUT_OF_MEMORY" \
-            with SIM_FAIL="$call" SIM_FAIL_RANK=2 "$machine" 4 "$suite" steps_down_to_peer
+            with SIM_FAIL="$call" SIM_FAIL_RANK=2 "$machine" 5 "$suite" steps_down_to_peer
     done
     check "$label, wrong sums" warns_once "known-answer check: a sum is wrong" \
-        with SIM_SWITCH_FAULT=1 "$machine" 4 "$suite" steps_down_to_peer
+        with SIM_SWITCH_FAULT=1 "$machine" 5 "$suite" steps_down_to_peer
 done
 
 check "nvls, lost barrier signals" warns_once "known-answer check: a barrier timed out" \
-    with SIM_SWITCH_FAULT=3 SHUNT_BARRIER_TIMEOUT=200ms one_switch 4 "$suite" steps_down_to_peer
+    with SIM_SWITCH_FAULT=3 SHUNT_BARRIER_TIMEOUT=200ms one_switch 5 "$suite" steps_down_to_peer
 check "nvls, a switch with its own rule for NaN" with SIM_SWITCH_FAULT=2 forced_one_switch 2 "$suite" half_float_extremes
 check "nvls, slots run out quietly" prints "ok slots_run_out" with SIM_SLOTS=2 forced_one_switch 4 "$suite" slots_run_out
 check "nvls, allocations outnumber slots" prints "ok allocations_outnumber_slots" \

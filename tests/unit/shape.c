@@ -21,9 +21,10 @@ static void every_move_has_warps_in_the_grid(void)
 {
     for (size_t bytes = 1; bytes <= MIB * MIB; bytes = bytes * 3 + 1) {
         for (int variant = 0; variant < 4; variant++) {
-            shape_t shape = shape_of(bytes, BATCH_MOVES, variant & 1 ? 4 : 1, variant & 2);
+            const int sources = variant & 1 ? 4 : 1, moves = (int)min_size(BATCH_MOVES, BATCH_ADDRESSES / (size_t)(sources + 1));
+ shape_t shape = shape_of(bytes, moves, sources, variant & 2);
             size_t end = 0, warps = (size_t)shape.blocks * shape.warps_per_block;
-            for (int i = 0; i < BATCH_MOVES; end = launch.batch.moves[i++].end_warp)
+            for (int i = 0; i < moves; end = launch.batch.moves[i++].end_warp)
                 CU_ASSERT_FATAL(launch.batch.moves[i].end_warp > end);
             CU_ASSERT(end <= warps && warps * WARP_THREADS <= UINT32_MAX);
             CU_ASSERT(shape.warps_per_block <= BLOCK_WARPS);
