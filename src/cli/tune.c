@@ -176,8 +176,8 @@ static void tune_kernels(tuning_t *tuning)
     if (this_job.gpus > 1) {
         tune_setting(tuning, USE_NVLS, LOCKSTEP_BLOCKS);
         tune_setting(tuning, USE_PEER, LOCKSTEP_BLOCKS);
- if (this_job.hosts == 1)
- tune_setting(tuning, USE_PEER, BLOCKS_PER_SM);
+        if (this_job.hosts == 1)
+            tune_setting(tuning, USE_PEER, BLOCKS_PER_SM);
     }
     /* The movers are compared on peer, since multicast moves always use the plain one. */
     if (job_all(this_job.device.major >= HOPPER_MAJOR))

@@ -25,7 +25,8 @@ enum {
     TRAIT_CONCURRENT = 1 << 6, /* Its kernels can run beside those of the other ranks on its GPU. */
     TRAIT_MPI_CAN_MAP = 1 << 7, /* Its MPI can open its buffers by CUDA IPC. */
     TRAIT_HOST_SLOTS = 1 << 8,  /* The host slots can take its part of the call. */
-    FIRST_ROUTE_BIT = 9,        /* From here on, one bit for each route that offloads. */
+    TRAIT_HOLDS_HEAP = 1 << 9,  /* It has the heap's lock, and so can be part of an exchange. */
+    FIRST_ROUTE_BIT = 10,       /* From here on, one bit for each route that offloads. */
     TRAIT_COUNT = FIRST_ROUTE_BIT + ROUTE_STAGED
 };
 

@@ -24,7 +24,8 @@ static reason_t propose(offload_t *offload, const offer_t *offer,
 
 static bool is_exchange(const offload_t *offload)
 {
-    return offload->uses_heap && offload->consensus.traits & TRAIT_CONCURRENT;
+    const unsigned needed = TRAIT_CONCURRENT | TRAIT_HOLDS_HEAP;
+    return offload->uses_heap && (offload->consensus.traits & needed) == needed;
 }
 
 /* Opening the heap checks the accesses between GPUs, so it comes before any buffer is mapped. */

@@ -46,15 +46,17 @@ static reason_t propose_in_order(offload_t *offload, const offer_t *offer, route
 
 /*
  * Takes the heap's lock, or else drops the routes that need it. Only peer on one host can do
- * without, and not before opening the heap has checked the accesses between its GPUs.
+ * without, and not before opening the heap has checked the accesses between its GPUs. Even then a
+ * rank whose kernels can run beside the others' tries for the lock: an exchange uses every rank's
+ * heap.
  */
-static unsigned lock_heap(offload_t *offload, const offer_t *offer, unsigned traits)
+static unsigned lock_heap(offload_t *offload, const offer_t *offer, unsigned own, unsigned traits)
 {
     const routes_t *routes = offload->routes;
     const bool peer_needs_heap = offload->team->spans_hosts || access_uses_heap(offer->access) ||
                                  (routes->topology.gpu_count > 1 && !routes->peer.heap);
     const unsigned without_heap = peer_needs_heap ? 0 : trait_of_route(ROUTE_PEER);
-    offload->holds_heap = traits & ~without_heap && heap_try_lock();
+    offload->holds_heap = (traits & ~without_heap || own & TRAIT_CONCURRENT) && heap_try_lock();
     return offload->holds_heap ? traits : traits & without_heap;
 }
 
@@ -100,7 +102,7 @@ static reason_t propose_kernels(offload_t *offload, const offer_t *offer, route_
                                   own & TRAIT_HOST_SLOTS && !(own & TRAIT_CONCURRENT) &&
                                   access_uses_heap(offer->access) &&
                                   !call_is_pairwise(offload->call);
-    *traits = takes_host_slots ? 0 : lock_heap(offload, offer, *traits);
+    *traits = takes_host_slots ? 0 : lock_heap(offload, offer, own, *traits);
     if (*traits)
         return REASON_NONE;
     return heap_is_poisoned() ? REASON_FAILURE : REASON_HEAP_BUSY;
@@ -152,6 +154,7 @@ reason_t routes_propose(offload_t *offload, offer_t *offer)
     } else if (topology_describe(&offer->gpu, offload->team, offload->gpu) != SHUNT_OK) {
         return REASON_FAILURE;
     }
+    traits |= offload->holds_heap ? TRAIT_HOLDS_HEAP : 0;
     traits |= call_is_empty(offload->call) ? TRAIT_OFF_DEVICE : 0;
     traits |= offload->gpu == offload->routes->gpu ? TRAIT_SAME_GPU : 0;
     offer->traits = (uint16_t)(traits | TRAIT_OFFERS);

@@ -68,28 +68,31 @@ route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstanc
     return (route_order_t){2, {ROUTE_PEER, ROUTE_NCCL}};
 }
 
-/* The heap takes each rank's kernel, and without MPS each of those costs a change of process. */
+/* Beyond this the heap takes each rank's kernel, and without MPS each is a change of process. */
 #define LEAST_FOR_TIME_SLICED_MPI (2 * MIB)
 
-/* On one GPU the heap makes three times the accesses of the MPI's one copy of each block. */
+/* On one GPU the heap copies each block twice, which from here on outweighs the MPI's latency. */
 #define LEAST_FOR_CONCURRENT_MPI (16 * MIB)
 
-/* Only copies qualify, since many set-ups of a CUDA-aware MPI reduce on the CPU. */
+/*
+ * Only an all-to-all qualifies, which a CUDA-aware MPI makes with one copy of each block through
+ * CUDA IPC. Many set-ups of such an MPI take their broadcasts and reductions through the host.
+ */
 bool rules_prefer_mpi(const offload_t *offload)
 {
     const call_t *call = offload->call;
     const unsigned traits = offload->consensus.traits;
-    if (!(traits & TRAIT_MPI_CAN_MAP) || offload->team->spans_hosts || call_reduces(call) ||
+    if (!(traits & TRAIT_MPI_CAN_MAP) || !call_is_pairwise(call) || offload->team->spans_hosts ||
         !offload->routes->topology.all_gpus_are_shared ||
         rules_name_routes(&offload->routes->rules, call))
         return false;
-    bool uses_heap = false;
-    for (int rank = 0; rank < call->ranks; rank++)
-        uses_heap |= offload->offers[rank]->access.copies_itself;
-    const size_t bytes = call_is_pairwise(call)
-                             ? offers_longest_flow(offload->offers, call) * (size_t)call->ranks
-                             : call->bytes;
-    if (traits & TRAIT_CONCURRENT)
-        return uses_heap && call_is_pairwise(call) && bytes >= LEAST_FOR_CONCURRENT_MPI;
-    return uses_heap && bytes > LEAST_FOR_TIME_SLICED_MPI;
+    bool is_unmapped = false, is_in_place = false;
+    for (int rank = 0; rank < call->ranks; rank++) {
+        is_unmapped |= offload->offers[rank]->access.copies_itself;
+        is_in_place |= offload->offers[rank]->access.in_place; /* The MPI then copies twice too. */
+    }
+    const size_t bytes = offers_longest_flow(offload->offers, call) * (size_t)call->ranks;
+    return is_unmapped && !is_in_place &&
+           bytes >
+               (traits & TRAIT_CONCURRENT ? LEAST_FOR_CONCURRENT_MPI : LEAST_FOR_TIME_SLICED_MPI);
 }

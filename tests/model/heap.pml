@@ -28,6 +28,7 @@ typedef Call {
     bool has_voted[RANKS];
     byte traits[RANKS]; /* None, from a rank that declines. */
     bool in_heap[RANKS];
+    bool joins[RANKS]; /* It can be part of an exchange. */
     bool has_arrived[RANKS];
 }
 
@@ -79,20 +80,30 @@ inline offer() {
         if :: in_heap = true :: in_heap = false fi
     };
     if
-    :: (traits & ~WITHOUT_HEAP) != 0 -> try_lock()
-    :: else
+    :: try_lock() /* It needs the heap, or its kernels can run beside the others'. */
+    :: (traits & ~WITHOUT_HEAP) == 0
     fi;
     d_step {
         CALL.traits[me] = (holds -> traits : traits & WITHOUT_HEAP);
         CALL.in_heap[me] = in_heap;
+#ifdef BREAK_EXCHANGE_WITHOUT_LOCK
+        CALL.joins[me] = true;
+#else
+        CALL.joins[me] = holds;
+#endif
         CALL.has_voted[me] = true;
         traits = 0;
         in_heap = false
     }
 }
 
-/* Any phase's kernel may touch any heap of the plan, and ends in a host barrier. The last one is shown. */
+/*
+ * Any phase's kernel may touch any heap of the plan, and ends in a host barrier. The last one is
+ * shown. An exchange touches all heaps.
+ */
 inline run_peer() {
+    assert(!CALL.joins[0] || !CALL.joins[1] || (!CALL.in_heap[0] && !CALL.in_heap[1]) ||
+           (IS_OURS(0) && IS_OURS(1)));
     assert((!CALL.in_heap[0] || IS_OURS(0)) && (!CALL.in_heap[1] || IS_OURS(1)));
     CALL.has_arrived[me] = true;
 #ifndef BREAK_LAST_BARRIER
@@ -108,7 +119,7 @@ inline give_up() {
 #endif
 }
 
-/* The last phase to touch a peer ends in a barrier, and the copy out that follows in none. */
+/* The last step to touch a peer ends in a barrier, and the copy out that follows in none. */
 inline run_nvls() {
     if
     :: heaps[me].broken -> give_up()

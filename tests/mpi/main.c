@@ -19,6 +19,7 @@ static const group_t groups[] = {
     {"symmetric", symmetric_tests},
     {"switch", switch_tests},
     {"links", link_tests},
+    {"own_kernels", own_kernel_tests},
     {"soak", soak_tests},
     {"exchanges", exchange_tests},
     {"large", large_tests},

@@ -200,11 +200,11 @@ static void default_rules(void)
     enum { MEBI = MIB / sizeof(float), SMALL = 64 * KIB / sizeof(float) };
     expect_trial((trial_t){ALLREDUCE, .count = SMALL + 1}, "nvls", HEAP);
     expect_trial((trial_t){ALLREDUCE, .count = SMALL}, "peer", HEAP);
-expect_trial((trial_t){ALLGATHERV, .count = MEBI}, "peer", HEAP);
+    expect_trial((trial_t){ALLGATHERV, .count = MEBI}, "peer", HEAP);
     expect_trial((trial_t){REDUCE_SCATTER, .count = MEBI}, "peer", HEAP);
     open_arenas(MIB);
     expect_trial(in_arenas((trial_t){ALLREDUCE, .count = SMALL + 1}), "nvls", "");
- expect_trial(in_arenas((trial_t){ALLREDUCE, .count = SMALL}), "peer", "");
+    expect_trial(in_arenas((trial_t){ALLREDUCE, .count = SMALL}), "peer", "");
     close_arenas();
 }
 
@@ -217,7 +217,7 @@ const test_t symmetric_tests[] = {
     {"allocations_outnumber_slots", allocations_outnumber_slots, .by_name = true},
     {"unmappable_is_ordinary_memory", unmappable_is_ordinary_memory, .by_name = true},
     {"large_symmetric_calls", large_symmetric_calls, .by_name = true},
- {"default_rules", default_rules, .by_name = true},
+    {"default_rules", default_rules, .by_name = true},
     {"in_a_context_of_its_own", in_a_context_of_its_own, .by_name = true},
     {0},
 };

@@ -60,6 +60,7 @@ TEST_RANKS=${TEST_RANKS:-2 4} common_runs "GPU" under_mps
 TEST_RANKS=4 whole_suite "GPU" under_mps
 check "GPU, without MPS" with SHUNT_HEAP_SIZE=2M SHUNT_EAGER_SIZE=0 on_gpu 3 "$suite" sizes uneven_pieces types memory \
     host_slots ordering fallback device_reset
+check "GPU, own kernels" under_mps 4 "$suite" own_kernels
 check "GPU, relinked" relinked
 check "GPU, the example" under_mps 4 "$build/examples/cg"
 check "GPU, counts past 2^31" under_mps 2 "$suite" large

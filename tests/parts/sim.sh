@@ -61,3 +61,13 @@ check "simulated, memory on an unused GPU" simulate -n 2 -- "$suite" memory_on_a
 check "simulated, stale data without the wait for the default stream" matches 'FAIL unfinished_copies.*byte' \
     fails with SHUNT_WAIT_DEFAULT_STREAM=off SIM_COPY_DELAY_US=100000 simulate -n 2 -- "$suite" unfinished_copies
 unset SHUNT_EAGER_SIZE
+
+## One kernel on each rank. With more SMs, a kernel has several blocks.
+
+check "simulated, own kernels" with SIM_SMS=4 SHUNT_HEAP_SIZE=1M own_gpus 3 "$suite" own_kernels
+slow check "simulated, own kernels under MPS" with SIM_SMS=16 one_gpu_under_mps 3 "$suite" own_kernels
+for name in unlaunched_packets_step_down an_unlaunched_pipeline_steps_down; do
+    check "simulated, ${name//_/ }" with SHUNT_ROUTES=peer warns_once "cuLaunchKernel.*go to the MPI" own_gpus 3 "$suite" "$name"
+done
+check "simulated, the MPI takes large exchanges" with SIM_PRELOAD="$build/.libs/libshunt.so $build/tests/mpi/.libs/libaware.so" \
+    one_gpu 2 "$suite" the_mpi_takes_large_exchanges

@@ -145,9 +145,10 @@ static void few_and_many_sms(void)
     rig_t rig = rig_open();
     for (call_t call = 0; call < FIRST_GEMM; call++) {
         for (size_t i = 0; i < COUNT_OF(budgets) && call <= RING; i++) {
- check_both_sizes(&rig, (case_t){call, SHUNT_FP32, .options.sms = budgets[i]});
- check_both_sizes(&rig, symmetric((case_t){call, SHUNT_FP32, .options.sms = budgets[i]}));
- }
+            check_both_sizes(&rig, (case_t){call, SHUNT_FP32, .options.sms = budgets[i]});
+            check_both_sizes(&rig,
+                             symmetric((case_t){call, SHUNT_FP32, .options.sms = budgets[i]}));
+        }
     }
     rig_close(&rig);
 }

@@ -21,8 +21,9 @@ static void every_move_has_warps_in_the_grid(void)
 {
     for (size_t bytes = 1; bytes <= MIB * MIB; bytes = bytes * 3 + 1) {
         for (int variant = 0; variant < 4; variant++) {
-            const int sources = variant & 1 ? 4 : 1, moves = (int)min_size(BATCH_MOVES, BATCH_ADDRESSES / (size_t)(sources + 1));
- shape_t shape = shape_of(bytes, moves, sources, variant & 2);
+            const int sources = variant & 1 ? 4 : 1,
+                      moves = (int)min_size(BATCH_MOVES, BATCH_ADDRESSES / (size_t)(sources + 1));
+            shape_t shape = shape_of(bytes, moves, sources, variant & 2);
             size_t end = 0, warps = (size_t)shape.blocks * shape.warps_per_block;
             for (int i = 0; i < moves; end = launch.batch.moves[i++].end_warp)
                 CU_ASSERT_FATAL(launch.batch.moves[i].end_warp > end);

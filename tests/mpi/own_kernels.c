@@ -1,0 +1,120 @@
+/*
+ * Calls that are one kernel on each rank, and the graphs that launch them. The ranks have a GPU
+ * each, or share one under MPS.
+ */
+#include "trial.h"
+
+/* Pool memory is never mapped. */
+static trial_t in_pools(trial_t trial)
+{
+    trial.input_kind = trial.output_kind = POOL;
+    return trial;
+}
+
+static void expect_sum(const memory_t *buffer, int count, int value)
+{
+    CUDA(cuMemsetD32Async((CUdeviceptr)buffer->bytes, (unsigned)value, (size_t)count, NULL));
+    MPI_Allreduce(MPI_IN_PLACE, buffer->bytes, count, MPI_INT, MPI_SUM, comm);
+    EXPECT_ROUTE("peer", HEAP);
+    EXPECT_BYTES(buffer->bytes + (count - 1) * sizeof(int), &(int){ranks * value}, sizeof(int));
+}
+
+static void repeated_calls_replay_a_graph(void)
+{
+    enum { ROUNDS = 5, MORE_THAN_THE_GRAPHS = 40 };
+    const int counts[] = {1, 3000, 100000};
+    memory_t buffer = memory_new(POOL, MIB);
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        expect_sum(&buffer, counts[i], 1);
+    const long launches = sim ? sim->graph_launches() : 0, updates = sim ? sim->graph_updates() : 0;
+    for (int call = 0; call < ROUNDS * (int)COUNT_OF(counts); call++)
+        expect_sum(&buffer, counts[call % COUNT_OF(counts)], call);
+    EXPECT(!sim || sim->graph_launches() - launches >= ROUNDS * (long)COUNT_OF(counts));
+    EXPECT(!sim || sim->graph_updates() == updates);
+
+    /* Calls that are never repeated rewrite the graphs, and make no more of them. */
+    for (int call = 0; call < MORE_THAN_THE_GRAPHS; call++)
+        expect_sum(&buffer, 2 + call, call);
+    const long graphs = sim ? sim->live(SIM_GRAPHS) : 0;
+    for (int call = 0; call < MORE_THAN_THE_GRAPHS; call++)
+        expect_sum(&buffer, 600 + 1000 * call, call);
+    EXPECT(!sim || (sim->live(SIM_GRAPHS) == graphs && sim->graph_updates() > updates));
+    memory_free(buffer);
+}
+
+/* The first rank's packets pause, since the last rank's default stream is busy for 2.5 seconds. */
+static void packets_outwait_a_default_stream(void)
+{
+    memory_t buffer = memory_new(POOL, sizeof(int));
+    memory_t words = memory_with((int[]){-2500, 0, 0}, 3 * sizeof(int));
+    expect_sum(&buffer, 1, 1);
+    const long launches = sim ? sim->launches() : 0;
+    if (rank == ranks - 1)
+        gpu_launch("test_wait", 1, NULL, (void *[]){&words.bytes});
+    expect_sum(&buffer, 1, 7);
+    EXPECT(!sim || rank > 0 || sim->launches() > launches + 1);
+    expect_sum(&buffer, 1, 9);
+    memory_free(buffer);
+    memory_free(words);
+}
+
+/* A result that is longer than the first rank's would overwrite input that is yet to be read. */
+static void long_results_in_place(void)
+{
+    for (uint64_t seed = 0; seed < 12; seed++)
+        trial_run(in_pools((trial_t){REDUCE_SCATTER, .count = seed % 2 ? 1500 : 300000,
+                                     .uneven = true, .in_place = true, .seed = seed}),
+                  HEAP);
+}
+
+/* In place, the call could not be repeated if any rank's kernel had written its output. */
+static void fail_to_launch(trial_t trial)
+{
+    trial.in_place = true;
+    trial_run(in_pools(trial), HEAP);
+    sim->fail(rank == 1 ? "cuLaunchKernel" : NULL, 1);
+    EXPECT(trial_try(in_pools(trial)) == MPI_SUCCESS);
+    EXPECT_ROUTE("staged", "set-up failed");
+    EXPECT(sim->failures() == (rank == 1));
+}
+
+/* Each of these two needs a process of its own, which uses its heap no more. */
+static void unlaunched_packets_step_down(void)
+{
+    fail_to_launch((trial_t){ALLTOALL, .count = 9});
+}
+
+static void an_unlaunched_pipeline_steps_down(void)
+{
+    fail_to_launch((trial_t){ALLTOALL, .count = 99999});
+}
+
+/* With aware.c, and one GPU that is shared without MPS. An arena this large is never mapped. */
+static void the_mpi_takes_large_exchanges(void)
+{
+    enum { MEBI = MIB / sizeof(float) };
+    size_t memory;
+    CUDA(cuDeviceTotalMem(&memory, device));
+    memory_t arena = memory_new(DEVICE, memory / 32);
+    trial_t trial = {ALLTOALL, .count = 3 * MEBI / 2, .input_arena = arena.bytes,
+                     .output_arena = arena.bytes + 8 * MIB};
+    EXPECT(trial_try(trial) == MPI_SUCCESS);
+    EXPECT_ROUTE("mpi", "the MPI is faster");
+    trial_expect(in_pools((trial_t){ALLTOALL, .count = trial.count}), "peer", HEAP);
+    trial.collective = ALLREDUCE;
+    trial_expect(trial, "peer", HEAP);
+    trial.collective = ALLTOALL;
+    trial.count = MEBI / 2;
+    trial_expect(trial, "peer", HEAP);
+    memory_free(arena);
+}
+
+const test_t own_kernel_tests[] = {
+    {"repeated_calls_replay_a_graph", .run = repeated_calls_replay_a_graph},
+    {"packets_outwait_a_default_stream", .run = packets_outwait_a_default_stream},
+    {"long_results_in_place", .run = long_results_in_place},
+    {"unlaunched_packets_step_down", unlaunched_packets_step_down, .by_name = true},
+    {"an_unlaunched_pipeline_steps_down", an_unlaunched_pipeline_steps_down, .by_name = true},
+    {"the_mpi_takes_large_exchanges", the_mpi_takes_large_exchanges, 2, .by_name = true},
+    {0},
+};
