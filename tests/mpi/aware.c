@@ -1,4 +1,5 @@
-/* Preloaded, it makes the MPI claim to be CUDA-aware, and be so in an all-to-all of floats. */
+/* Preloaded after Shunt, it makes the MPI claim to be CUDA-aware, and be so in an all-to-all of
+ * floats. */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <mpi.h>
@@ -11,22 +12,20 @@ int MPIX_Query_cuda_support(void)
     return 1;
 }
 
-int PMPI_Alltoall(const void *send, int send_count, MPI_Datatype send_type, void *recv,
-                  int recv_count, MPI_Datatype recv_type, MPI_Comm comm)
+int MPI_Alltoall(const void *send, int send_count, MPI_Datatype send_type, void *recv,
+                 int recv_count, MPI_Datatype recv_type, MPI_Comm comm)
 {
-    __typeof__(PMPI_Alltoall) *real;
     __typeof__(cuMemcpyDtoH) *download;
     __typeof__(cuMemcpyHtoD) *upload;
-    *(void **)&real = dlsym(RTLD_NEXT, "PMPI_Alltoall");
     *(void **)&download = dlsym(RTLD_DEFAULT, "cuMemcpyDtoH_v2");
     *(void **)&upload = dlsym(RTLD_DEFAULT, "cuMemcpyHtoD_v2");
     int ranks = 0;
     if (send_type != MPI_FLOAT || PMPI_Comm_size(comm, &ranks) != MPI_SUCCESS)
-        return real(send, send_count, send_type, recv, recv_count, recv_type, comm);
+        return PMPI_Alltoall(send, send_count, send_type, recv, recv_count, recv_type, comm);
     const size_t bytes = sizeof(float) * (size_t)send_count * (size_t)ranks;
     char *host = malloc(2 * bytes);
     if (!host || download(host, (CUdeviceptr)send, bytes) != CUDA_SUCCESS ||
-        real(host, send_count, send_type, host + bytes, recv_count, recv_type, comm) !=
+        PMPI_Alltoall(host, send_count, send_type, host + bytes, recv_count, recv_type, comm) !=
             MPI_SUCCESS ||
         upload((CUdeviceptr)recv, host + bytes, bytes) != CUDA_SUCCESS)
         abort();
