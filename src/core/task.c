@@ -106,6 +106,8 @@ static bool plan(task_t *task)
     if (task_is_small(task))
         task->engine->small_calls_follow_stream = follows_stream;
     if (follows_stream) {
+        offload->executor.streams =
+            (default_streams_t){offload->team, .vote = task->engine->vote.call};
         begin_run(task);
     } else if (task->has_put_off_stream) {
         default_stream_post(&task->default_stream, offload->team, offload->gpu, offload->call);

@@ -2,24 +2,36 @@
 #include "kernels/packets.cuh"
 #include "kernels/pipeline.cuh"
 
-static DEVICE void end_exchange(const exchange_t &x, bool ok)
+/* Starts or resumes this block, and then pauses it or counts it towards the flag. */
+template <Progress (&RUN)(const exchange_t &, Progress)>
+static DEVICE void run_block(const exchange_t &x)
 {
-    if (!ok && x.may_pause && block_all(!is_broken(x.barrier)))
+    const uint64_t note = x.barrier.own + EXCHANGE_STATE + offsetof(exchange_state_t, paused) +
+                          block_index() * sizeof(uint32_t);
+    const Progress before = x.resumes ? load<uint32_t>(note) : 0;
+    if (x.resumes && before == 0)
         return;
-    if (!ok)
+    const Progress after =
+        RUN(x, before); /* Its syncs order all threads' loads before the store. */
+    if (x.may_pause && after != before && thread_index() == 0)
+        store(note, after);
+    if (x.may_pause && after != 0)
+        return;
+    if (after != 0)
         give_up(x.barrier);
-    /* A lone block that has succeeded saves the load that tells whether another has failed. */
-    write_flag(x.header, ok && block_count() == 1 ? nullptr : &x.barrier);
+    /* The flag saves a load if it is known that no block has given up. */
+    const bool all_is_well = x.may_pause || (after == 0 && block_count() == 1);
+    write_flag(x.header, all_is_well ? nullptr : &x.barrier);
 }
 
 #define DEFINE_KERNELS(suffix, kernel)                                                             \
     KERNEL(shunt_packets##suffix, BLOCK_THREADS, BLOCKS_PER_MULTIPROCESSOR, exchange_t, exchange)  \
     {                                                                                              \
-        end_exchange(exchange, run_packets<kernel>(exchange));                                     \
+        run_block<run_packets<kernel>>(exchange);                                                  \
     }                                                                                              \
     KERNEL(shunt_pipeline##suffix, BLOCK_THREADS, BLOCKS_PER_MULTIPROCESSOR, exchange_t, exchange) \
     {                                                                                              \
-        end_exchange(exchange, run_pipeline<kernel, false>(exchange));                             \
+        run_block<run_pipeline<kernel, false>>(exchange);                                          \
     }
 
 #define DEFINE_OWN_KERNELS(op, element) DEFINE_KERNELS(_##op##_##element, KERNEL_##op##_##element)
@@ -30,7 +42,7 @@ FOR_EACH_COMMON_KERNEL(DEFINE_OWN_KERNELS)
 /* Every rank has a GPU of its own, so a block may take all registers of an SM. */
 KERNEL(shunt_pipeline_multicast, BLOCK_THREADS, 1, exchange_t, exchange)
 {
-    end_exchange(exchange, run_pipeline<KERNEL_NONE, true>(exchange));
+    run_block<run_pipeline<KERNEL_NONE, true>>(exchange);
 }
 
 KERNEL(shunt_delay, WARP_THREADS, 1, uint64_t, nanoseconds)

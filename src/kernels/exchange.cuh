@@ -27,6 +27,10 @@ DEVICE unsigned rotated(const exchange_t &x, unsigned index, unsigned count)
     return turned < count ? turned : turned - count;
 }
 
+/* How far a block has come: 1 + the step in whose wait it is, or 0 before the first and at its end.
+ */
+using Progress = uint32_t;
+
 /* Returns a bit for each byte of the vector at `offset` that is data and lies within `bytes`. */
 DEVICE unsigned bytes_at(const exchange_t &x, uint64_t offset, uint64_t bytes)
 {

@@ -23,6 +23,7 @@ typedef struct {
     uint32_t epochs[PACKET_BLOCKS][MAX_RANKS]; /* A block's count of calls with rank r. */
     uint32_t received[MAX_LANES][MAX_RANKS];   /* Rank r stores here its count of barriers. */
     uint32_t counts[MAX_LANES][MAX_RANKS];     /* A lane's count of barriers with rank r. */
+    uint32_t paused[MAX_LANES]; /* By block: 1 + the step in whose wait it has paused, or 0. */
 } exchange_state_t;
 
 /* These offsets count from the barrier's state. */
@@ -71,10 +72,11 @@ typedef struct {
      */
     uint8_t is_voted;
     /*
-     * A kernel of one block of packets may pause if its wait times out: it ends without a flag, and
-     * is launched again with `has_sent`.
+     * With `may_pause`, a block whose wait fails notes where it is, and ends without counting
+     * towards the flag. The host then launches the grid again with `resumes`, or else fails the
+     * call.
      */
-    uint8_t may_pause, has_sent;
+    uint8_t may_pause, resumes;
     uint8_t has_common_size; /* All ranks know `longest`. */
     uint8_t width_shift;     /* A block has up to 2^width_shift vectors of packets for each rank. */
     uint32_t capacity;       /* The inbox holds this many data bytes for each sender and parity. */

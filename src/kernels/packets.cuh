@@ -159,36 +159,39 @@ DEVICE void reduce_out(const exchange_t &x, Item own, uint4 own_data)
  * launch can be repeated on another route.
  */
 template <kernel_t K>
-DEVICE bool run_packets(const exchange_t &x)
+DEVICE Progress run_packets(const exchange_t &x, Progress progress)
 {
     const Item own = {x.rank, block_start() + thread_index() * VECTOR_BYTES};
     const bool reduces = kernel_of<K>(x) != KERNEL_COPY_U8,
                has_vector = thread_index() >> x.width_shift == 0;
     const uint4 own_data = reduces && has_vector ? read_input(x, own) : uint4{};
-    /* After a failure the input may be garbage, which a partner would accept. */
-    bool ok = x.is_voted || !was_broken(x.barrier);
-    if (ok && !x.has_sent)
+    /*
+     * After a failure a stream call's input may be garbage, which a partner would accept. An MPI
+     * call may have returned by now, if this kernel was held up by the default stream.
+     */
+    const bool has_failed = was_broken(x.barrier);
+    bool ok = x.is_voted || !has_failed;
+    if (ok && progress == 0)
         for_each_item(x, [&](Item item) { send(x, item); });
     block_sync(); /* No thread may wait for a packet before all have sent theirs. */
     for_each_item(x, [&](Item item) { ok = ok && await_packets(x, item); });
 
     /* This also orders all threads' reads of the input before the writes of a call in place. */
-    ok = block_all(ok);
-    if (!ok)
-        return false;
+    if (!block_all(ok && !has_failed))
+        return 1;
     if (!reduces)
         for_each_item(x, [&](Item item) { copy_out(x, item); });
     else if (has_vector)
         reduce_out<K>(x, own, own_data);
     if (x.is_voted)
-        return true;
+        return 0;
     block_sync(); /* Orders all threads' loads of the epochs before the increments. */
     ROLLED
     for (unsigned rank = thread_index(); rank < x.barrier.ranks; rank += thread_count()) {
         if (block_has_partner(x, rank))
             store(epoch_address(x, rank), load<uint32_t>(epoch_address(x, rank)) + 1);
     }
-    return true;
+    return 0;
 }
 
 #endif

@@ -241,16 +241,16 @@ DEVICE uint64_t word_offset(size_t array, unsigned lane, unsigned rank)
  * to accesses through the multicast view.
  */
 template <bool MULTICASTS>
-DEVICE bool meet(const exchange_t &x, unsigned lane, uint32_t count)
+DEVICE bool meet(const exchange_t &x, unsigned lane, uint32_t count, bool signals)
 {
     constexpr size_t received = offsetof(exchange_state_t, received);
     const uint64_t own = x.barrier.own + word_offset(received, lane, thread_index());
     const uint64_t theirs = heap_of(x, thread_index()) + word_offset(received, lane, x.rank);
     if (MULTICASTS)
         fence_alias();
-    if (x.header.crosses_gpus)
+    if (signals && x.header.crosses_gpus)
         store_release(theirs, count);
-    else
+    else if (signals)
         store_release_gpu(theirs, count);
     const bool ok = spin_until(x.barrier, [&] {
         return int32_t((x.header.crosses_gpus ? load_acquire(own) : load_acquire_gpu(own)) -
@@ -286,7 +286,7 @@ DEVICE void run_step(const exchange_t &x, unsigned lane, uint32_t step, uint32_t
  * rank has failed to launch can be repeated on another route.
  */
 template <kernel_t K, bool MULTICASTS>
-DEVICE bool run_lane(const exchange_t &x, unsigned lane)
+DEVICE Progress run_lane(const exchange_t &x, unsigned lane, Progress progress)
 {
     const pipeline_shape_t &shape = x.pipeline;
     const unsigned partner = thread_index();
@@ -300,33 +300,39 @@ DEVICE bool run_lane(const exchange_t &x, unsigned lane)
     const uint32_t first =
         barriers && !x.is_voted ? load<uint32_t>(own + offsetof(exchange_state_t, counts)) : 0;
     ROLLED
-    for (uint32_t step = 0; chunks > 0 && step < chunks + shape.last_delay; step++) {
-        run_step<K, MULTICASTS>(x, lane, step, chunks);
+    for (uint32_t step = progress ? progress - 1 : 0;
+         chunks > 0 && step < chunks + shape.last_delay; step++) {
+        const bool is_new = step >= progress; /* After a pause, only the step's wait is left. */
+        if (is_new)
+            run_step<K, MULTICASTS>(x, lane, step, chunks);
         block_sync(); /* Orders all threads' accesses before the release in meet(). */
-        if (!block_all(step >= barriers || meet<MULTICASTS>(x, lane, first + step + 1)))
-            return false;
+        if (!block_all(step >= barriers || meet<MULTICASTS>(x, lane, first + step + 1, is_new)))
+            return step + 1;
     }
     /* The partner has made its last store to this word. */
     if (barriers && x.is_voted)
         store_relaxed_32(own + offsetof(exchange_state_t, received), 0);
     else if (barriers)
         store(own + offsetof(exchange_state_t, counts), first + barriers);
-    return true;
+    return 0;
 }
 
 /*
- * A grid may have fewer blocks than lanes. All ranks take their lanes in ascending order, so the
- * lowest unfinished one is always running on all of them.
+ * A stream call may have fewer blocks than lanes. All ranks take their lanes in ascending order, so
+ * the lowest unfinished one is always running on all of them.
  */
 template <kernel_t K, bool MULTICASTS>
-DEVICE bool run_pipeline(const exchange_t &x)
+DEVICE Progress run_pipeline(const exchange_t &x, Progress progress)
 {
     /* After a failure the input may be garbage, which a partner would accept. */
-    bool ok = x.is_voted || block_all(!was_broken(x.barrier));
+    if (!x.is_voted && !block_all(!was_broken(x.barrier)))
+        return 1;
+    unsigned lane = block_index();
     ROLLED
-    for (unsigned lane = block_index(); lane < x.pipeline.lanes && ok; lane += block_count())
-        ok = run_lane<K, MULTICASTS>(x, lane);
-    return ok;
+    do
+        progress = run_lane<K, MULTICASTS>(x, lane, progress);
+    while (progress == 0 && (lane += block_count()) < x.pipeline.lanes);
+    return progress;
 }
 
 #endif

@@ -7,7 +7,7 @@
 #define WARP_BYTES ((size_t)WARP_THREADS * VECTOR_BYTES)
 
 /* A thread's index in a grid has 32 bits. */
-#define MOST_WARPS_IN_A_MOVE (((size_t)1 << 31) / WARP_THREADS / BATCH_MOVES)
+#define MOST_WARPS (((size_t)1 << 31) / WARP_THREADS)
 
 /*
  * A block stays resident until its last store completes, so a grid of many waves has small blocks.
@@ -71,11 +71,11 @@ static bool runs_in_waves(const launch_t *launch, size_t resident_warps)
 }
 
 /* A copy uses tiles only if every warp gets one, and aligning its ends may cost one tile. */
-static size_t warps_in_waves(const batch_move_t *move)
+static size_t warps_in_waves(const batch_move_t *move, unsigned moves)
 {
     size_t warps = move->sources > 1 ? divide_up(move->bytes, 2 * WARP_BYTES)
                                      : max_size(2, move->bytes / WARP_TILE_BYTES) - 1;
-    return min_size(warps, MOST_WARPS_IN_A_MOVE);
+    return min_size(warps, MOST_WARPS / moves);
 }
 
 /* Each warp has a fixed amount of work, so the resident warps touch few pages at any size. */
@@ -83,7 +83,7 @@ static shape_t shape_in_waves(batch_t *batch)
 {
     size_t end = 0;
     for (unsigned i = 0; i < batch->header.move_count; i++) {
-        end += warps_in_waves(&batch->moves[i]);
+        end += warps_in_waves(&batch->moves[i], batch->header.move_count);
         batch->moves[i].end_warp = (uint32_t)end;
     }
     return (shape_t){NULL, (unsigned)divide_up(end, WAVE_BLOCK_WARPS), WAVE_BLOCK_WARPS};

@@ -62,17 +62,6 @@ static shunt_status_t set_up(offload_t *offload)
 }
 
 /* Freed memory stays allocated while it is mapped, so every offloaded call passes on the frees. */
-static void close_invalid_mappings(const offload_t *offload)
-{
-    cache_t *cache = mappings_find_cache(offload->gpu);
-    if (!cache)
-        return;
-    mappings_lock();
-    for (int rank = 0; rank < offload->team->size; rank++)
-        mappings_update(cache, &offload->offers[rank]->invalidations);
-    mappings_unlock();
-}
-
 static verdict_t prepare(offload_t *offload)
 {
     slot_copies_t *copies = &offload->host_slots.copies;
@@ -82,7 +71,7 @@ static verdict_t prepare(offload_t *offload)
     copies->gpu = offload->gpu;
     for (int rank = 0; rank < offload->team->size; rank++)
         copies->portions[rank] = offload->offers[rank]->portions;
-    close_invalid_mappings(offload);
+    offers_close_invalid_mappings(offload->offers, offload->team->size, offload->gpu);
     return slot_copies_begin(copies) == SHUNT_OK ? VERDICT_OK : VERDICT_FAILED;
 }
 

@@ -152,3 +152,14 @@ size_t offers_longest_flow(const offer_t *const offers[], const call_t *call)
         longest = max_size(longest, offers[rank]->longest_flow);
     return longest;
 }
+
+void offers_close_invalid_mappings(const offer_t *const offers[], int ranks, const gpu_t *gpu)
+{
+    cache_t *cache = mappings_find_cache(gpu);
+    if (!cache)
+        return;
+    mappings_lock();
+    for (int rank = 0; rank < ranks; rank++)
+        mappings_update(cache, &offers[rank]->invalidations);
+    mappings_unlock();
+}

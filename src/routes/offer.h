@@ -101,6 +101,9 @@ static inline unsigned offers_most_sharers(const offer_t *const offers[], int ra
     return (unsigned)most;
 }
 
+/* A rank that maps nothing in this call may still have mappings from its work in others. */
+void offers_close_invalid_mappings(const offer_t *const offers[], int ranks, const gpu_t *gpu);
+
 /* The most that any rank sends to any other in a pairwise call. It is 0 for other calls. */
 size_t offers_longest_flow(const offer_t *const offers[], const call_t *call);
 

@@ -143,27 +143,6 @@ static bool map_buffers(offload_t *offload)
     return is_mapped;
 }
 
-/* A rank with no moves may still have mappings from its work in other teams. */
-static void close_invalid_mappings(const offload_t *offload)
-{
-    cache_t *cache = mappings_find_cache(offload->gpu);
-    if (!cache)
-        return;
-    mappings_lock();
-    for (int rank = 0; rank < offload->team->size; rank++)
-        mappings_update(cache, &offload->offers[rank]->invalidations);
-    mappings_unlock();
-}
-
-/*
- * Asking whether the default stream is idle takes a fifth of a small call's time. So one block of
- * packets is simply launched behind that stream. It may then wait for another rank's long kernel,
- * which may in turn need the block's SM. So the block pauses after this long, and once a rank has
- * seen that happen, much sooner.
- */
-#define FIRST_PAUSE_NS (2 * SECOND)
-#define LATER_PAUSE_NS MILLISECOND
-
 /* No rank needs a ready barrier: a kernel touches no other rank's buffers, and waits in any case.
  */
 static verdict_t prepare_exchange(offload_t *offload)
@@ -177,15 +156,16 @@ static verdict_t prepare_exchange(offload_t *offload)
         .lanes =
             exchange_lanes(topology, offers_most_sharers(offload->offers, offload->team->size)),
     };
-    close_invalid_mappings(offload);
+    offers_close_invalid_mappings(offload->offers, offload->team->size, offload->gpu);
     exchange_schedule_init(&offload->exchange, &offload->executor, offload->team, offload->gpu,
                            &request, AWAIT_WORKERS);
     offload->starts_at_once = true;
-    if (offload->exchange.launch.blocks == 1 && !offload->exchange.launch.is_pipeline) {
-        offload->executor.follows_default_stream = true;
-        offload->executor.timeout_ns =
-            offload->routes->peer.has_paused ? LATER_PAUSE_NS : FIRST_PAUSE_NS;
-    }
+    /*
+     * Asking whether the default stream is idle takes a fifth of a small call's time. One block can
+     * instead wait behind that stream, since it takes little from another rank's kernel.
+     */
+    const exchange_launch_t *launch = &offload->exchange.launch;
+    offload->executor.follows_default_stream = launch->blocks == 1 && !launch->is_pipeline;
     return VERDICT_OK;
 }
 
@@ -196,13 +176,15 @@ static verdict_t prepare(offload_t *offload)
     team_t *team = offload->team;
     if (is_exchange(offload))
         return prepare_exchange(offload);
+    if (!offload->uses_heap)
+        routes_unlock(offload);
     make_plan(offload);
     executor_init(executor, &schedule, &offload->plan, offload->call, team, offload->gpu);
     executor->uses_flags = true;
     executor->crosses_gpus = offload->routes->topology.gpu_count > 1;
     offload->mapping_count = 0;
     if (!offload->plan.workers[team->rank]) {
-        close_invalid_mappings(offload);
+        offers_close_invalid_mappings(offload->offers, offload->team->size, offload->gpu);
         return VERDICT_OK;
     }
     offload->starts_at_once = offload->workers && offload->plan.worker_count == 1;
@@ -265,7 +247,7 @@ static shunt_status_t note_failure(offload_t *offload, shunt_status_t status)
 static shunt_status_t finish_exchange(offload_t *offload, shunt_status_t status)
 {
     const executor_t *executor = &offload->executor;
-    offload->routes->peer.has_paused |= offload->exchange.launch.argument.has_sent;
+
     if (status == SHUNT_OK)
         return status;
     /* Packets and counts of the broken call remain in it. */

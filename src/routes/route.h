@@ -70,7 +70,7 @@ typedef struct {
         heap_t *heap;
         bool cannot_map; /* So all buffers go through the heap. */
         bool has_no_heap, has_barriers, is_broken;
-        bool has_paused; /* On this rank. See FIRST_PAUSE_NS. */
+
     } peer;
     struct {
         bool is_broken;

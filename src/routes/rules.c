@@ -2,24 +2,6 @@
 #include "base/util.h"
 #include "routes/route.h"
 
-/*
- * What a link of an H100 carries each way, in GB/s, by published figures for eight on an NVSwitch.
- * The switch's reductions are slower than plain accesses, and more so with the copies of the heap.
- */
-enum { PEER_RATE = 360, SWITCH_RATE = 309, SWITCH_RATE_THROUGH_HEAP = 297 };
-
-/*
- * For each byte of an Allreduce, the busiest link carries (p+1)/p through the switch and 2(p-1)/p
- * by peer accesses. In no other collective does the switch save it anything. A small call is bound
- * by latency, where packets win.
- */
-static bool switch_is_faster(const call_t *call, bool is_symmetric)
-{
-    const int p = call->ranks, rate = is_symmetric ? SWITCH_RATE : SWITCH_RATE_THROUGH_HEAP;
-    return call->collective == ALLREDUCE && p <= MAX_RANKS && call->bytes > heap_packet_limit(p) &&
-           (p + 1) * PEER_RATE < 2 * (p - 1) * rate;
-}
-
 bool rules_insist(void)
 {
     return settings()->routes.count > 0;
@@ -63,7 +45,7 @@ route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstanc
         return *named;
     if (circumstances.is_distant)
         return (route_order_t){2, {ROUTE_NCCL, ROUTE_PEER}};
-    if (switch_is_faster(call, circumstances.is_symmetric))
+    if (multicast_is_faster(call, circumstances.is_symmetric))
         return (route_order_t){3, {ROUTE_NVLS, ROUTE_PEER, ROUTE_NCCL}};
     return (route_order_t){2, {ROUTE_PEER, ROUTE_NCCL}};
 }

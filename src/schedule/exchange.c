@@ -297,6 +297,7 @@ void exchange_schedule_init(exchange_schedule_t *s, executor_t *executor, team_t
     executor->crosses_gpus = !request->is_one_gpu;
     executor->heap = heap;
     executor->blocks = request->lanes;
+    executor->may_pause = await == AWAIT_WORKERS && s->shift == 0; /* A shift would not wait. */
     executor->table.multicasts = request->multicasts;
     executor->table.bases[call->rank][SPACE_OUTPUT] = call->output.address;
     executor->table.bases[call->rank][SPACE_HEAP] =

@@ -4,7 +4,7 @@
 
 #include "memory/heap.h"
 #include "schedule/schedule.h"
-#include "team/barrier.h"
+#include "team/default_stream.h"
 #include "team/nccl_comm.h"
 #include "team/rounds.h"
 
@@ -33,8 +33,11 @@ typedef struct {
     bool uses_flags;    /* This rank arrives at a host barrier when its own work ends or fails. */
     const heap_t *heap; /* It holds the GPUs' barrier and the packets. */
     unsigned blocks; /* If an MPI call's kernels wait for each other: the blocks for its moves. */
-    bool follows_default_stream; /* Such a kernel does, and pauses after `timeout_ns`. */
-    const topology_t *topology;  /* NCCL steps need this on all ranks, and `comm` on leaders. */
+    bool may_pause;  /* So may its exchange. See FIRST_PAUSE_NS. */
+    bool
+        follows_default_stream; /* The exchange is launched behind it, for the vote of `streams`. */
+    default_streams_t streams;
+    const topology_t *topology; /* NCCL steps need this on all ranks, and `comm` on leaders. */
     comm_t *comm;
     bool is_on_stream; /* All is enqueued on `stream`, within a budget of `sms`, or of all for 0. */
     CUstream stream;
@@ -47,7 +50,8 @@ typedef struct {
     size_t steps;      /* The number that have been posted. */
     pending_t pending;
     bool has_moves, has_broken_barrier;
-    bool is_sequel; /* The step before has not been waited for. */
+    uint64_t resume_ns, broken_ns; /* Times within a wait: when to resume, or 0, and the break. */
+    bool is_sequel;                /* The step before has not been waited for. */
     step_t step;
     host_barrier_t barrier;
     round_t round;

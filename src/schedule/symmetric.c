@@ -15,6 +15,24 @@ bool multicast_has_operation(const call_t *call)
            !(settings()->deterministic && call_depends_on_order(call));
 }
 
+/*
+ * What a link of an H100 carries each way, in GB/s, by published figures for eight on an NVSwitch.
+ * The switch's reductions are slower than plain accesses, and more so with the copies of the heap.
+ */
+enum { PEER_RATE = 360, SWITCH_RATE = 309, SWITCH_RATE_THROUGH_HEAP = 297 };
+
+/*
+ * For each byte of an Allreduce, the busiest link carries (p+1)/p through the switch and 2(p-1)/p
+ * by peer accesses. In no other collective does the switch save it anything. A small call is bound
+ * by latency, where packets win.
+ */
+bool multicast_is_faster(const call_t *call, bool is_symmetric)
+{
+    const int p = call->ranks, rate = is_symmetric ? SWITCH_RATE : SWITCH_RATE_THROUGH_HEAP;
+    return call->collective == ALLREDUCE && p <= MAX_RANKS && call->bytes > heap_packet_limit(p) &&
+           (p + 1) * PEER_RATE < 2 * (p - 1) * rate;
+}
+
 static bool needs_nan_rule(const call_t *call)
 {
     return (call->op == OP_MIN || call->op == OP_MAX) &&

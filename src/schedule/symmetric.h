@@ -31,6 +31,9 @@ static inline uint64_t view_address(const view_t *view, int rank)
 /* Whether the switch has the call's flows and operation, and the settings let it do them. Local. */
 bool multicast_has_operation(const call_t *call);
 
+/* Whether the switch takes the busiest link less time than peer accesses do. */
+bool multicast_is_faster(const call_t *call, bool is_symmetric);
+
 /* Whether the switch can run the call on these views, by space_t. The same on all ranks. */
 bool multicast_fits(const call_t *call, const view_t views[]);
 

@@ -111,14 +111,15 @@ static void view_buffer(const stream_call_t *api, const call_t *call, space_t sp
 }
 
 /* A view of more ranks than the team's would bring the others in. */
-static bool can_multicast(const shunt_team_t *team, const call_t *call, const view_t views[])
+static bool can_multicast(const shunt_team_t *team, const call_t *call, const view_t views[],
+                          bool is_symmetric)
 {
     for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
         if (views[space].segment && views[space].segment->range.slots != call->ranks)
             return false;
     }
     return segment_multicast(&team->heap->segment) &&
-           (call->collective == ALLREDUCE || team->multicasts_all) &&
+           (team->multicasts_all || multicast_is_faster(call, is_symmetric)) &&
            multicast_has_operation(call) && multicast_fits(call, views);
 }
 
@@ -131,7 +132,7 @@ static void plan_large_flows(stream_schedule_t *s, address_table_t *table, const
     view_buffer(api, call, SPACE_OUTPUT, &views[SPACE_OUTPUT]);
     view_heap(&views[SPACE_HEAP], team->heap, &team->team);
     s->has_plan = views_suffice(call, views, NULL);
-    s->request.multicasts = table->multicasts = can_multicast(team, call, views);
+    s->request.multicasts = table->multicasts = can_multicast(team, call, views, s->has_plan);
     if (!s->has_plan)
         return;
     /* Whether a call is in place matters only to the rank itself. */

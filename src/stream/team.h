@@ -26,7 +26,8 @@ struct shunt_team {
     heap_t *heap;
     comm_t *comm;
     int multiprocessors; /* The mean of the ranks' GPUs, and so the same on all. */
-    bool multicasts_all; /* Every collective goes through the switch, and not only an allreduce. */
+    bool multicasts_all; /* Every collective goes through the switch, and not only where that is
+                            faster. */
     bool is_time_sliced; /* Ranks share a GPU without MPS, and the team has yet to warn of it. */
 
     uint64_t timeout_ns;

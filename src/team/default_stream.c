@@ -2,6 +2,8 @@
 
 #include "config/settings.h"
 
+static const awaited_t own_stream = {.words = "its default stream"};
+
 /* A rank with no data cannot tell whether the others' is on the host, and need not wait. */
 void default_stream_post(default_stream_t *stream, const team_t *team, const gpu_t *gpu,
                          const call_t *call)
@@ -14,12 +16,12 @@ void default_stream_post(default_stream_t *stream, const team_t *team, const gpu
 
 bool default_stream_test(default_stream_t *stream, team_wait_t *wait)
 {
-    static const awaited_t awaited = {.words = "its default stream"};
+
     if (!stream->is_pending || stream->status != SHUNT_OK)
         return true;
     CUresult result = gpu_poll_default_stream(stream->gpu);
     if (result == CUDA_ERROR_NOT_READY && !wait->is_aborted)
-        return wait_goes_on(wait, stream->team, &awaited, NULL);
+        return wait_goes_on(wait, stream->team, &own_stream, NULL);
     stream->status = result == CUDA_ERROR_NOT_READY ? team_abort_failure(stream->team)
                                                     : cuda_check(result, "the default stream");
     return wait_is_over(wait);
@@ -73,6 +75,16 @@ static bool is_missing(const team_t *team, int rank, const void *streams)
            ((const default_streams_t *)streams)->vote << 1;
 }
 
+static const awaited_t all_streams = {"to finish the work on the default stream",
+                                      .is_missing = is_missing};
+
+bool default_streams_hold_up(team_wait_t *wait, const default_streams_t *streams)
+{
+    const team_t *team = streams->team;
+    const bool is_own = wait_is_long(&wait->loop) && is_missing(team, team->rank, streams);
+    return wait_goes_on(wait, team, is_own ? &own_stream : &all_streams, streams);
+}
+
 void default_streams_post_wait(default_streams_t *streams, const team_t *team, uint64_t vote)
 {
     *streams = (default_streams_t){team, vote, 0, VERDICT_NO_DATA};
@@ -83,13 +95,11 @@ void default_streams_post_wait(default_streams_t *streams, const team_t *team, u
 /* No rank can go on to another call meanwhile, since each waits for this one at a host barrier. */
 bool default_streams_test(default_streams_t *streams, team_wait_t *wait)
 {
-    static const awaited_t awaited = {"to finish the work on the default stream",
-                                      .is_missing = is_missing};
     const team_t *team = streams->team;
     for (; streams->seen < team->size; streams->seen++) {
         if (is_missing(team, streams->seen, streams))
             return wait->is_aborted ? wait_is_over(wait)
-                                    : wait_goes_on(wait, team, &awaited, streams);
+                                    : wait_goes_on(wait, team, &all_streams, streams);
         if (announcement_of(team, streams->seen) & FAILED)
             return wait_is_over(wait);
     }

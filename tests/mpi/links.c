@@ -270,6 +270,7 @@ static void large_sums_take_the_lighter_route(void)
 {
     check_default_route((rig_t){0}, 5);
     check_default_route((rig_t){.is_symmetric = true}, 4);
+    check_default_route((rig_t){.uses_stream_api = true}, 5);
 }
 
 /* Across hosts. Open MPI's MPI_Iallgather takes time in proportion to the ranks. */

@@ -58,6 +58,41 @@ static void packets_outwait_a_default_stream(void)
     memory_free(words);
 }
 
+/* The others' lanes pause in their first barrier, since one kernel starts four seconds late. */
+static void a_pipeline_resumes(void)
+{
+    const trial_t trial = in_pools((trial_t){ALLREDUCE, .count = 300000, .in_place = true});
+    trial_run(trial, HEAP);
+    const long launches = sim->launches();
+    sim->fail(rank == 1 ? "punctuality" : NULL, 1);
+    trial_run(trial, HEAP);
+    EXPECT(rank == 1 || sim->launches() > launches + 1);
+    /* These processes now pause after 1 ms, which on the simulated driver is in any barrier. */
+    trial_run_all(in_pools((trial_t){.count = 30000}), HEAP);
+}
+
+/* With SHUNT_LATE_IS_ERROR. The kernel that was queued runs after its call, and writes nothing. */
+static void a_stuck_default_stream_is_given_up(void)
+{
+    memory_t buffer = memory_new(POOL, sizeof(int));
+    memory_t words = memory_with((int[]){-4000, 0, 0}, 3 * sizeof(int));
+    MPI_Comm team;
+    MPI_Comm_dup(comm, &team);
+    MPI_Comm_set_errhandler(team, MPI_ERRORS_RETURN);
+    CUDA(cuMemsetD32Async((CUdeviceptr)buffer.bytes, 1, 1, NULL));
+    EXPECT(MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 1, MPI_INT, MPI_SUM, team) == MPI_SUCCESS);
+    if (rank == 1)
+        gpu_launch("test_wait", 1, NULL, (void *[]){&words.bytes});
+    EXPECT(MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 1, MPI_INT, MPI_SUM, team) != MPI_SUCCESS);
+    EXPECT(rank != 1 || cuStreamQuery(NULL) == CUDA_ERROR_NOT_READY);
+    CUDA(cuCtxSynchronize());
+    EXPECT_BYTES(buffer.bytes, &ranks, sizeof ranks);
+    MPI_Barrier(comm);
+    MPI_Comm_free(&team);
+    memory_free(buffer);
+    memory_free(words);
+}
+
 /* A result that is longer than the first rank's would overwrite input that is yet to be read. */
 static void long_results_in_place(void)
 {
@@ -113,6 +148,8 @@ const test_t own_kernel_tests[] = {
     {"repeated_calls_replay_a_graph", .run = repeated_calls_replay_a_graph},
     {"packets_outwait_a_default_stream", .run = packets_outwait_a_default_stream},
     {"long_results_in_place", .run = long_results_in_place},
+    {"a_pipeline_resumes", a_pipeline_resumes, .by_name = true},
+    {"a_stuck_default_stream_is_given_up", a_stuck_default_stream_is_given_up, .by_name = true},
     {"unlaunched_packets_step_down", unlaunched_packets_step_down, .by_name = true},
     {"an_unlaunched_pipeline_steps_down", an_unlaunched_pipeline_steps_down, .by_name = true},
     {"the_mpi_takes_large_exchanges", the_mpi_takes_large_exchanges, 2, .by_name = true},

@@ -66,6 +66,9 @@ unset SHUNT_EAGER_SIZE
 
 check "simulated, own kernels" with SIM_SMS=4 SHUNT_HEAP_SIZE=1M own_gpus 3 "$suite" own_kernels
 slow check "simulated, own kernels under MPS" with SIM_SMS=16 one_gpu_under_mps 3 "$suite" own_kernels
+check "simulated, a pipeline resumes" with SIM_SMS=2 own_gpus 3 "$suite" a_pipeline_resumes
+slow check "simulated, a stuck default stream" with SHUNT_LATE_AFTER=1s SHUNT_LATE_IS_ERROR=on \
+    own_gpus 2 "$suite" a_stuck_default_stream_is_given_up
 for name in unlaunched_packets_step_down an_unlaunched_pipeline_steps_down; do
     check "simulated, ${name//_/ }" with SHUNT_ROUTES=peer warns_once "cuLaunchKernel.*go to the MPI" own_gpus 3 "$suite" "$name"
 done

@@ -19,7 +19,7 @@ without_mpi() {
 
 # Not strict: a rank that fails alone frees memory, and the other's import of it rightly fails.
 without_mpi_on_a_fabric() {
-    : >"$logs/meeting" && TEST_ROUTE=nvls SHUNT_HEAP_SIZE=2M limited "$tests/sim/run" "$build" \
+    : >"$logs/meeting" && TEST_ROUTE=nvls SHUNT_ROUTES=nvls,peer SHUNT_HEAP_SIZE=2M limited "$tests/sim/run" "$build" \
         -n 2 --nodes 2 --fabric --nvls -- "$suite" --without-mpi "$logs/meeting"
 }
 
@@ -37,12 +37,12 @@ check "stream, peer, 2 ranks" on peer "-n 2" made_before_the_driver_starts types
 slow check "stream, peer, 3 ranks" on peer "-n 3" sizes buffers gemms sequences splits a_peer_never_comes \
     linked_messages_in_one_order
 check "stream, peer, 4 ranks" on peer "-n 4" full_tiny_and_empty_pieces replays alternating_streams splits
-check "stream, nvls" on nvls "-n 2 --nvls" around_the_packet_limit eager_calls_between_replays
-check "stream, nvls, failures" on nvls "-n 2 --nvls" failures
+check "stream, nvls" with SHUNT_ROUTES=nvls,peer on nvls "-n 2 --nvls" around_the_packet_limit eager_calls_between_replays
+check "stream, nvls, failures" with SHUNT_ROUTES=nvls,peer on nvls "-n 2 --nvls" failures
 slow check "stream, nvls first" with SHUNT_ROUTES=nvls,peer on nvls "-n 3 --nvls" \
     every_reduction sizes buffers chunk_counts
 check "stream, fabric" on peer "-n 4 --nodes 2 --fabric" eager_calls_between_replays splits
-check "stream, fabric and nvls" on nvls "-n 4 --nodes 2 --fabric --nvls" alternating_streams
+check "stream, fabric and nvls" on nvls "-n 5 --nodes 2 --fabric --nvls" alternating_streams
 check "stream, nccl across hosts" on nccl "-n 3 --nodes 2" types around_the_packet_limit full_tiny_and_empty_pieces \
     buffers gemms sequences arguments overruns failures
 check "stream, nccl on request" with SHUNT_ROUTES=nccl on nccl "-n 4" replays splits
@@ -50,7 +50,7 @@ check "stream, where MPI calls go to the MPI" with SHUNT_ROUTES=mpi on nccl "-n 
 check "stream, nccl and determinism" with SHUNT_DETERMINISTIC=1 on nccl "-n 2 --nodes 2" nccl_is_not_deterministic
 check "stream, nccl on a shared GPU" on nccl "-n 4 --nodes 2 --gpus 1" nccl_cannot_share_a_gpu
 slow check "stream, without MPI" without_mpi peer "-n 4"
-check "stream, without MPI, nvls" without_mpi nvls "-n 2 --nvls"
+check "stream, without MPI, nvls" with SHUNT_ROUTES=nvls,peer without_mpi nvls "-n 2 --nvls"
 check "stream, without MPI, fabric and nvls" without_mpi_on_a_fabric
 check "stream, without MPI, nccl" with SHUNT_ROUTES=nccl without_mpi nccl "-n 3"
 check "stream, the order of chunks" with SHUNT_CUBLASLT_LIBRARY="$build/tests/stream/.libs/libwatched.so" \

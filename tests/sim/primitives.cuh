@@ -50,7 +50,8 @@ inline void warp_sync()
 /* A block's threads are fibers of one host thread. */
 inline bool block_all(bool value)
 {
-    static thread_local bool any_is_false;
+    static thread_local bool by_member[8]; /* The blocks of a cluster run at once. */
+    bool &any_is_false = by_member[sim_place()->member];
     any_is_false |= !value;
     sim_block_sync();
     const bool result = !any_is_false;

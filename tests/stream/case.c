@@ -69,7 +69,8 @@ static bool switch_has(shunt_type_t type, shunt_op_t op)
 static bool takes_the_switch(const case_t *c)
 {
     const char *order = getenv("SHUNT_ROUTES");
-    bool is_first = c->call == ALLREDUCE || (order && strncmp(order, "nvls", 4) == 0);
+    bool is_first = (c->call == ALLREDUCE && ranks >= (case_is_symmetric(c) ? 4 : 5)) ||
+                    (order && strncmp(order, "nvls", 4) == 0);
     bool has_it = c->call == ALLGATHERV || (case_reduces(c) && switch_has(c->type, c->op));
     /* On symmetric memory the switch needs an input and an output that agree modulo 16. */
     if (c->call == ALLREDUCE && case_is_symmetric(c) && c->is_misaligned && !c->in_place)
