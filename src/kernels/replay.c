@@ -86,19 +86,19 @@ static shunt_status_t rewrite(replay_t *replay, const grid_t *grid)
                               : instantiate(replay, &parameters);
 }
 
-/* A program's calls come round in the same order, so the search starts at the latest. */
-static shunt_status_t launch_graph(replays_t *all, const grid_t *grid, CUstream stream)
+/*
+ * Makes `latest` a graph that launches the grid. A program's calls come round in the same order, so
+ * the search starts where the last one ended.
+ */
+static shunt_status_t choose_graph(replays_t *all, const grid_t *grid)
 {
-    shunt_status_t status = SHUNT_OK;
     int tried = 0;
     for (; tried < GRAPHS && !launches(&all->replays[all->latest], grid); tried++)
         all->latest = (all->latest + 1) % GRAPHS;
-    if (tried == GRAPHS) {
-        all->latest = all->oldest++ % GRAPHS;
-        status = rewrite(&all->replays[all->latest], grid);
-    }
-    return status == SHUNT_OK ? CUDA_CALL(GraphLaunch, all->replays[all->latest].executable, stream)
-                              : status;
+    if (tried < GRAPHS)
+        return SHUNT_OK;
+    all->latest = all->oldest++ % GRAPHS;
+    return rewrite(&all->replays[all->latest], grid);
 }
 
 shunt_status_t grid_replay(gpu_t *gpu, const grid_t *grid, CUstream stream)
@@ -107,7 +107,8 @@ shunt_status_t grid_replay(gpu_t *gpu, const grid_t *grid, CUstream stream)
     replays_t *all = gpu_resource(gpu, &kind);
     /* Acquire: pairs with the release below, by the thread that used the graphs last. */
     if (!all || atomic_exchange_explicit(&all->is_taken, true, memory_order_acquire) ||
-        launch_graph(all, grid, stream) != SHUNT_OK)
+        choose_graph(all, grid) != SHUNT_OK ||
+        CUDA_CALL(GraphLaunch, all->replays[all->latest].executable, stream) != SHUNT_OK)
         return grid_launch(grid, 0, stream);
     atomic_store_explicit(&all->is_taken, false, memory_order_release);
     return SHUNT_OK;
