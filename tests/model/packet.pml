@@ -5,6 +5,8 @@
  * A packet's two halves are stored, loaded and cleared one at a time, and stored in either order.
  * One thread waits for a packet, and another takes it, as in a reduction.
  * Either no call has a vote, as in a stream team, or all have one and their epoch is always 0.
+ * After a vote any wait may time out, any number of times. The block then pauses, and is launched
+ * again. pipeline.pml has the host's side of that, and the blocks that had already finished.
  *
  * Checked: both halves that a thread takes were sent in that very call, a voted call leaves the
  * inbox clear for any other team, and no thread waits for ever. The epoch wraps, and so does the
@@ -14,7 +16,7 @@
  */
 #define RANKS 2
 #define THREADS 2
-#define CALLS 5 /* The last has the flag and the slot of the first. */
+#define CALLS (is_voted -> 2 : 5) /* The last has the flag and the slot of the first. */
 #define RANGE 8
 #define FIRST (RANGE - 2)
 
@@ -54,6 +56,21 @@
 #define HAS_PACKET(sender, item) (HAS_DATA(sender) || (item) == 0)
 #endif
 
+#define HAS_ALL_PACKETS (!HAS_PACKET(OTHER, thread) || (HAS_ARRIVED(0) && HAS_ARRIVED(1)))
+
+#ifdef BREAK_SEND_ONCE
+#define SENDS true
+#else
+#define SENDS !paused[me]
+#endif
+
+/* If one thread's wait fails, the whole block pauses before it takes any packet. */
+#ifdef BREAK_WHOLE_BLOCK
+#define TIME_OUT has_timed_out[me] = has_timed_out[me] || thread == 0
+#else
+#define TIME_OUT has_timed_out[me] = true
+#endif
+
 /* A rank votes when its last kernel has ended. */
 #ifdef BREAK_VOTE
 #define MAY_BEGIN true
@@ -66,6 +83,7 @@ bool is_voted;
 byte calls[RANKS] = FIRST;
 byte at_sync[RANKS];
 bit syncs[RANKS];
+bool has_timed_out[RANKS], paused[RANKS];
 
 /* Not part of the protocol: the calls' arguments, on which the ranks agree. */
 bool is_chosen[RANGE], has_data[RANGE * RANKS];
@@ -123,17 +141,31 @@ inline take() {
 #endif
 }
 
+/* A wait that could always time out would hide a packet that never comes, so some cannot. */
+inline await_packets() {
+    if
+    :: HAS_ALL_PACKETS
+    :: d_step { is_voted && !HAS_ALL_PACKETS -> TIME_OUT }
+    :: is_voted && !HAS_ALL_PACKETS -> HAS_ALL_PACKETS
+    fi
+}
+
 proctype gpu_thread(byte me, thread)
 {
     bit sense;
     do
     :: calls[me] != (FIRST + CALLS) % RANGE ->
         begin_kernel();
-        if :: HAS_PACKET(me, thread) -> send() :: else fi;
+launch:
+        if :: SENDS && HAS_PACKET(me, thread) -> send() :: else fi;
         BLOCK_SYNC(skip);
-        !HAS_PACKET(OTHER, thread) || (HAS_ARRIVED(0) && HAS_ARRIVED(1));
-        BLOCK_SYNC(skip);
-        if :: HAS_PACKET(OTHER, 1 - thread) -> take() :: else fi;
+        await_packets();
+        BLOCK_SYNC(paused[me] = has_timed_out[me]; has_timed_out[me] = false);
+        if
+        :: paused[me] -> goto launch
+        :: !paused[me] && HAS_PACKET(OTHER, 1 - thread) -> take()
+        :: else
+        fi;
         BLOCK_SYNC(end_kernel())
     :: else -> break
     od
@@ -143,7 +175,7 @@ init
 {
     byte i;
     atomic {
-        if :: is_voted = false :: is_voted = true fi;
+        if :: is_voted = true :: is_voted = false fi;
         for (i : 0 .. RANKS * THREADS - 1) {
             run gpu_thread(i / THREADS, i % THREADS)
         }

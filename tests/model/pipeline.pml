@@ -11,6 +11,11 @@
  * slots, as the next call may with another shape or another team. A step's accesses are one
  * transition, which still shows any conflict between two steps in one of their two orders.
  *
+ * In the first of two voted calls of one kind, a rank that has a block for each lane may pause at
+ * any wait, any number of times. Once its grid has ended without raising the flag, the host
+ * launches all of it again, as src/schedule/kernel_step.c does. The second call meets what the
+ * pauses have left.
+ *
  * Checked: every load finds the chunk and the call that it expects, the switch stores only to ranks
  * that are in the call, a voted call leaves the state zero, and nothing waits for ever. A stream
  * team's counts wrap during the run.
@@ -32,7 +37,13 @@ typedef Lane {
 }
 
 Lane heaps[MAX_RANKS * MAX_LANES];
-byte launched[MAX_RANKS], running_blocks[MAX_RANKS], ended[MAX_RANKS], returned[MAX_RANKS];
+byte launched[MAX_RANKS], unfinished_blocks[MAX_RANKS], ended[MAX_RANKS], returned[MAX_RANKS];
+byte running[MAX_RANKS]; /* A bit for each block. */
+byte paused[MAX_RANKS * MAX_LANES];
+bool resumes[MAX_RANKS];
+
+/* Waits that could always time out would hide a signal that never comes, so they may stop. */
+bool waits_time_out;
 
 /* What the ranks agree on. A pair's chunks are under the rank that is not in it. */
 byte ranks, lanes, blocks[MAX_RANKS];
@@ -40,14 +51,16 @@ mtype ending, kinds[CALLS];
 byte pair_chunks[CALLS * MAX_RANKS];
 
 #define HEAP(rank) heaps[(rank) * MAX_LANES + lane]
-#define KIND kinds[call]
+#define NOTE paused[me * MAX_LANES + block]
+#define CALL (launched[me] - 1)
+#define KIND kinds[CALL]
 #define IS_VOTED (ending != STREAM)
 #define MAX(a, b) ((a) > (b) -> (a) : (b))
 #define ALL_RANKS(array, least) \
     (array[0] >= (least) && array[1] >= (least) && (ranks < 3 || array[2] >= (least)))
 
 /* Lengths, in chunks. Without a vote a rank knows only those of its own pairs. */
-#define FLOW_WITH(rank) ((rank) == me || (rank) >= ranks -> 0 : pair_chunks[call * MAX_RANKS + 3 - me - (rank)])
+#define FLOW_WITH(rank) ((rank) == me || (rank) >= ranks -> 0 : pair_chunks[CALL * MAX_RANKS + 3 - me - (rank)])
 #define HAS_COMMON_SIZE (IS_VOTED || KIND != ALLTOALL)
 #define LONGEST (HAS_COMMON_SIZE -> CHUNKS : MAX(FLOW_WITH((me + 1) % 3), FLOW_WITH((me + 2) % 3)))
 
@@ -67,7 +80,7 @@ byte pair_chunks[CALLS * MAX_RANKS];
 
 #define STEPS_FOR(chunks) ((chunks) > lane -> ((chunks) - lane - 1) / lanes + 1 + LAST_DELAY : 0)
 #define HAS_CHUNK(delay, chunks) (step >= (delay) && (step - (delay)) * lanes + lane < (chunks))
-#define STAMP(delay) (call * CHUNKS + step - (delay) + 1)
+#define STAMP(delay) (CALL * CHUNKS + step - (delay) + 1)
 
 #ifdef BREAK_ONE_SLOT
 #define SLOT(delay, flow) (flow)
@@ -100,6 +113,35 @@ byte pair_chunks[CALLS * MAX_RANKS];
 #endif
 
 #define IS_MET(rank) (step >= barriers[rank] || HAS_SIGNALLED(rank))
+#define ALL_ARE_MET (IS_MET(0) && IS_MET(1) && IS_MET(2))
+
+#define MAY_PAUSE (waits_time_out && blocks[me] == lanes)
+#define PROGRESS (resumes[me] -> NOTE : 0)
+#define IS_RUNNING (running[me] >> block & 1)
+
+#ifdef BREAK_WORK_ONCE
+#define WORKS true
+#else
+#define WORKS (step >= progress)
+#endif
+
+#ifdef BREAK_SIGNAL_ONCE
+#define SIGNALS true
+#else
+#define SIGNALS (step >= progress)
+#endif
+
+#ifdef BREAK_WAIT_AGAIN
+#define FIRST_STEP progress
+#else
+#define FIRST_STEP (progress > 0 -> progress - 1 : 0)
+#endif
+
+#ifdef BREAK_FINISHED_BLOCK
+#define HAS_FINISHED false
+#else
+#define HAS_FINISHED (resumes[me] && NOTE == 0)
+#endif
 
 #define EACH_RANK(condition, action) \
     for (peer : 0 .. ranks - 1) { \
@@ -117,7 +159,7 @@ inline run_step() {
     if
     :: KIND != ALLTOALL && HAS_CHUNK(COMBINE_DELAY, CHUNKS) ->
         EACH_RANK(KIND == SWITCH || (peer == me && KIND != REDUCE_SCATTER),
-                  assert(launched[peer] == call + 1 && ended[peer] == call);
+                  assert(launched[peer] == CALL + 1 && ended[peer] == CALL);
                   HEAP(peer).result[SLOT(COMBINE_DELAY, me)] = STAMP(COMBINE_DELAY));
         EACH_RANK(KIND != ALLGATHER && USES_SLOTS, assert(HEAP(peer).input[SLOT(1, me)] == STAMP(1)))
     :: else
@@ -125,6 +167,18 @@ inline run_step() {
     EACH_RANK(KIND != REDUCE_SCATTER && USES_SLOTS && HAS_CHUNK(LAST_DELAY, FLOW),
               assert(STAMP(LAST_DELAY) == (KIND == ALLTOALL -> HEAP(peer).input[SLOT(LAST_DELAY, me)] :
                      HEAP((KIND == SWITCH -> me : peer)).result[SLOT(LAST_DELAY, peer)])))
+}
+
+inline end_block() {
+    running[me] = running[me] & ~(1 << block);
+    turn = block
+}
+
+inline pause() {
+    NOTE = step + 1;
+    EACH_RANK(true, barriers[peer] = 0);
+    step = 0;
+    end_block()
 }
 
 /* Each partner has a thread, so the signals arrive one at a time. */
@@ -135,29 +189,53 @@ inline meet() {
             if :: step < barriers[peer] -> HEAP(peer).received[me] = COUNT(peer) :: else fi;
             peer = peer + 1 + (peer + 1 == me)
         }
-    :: d_step { peer >= ranks && IS_MET(0) && IS_MET(1) && IS_MET(2) -> peer = 0; step++ }; break
+    :: d_step { peer >= ranks && ALL_ARE_MET -> peer = 0; step++ }; break
+    :: atomic { peer >= ranks && !ALL_ARE_MET && MAY_PAUSE -> pause(); goto idle }
     od
 }
 
+/* The note is read only at a launch, so clearing it here is the same as at the block's end. */
+inline begin_lane() {
+    progress = PROGRESS;
+    step = FIRST_STEP;
+#ifndef BREAK_NOTE_RESET
+    NOTE = 0;
+#endif
+    EACH_RANK(peer != me && STEPS_FOR(LENGTH_WITH(peer)) > 0,
+              barriers[peer] = STEPS_FOR(LENGTH_WITH(peer)) - !ENDS_IN_BARRIER)
+}
+
+/* The last block to finish raises the flag. One that pauses does not count. */
+inline end_lane() {
+    EACH_RANK(barriers[peer] > 0,
+              if
+              :: RESETS -> HEAP(me).received[peer] = 0; HEAP(me).counts[peer] = 0
+              :: else -> HEAP(me).counts[peer] = (HEAP(me).counts[peer] + barriers[peer]) % RANGE
+              fi;
+              barriers[peer] = 0);
+    step = 0;
+    progress = 0;
+    turn = turn + blocks[me];
+    if
+    :: turn >= lanes ->
+        unfinished_blocks[me]--;
+        ended[me] = ended[me] + (unfinished_blocks[me] == 0);
+        end_block()
+    :: else
+    fi
+}
+
 inline run_lane() {
-    d_step {
-        EACH_RANK(peer != me && STEPS_FOR(LENGTH_WITH(peer)) > 0,
-                  barriers[peer] = STEPS_FOR(LENGTH_WITH(peer)) - !ENDS_IN_BARRIER)
-    };
     do
-    :: d_step { step < STEPS_FOR(LONGEST) -> run_step(); peer = (me == 0) }; meet()
-    :: else -> break
-    od;
-    atomic {
-        EACH_RANK(barriers[peer] > 0,
-                  if
-                  :: RESETS -> HEAP(me).received[peer] = 0; HEAP(me).counts[peer] = 0
-                  :: else -> HEAP(me).counts[peer] = (HEAP(me).counts[peer] + barriers[peer]) % RANGE
-                  fi;
-                  barriers[peer] = 0);
-        step = 0;
-        turn = turn + blocks[me]
-    }
+    :: d_step {
+            step < STEPS_FOR(LONGEST) ->
+            if :: WORKS -> run_step() :: else fi;
+            peer = (SIGNALS -> (me == 0) : ranks);
+            progress = 0
+        };
+        meet()
+    :: atomic { step >= STEPS_FOR(LONGEST) -> end_lane(); break }
+    od
 }
 
 #ifdef BREAK_LANE_ORDER
@@ -168,17 +246,12 @@ inline run_lane() {
 
 proctype thread_block(byte me, block)
 {
-    byte call, turn = block, lane, step, peer, barriers[MAX_RANKS];
+    byte turn = block, lane, step, progress, peer, barriers[MAX_RANKS];
+idle:
     do
-    :: d_step { call < launched[me] && turn < lanes -> lane = LANE_AT(turn) }; run_lane()
-    :: d_step {
-            turn >= lanes ->
-            running_blocks[me]--;
-            ended[me] = ended[me] + (running_blocks[me] == 0);
-            turn = block;
-            call++
-        }
-    :: call == CALLS -> break
+    :: d_step { IS_RUNNING && !HAS_FINISHED -> lane = LANE_AT(turn); begin_lane() }; run_lane()
+    :: d_step { IS_RUNNING && HAS_FINISHED -> end_block() }
+    :: returned[me] == CALLS -> break
     od
 }
 
@@ -201,19 +274,39 @@ inline reuse_heap() {
             HEAP(me).result[i] = 0;
             assert(!IS_VOTED || HEAP(me).received[i / 2] == 0)
         }
+        assert(paused[me * MAX_LANES + lane] == 0)
     }
     lane = 0;
     i = 0
 }
 
-/* In a stream team this is the stream, which starts a kernel when the last one has ended. */
+/* A stream starts a kernel when the last one has ended. */
+#define LAUNCH(condition) running[me] == 0 && (condition) -> running[me] = (1 << blocks[me]) - 1
+
+/* In a stream team this is the stream. */
 proctype host(byte me)
 {
     byte lane, i;
     do
-    :: d_step { launched[me] < CALLS && MAY_LAUNCH -> launched[me]++; running_blocks[me] = blocks[me] };
-        d_step { ended[me] == launched[me] && MAY_RETURN -> reuse_heap(); returned[me]++ }
-    :: launched[me] == CALLS -> break
+    :: d_step {
+            LAUNCH(launched[me] == returned[me] && launched[me] < CALLS && MAY_LAUNCH);
+            launched[me]++;
+            unfinished_blocks[me] = blocks[me];
+            resumes[me] = false;
+            waits_time_out = waits_time_out && CALL == 0
+        }
+    :: atomic {
+            LAUNCH(ended[me] < launched[me]);
+            resumes[me] = true;
+            if :: waits_time_out = false :: skip fi
+        }
+    :: d_step {
+            returned[me] < ended[me] && MAY_RETURN ->
+            reuse_heap();
+            resumes[me] = resumes[me] && running[me] != 0;
+            returned[me]++
+        }
+    :: returned[me] == CALLS -> break
     od
 }
 
@@ -246,6 +339,7 @@ init
             :: !IS_VOTED -> exchange(0, 0, 1) /* Rank 2 sits it out. */
             fi
         }
+        waits_time_out = IS_VOTED && kinds[0] == kinds[1];
         for (i : 0 .. MAX_RANKS * MAX_LANES * MAX_RANKS - 1) {
             heaps[i / MAX_RANKS].received[i % MAX_RANKS] = (IS_VOTED -> 0 : RANGE - 1);
             heaps[i / MAX_RANKS].counts[i % MAX_RANKS] = (IS_VOTED -> 0 : RANGE - 1)
