@@ -42,6 +42,7 @@ const char *reason_name(reason_t reason)
         [REASON_NCCL_LIMIT] = "too many NCCL communicators",
         [REASON_TOO_MANY_RANKS] = "too many ranks on one GPU",
         [REASON_OTHER_RANK] = "another rank declined",
+        [REASON_FAR_AHEAD] = "no room for an eager call",
         [REASON_MISMATCH] = "ranks disagree on the call",
         [REASON_HEAP_BUSY] = "heap in use by another thread",
         [REASON_NO_ROUTE] = "no allowed route",

@@ -1,11 +1,17 @@
 /*
  * A task's first stage, which decides with the other ranks whether to offload the call. Its steps
  * are in reverse order here. A call on device buffers usually takes these: choose_vote(),
- * offer_or_decline(), enter_context(), offer(), await_default_stream(), await_host_vote() and
- * after_offer().
+ * offer_or_decline(), enter_context(), offer(), await_default_stream(), await_host_vote(),
+ * await_decision() and after_offer().
  */
 #include "core/mismatch.h"
 #include "core/task.h"
+
+/*
+ * A kernel is faster than a download and an upload by about this much, so a sender waits this long
+ * for the others before it makes the call eager.
+ */
+#define SENDER_PATIENCE_NS (15 * MICROSECOND)
 
 static bool go_to(task_t *task, agreement_step_t *step)
 {
@@ -38,13 +44,60 @@ static offer_t *next_offer(engine_t *engine)
                                     : vote_next_offer(&engine->vote, &engine->team);
 }
 
+/* The sender holds its lock for one pass over the ballots, unless it is descheduled or dies. */
+static bool await_sender(task_t *task)
+{
+    static const awaited_t awaited = {.words = "a rank that only sends"};
+    return wait_goes_on(&task->wait, &task->engine->team, &awaited, NULL);
+}
+
+static bool await_decision(task_t *task)
+{
+    engine_t *engine = task->engine;
+    const eager_answer_t answer = eager_find(&engine->eager, &engine->team, engine->vote.call);
+    if (answer == EAGER_DECIDING && !task->wait.is_aborted)
+        return await_sender(task);
+    wait_is_over(&task->wait);
+    task->may_be_eager = false;
+    if (answer == EAGER_NO) {
+        task->is_sender &= !engine->vote.is_unanimous;
+        return go_to(task, task->after_vote);
+    }
+    vote_cancel(&engine->vote);
+    task->is_eager = answer == EAGER_YES;
+    return end(task);
+}
+
+/* This rank has counted the ballots or has declined, but a sender may have overruled the vote. */
+static bool close_host_vote(task_t *task)
+{
+    task->is_unanimous = task->engine->vote.is_unanimous;
+    if (!task->may_be_eager)
+        return go_to(task, task->after_vote);
+    eager_fence();
+    return go_to(task, await_decision);
+}
+
+/* Whether the ranks that have not voted can no longer make the vote unanimous. */
+static bool is_settled_early(task_t *task)
+{
+    engine_t *engine = task->engine;
+    const vote_t *vote = &engine->vote;
+    if (task->is_sender && task->wait.loop.waited_ns >= SENDER_PATIENCE_NS)
+        return eager_propose(&engine->eager, &engine->team, vote, vote->call, task->offload.call);
+    return task->may_be_eager && eager_find(&engine->eager, &engine->team, vote->call) == EAGER_YES;
+}
+
 static bool await_host_vote(task_t *task)
 {
     engine_t *engine = task->engine;
-    if (!vote_test(&engine->vote, &engine->team, &task->wait))
+    if (vote_test(&engine->vote, &engine->team, &task->wait))
+        return close_host_vote(task);
+    if (!is_settled_early(task))
         return false;
-    task->is_unanimous = engine->vote.is_unanimous;
-    return go_to(task, task->after_vote);
+    vote_cancel(&engine->vote);
+    wait_is_over(&task->wait);
+    return close_host_vote(task);
 }
 
 static bool await_network_vote(task_t *task)
@@ -77,6 +130,15 @@ static bool hold_vote(task_t *task, agreement_step_t *after_vote)
     return go_to(task, await_network_vote);
 }
 
+/* Only a rank that would wait in Shunt has to learn that it disagrees with an eager call. */
+static bool decline_on_host(task_t *task, agreement_step_t *after_vote)
+{
+    engine_decline(task->engine);
+    task->may_be_eager &= collective_may_be_eager(task->offload.call->collective);
+    task->after_vote = after_vote;
+    return close_host_vote(task);
+}
+
 /* On one host a rank that declines does not wait for the vote's end. */
 static bool decline(task_t *task, reason_t reason)
 {
@@ -87,8 +149,7 @@ static bool decline(task_t *task, reason_t reason)
                              reason == REASON_HOST_BUFFER || reason == REASON_EMPTY);
         return hold_vote(task, end);
     }
-    engine_decline(engine);
-    return end(task);
+    return decline_on_host(task, end);
 }
 
 static bool decline_after_failure(task_t *task)
@@ -218,6 +279,71 @@ static bool connect(task_t *task)
     return enter_context(task);
 }
 
+static bool connect_or_offer(task_t *task)
+{
+    engine_t *engine = task->engine;
+    if (engine->is_connected)
+        return enter_context(task);
+    task->is_unanimous = engine->team.size == 1;
+    engine->network_vote.offer.traits = TRAIT_OFFERS;
+    return task->is_unanimous ? connect(task) : hold_vote(task, connect);
+}
+
+/* Ranks that are still in an earlier eager call will be late for this one too. */
+static bool propose_at_once(task_t *task)
+{
+    engine_t *engine = task->engine;
+    if (!eager_propose(&engine->eager, &engine->team, &engine->vote, engine->vote.call + 1,
+                       task->offload.call) &&
+        !task->wait.is_aborted)
+        return await_sender(task);
+    wait_is_over(&task->wait);
+    return decline(task, REASON_OTHER_RANK);
+}
+
+/*
+ * A sender cannot decline once it has offered, so it first makes sure that it could leave its data.
+ * Receivers that are merely slower soon make room. Others may be waiting for this rank, so its wait
+ * is short, and is not repeated until there has been room again.
+ */
+static bool await_room(task_t *task)
+{
+    static const awaited_t awaited = {0};
+    engine_t *engine = task->engine;
+    eager_t *eager = &engine->eager;
+    const uint64_t backlog = eager_backlog(eager, &engine->team);
+    if (backlog == RING_LENGTH && !eager->was_full && !wait_is_long(&task->wait.loop))
+        return wait_goes_on(&task->wait, &engine->team, &awaited, NULL);
+    wait_is_over(&task->wait);
+    eager->was_full = backlog == RING_LENGTH;
+    if (eager->was_full)
+        return decline(task, REASON_FAR_AHEAD);
+    return backlog > 0 ? go_to(task, propose_at_once) : connect_or_offer(task);
+}
+
+static bool begin_as_sender(task_t *task)
+{
+    const team_t *team = &task->engine->team;
+    task->is_sender = true;
+    if (!vote_refusals_are_alike(team))
+        return decline(task, REASON_AFTER_REFUSAL);
+    return slots_take_rings(&team->slots) ? await_room(task) : decline(task, REASON_FAR_AHEAD);
+}
+
+/* `verify` makes the ranks meet after every offloaded call anyway. */
+static bool may_leave_early(const task_t *task)
+{
+    const call_t *call = task->offload.call;
+    if (task->obstacle != REASON_NONE || !collective_may_be_eager(call->collective) ||
+        call->ranks == 1 || call_uses_buffer(call, call->rank, SPACE_OUTPUT) ||
+        !memory_on_device(&call->input.memory) || call->bytes > settings()->eager_size ||
+        settings()->verify)
+        return false;
+    const route_order_t order =
+        rules_choose(engine_rules(task->engine), call, (circumstances_t){0});
+    return route_order_has(&order, ROUTE_PEER);
+}
+
 static bool offer_or_decline(task_t *task)
 {
     engine_t *engine = task->engine;
@@ -225,11 +351,13 @@ static bool offer_or_decline(task_t *task)
         task->obstacle = rules_exemption(engine_rules(engine), task->offload.call);
     if (!wants_to_offer(task))
         return decline(task, task->obstacle);
-    if (engine->is_connected)
-        return enter_context(task);
-    task->is_unanimous = engine->team.size == 1;
-    engine->network_vote.offer.traits = TRAIT_OFFERS;
-    return task->is_unanimous ? connect(task) : hold_vote(task, connect);
+    if (!task->may_be_eager)
+        return connect_or_offer(task);
+    task->is_eager = eager_find(&engine->eager, &engine->team, engine->vote.call + 1) == EAGER_YES;
+    if (!task->is_eager)
+        return may_leave_early(task) ? begin_as_sender(task) : connect_or_offer(task);
+    engine_decline(engine);
+    return end(task);
 }
 
 /* A network vote is expensive, so all ranks skip it by the same rules. */
@@ -268,6 +396,11 @@ static bool choose_vote(task_t *task)
     return end(task);
 }
 
+static bool leave_after_refusal(task_t *task)
+{
+    return leave_to_mpi(task, REASON_AFTER_REFUSAL);
+}
+
 static bool await_refusals(task_t *task)
 {
     engine_t *engine = task->engine;
@@ -275,11 +408,20 @@ static bool await_refusals(task_t *task)
         return false;
     if (!engine->vote.may_be_out_of_step)
         return choose_vote(task);
-    engine_decline(engine);
     if (control_block_claim_warning(WARNING_OUT_OF_STEP))
         log_at(LOG_WARN, "a collective had illegal arguments on only some of its ranks; the "
                          "communicator's calls go to the MPI");
-    return leave_to_mpi(task, REASON_AFTER_REFUSAL);
+    return decline_on_host(task, leave_after_refusal);
+}
+
+/* A call that was refused for its arguments stays eager, and its repetition has no vote. */
+static bool repeats_eager_call(const task_t *task)
+{
+    engine_t *engine = task->engine;
+    return eager_is_pending(&engine->eager, &engine->team) &&
+           eager_find(&engine->eager, &engine->team, engine->vote.call) == EAGER_YES &&
+           eager_record(&engine->eager, &engine->team)->collective ==
+               task->offload.call->collective;
 }
 
 void agreement_begin(task_t *task)
@@ -289,7 +431,11 @@ void agreement_begin(task_t *task)
     if (engine->lacks_slots && task->obstacle == REASON_NONE && team->rank == 0)
         log_once(LOG_WARN,
                  "the host has too many communicators; the later ones' calls go to the MPI");
-    if (team_is_aborted(team) || team->obstacle != REASON_NONE)
+    const bool is_usable = !team_is_aborted(team) && team->obstacle == REASON_NONE;
+    task->may_be_eager = is_usable && engine->shares_slots && !team->spans_hosts;
+    task->is_eager = task->may_be_eager && repeats_eager_call(task);
+    task->is_sender = false;
+    if (!is_usable || task->is_eager)
         leave_to_mpi(task, team->obstacle);
     else
         go_to(task, engine->vote.may_be_out_of_step && wants_to_offer(task) ? await_refusals

@@ -2,7 +2,7 @@
 #ifndef SHUNT_CORE_ENGINE_H
 #define SHUNT_CORE_ENGINE_H
 
-#include "core/vote.h"
+#include "core/eager.h"
 #include "routes/route.h"
 
 typedef struct engine {
@@ -13,6 +13,7 @@ typedef struct engine {
     bool has_rules;
     bool small_calls_follow_stream; /* The latest one needed no wait for the default stream. */
     vote_t vote;
+    eager_t eager;
     network_vote_t network_vote;
     routes_t routes;
     gpu_t *gpu;           /* The device context of the latest call. */
@@ -55,7 +56,8 @@ reason_t engine_enter_context(engine_t *engine, const call_t *call, context_scop
 void engine_note_refusal(engine_t *engine);
 
 /*
- * If this is true, a call on host buffers needs no task: engine_decline() does all that one would.
+ * If this is true, a call on host buffers needs no task: engine_decline_unless_eager() does all
+ * that one would.
  */
 static inline bool engine_can_decline_at_once(const engine_t *engine)
 {
@@ -66,6 +68,26 @@ static inline void engine_decline(engine_t *engine)
 {
     if (engine->shares_slots)
         vote_post(&engine->vote, &engine->team, false);
+}
+
+/*
+ * The same, unless a sender may have made the call eager. Then it returns false, and the call needs
+ * a task. That task casts the same ballot again, so no other rank sees a change.
+ */
+static inline bool engine_decline_unless_eager(engine_t *engine, collective_t collective)
+{
+    if (!collective_may_be_eager(collective) || !engine->shares_slots) {
+        engine_decline(engine);
+        return true;
+    }
+    if (eager_is_pending(&engine->eager, &engine->team))
+        return false;
+    engine_decline(engine);
+    eager_fence();
+    if (!eager_is_pending(&engine->eager, &engine->team))
+        return true;
+    engine->vote.call--;
+    return false;
 }
 
 #endif

@@ -13,16 +13,20 @@ void mismatch_raise(const team_t *team)
     team_agree(team, SHUNT_ERROR_ARGUMENT, NULL);
 }
 
+static shunt_status_t disagree(int first, const char *first_text, int second,
+                               const char *second_text)
+{
+    return log_failure(SHUNT_ERROR_ARGUMENT, "the ranks disagree: rank %d %s, but rank %d %s",
+                       first, first_text, second, second_text);
+}
+
 static shunt_status_t name_both(const team_t *team, int first, int second, const char *mine)
 {
     shared_text_t texts[2];
     shunt_status_t status = team_broadcast_text(team, first, mine, &texts[0]);
     if (status == SHUNT_OK)
         status = team_broadcast_text(team, second, mine, &texts[1]);
-    if (status != SHUNT_OK)
-        return status;
-    return log_failure(SHUNT_ERROR_ARGUMENT, "the ranks disagree: rank %d %s, but rank %d %s",
-                       first, texts[0].text, second, texts[1].text);
+    return status == SHUNT_OK ? disagree(first, texts[0].text, second, texts[1].text) : status;
 }
 
 static shunt_status_t compare(const team_t *team, uint64_t hash, const char *mine)
@@ -45,6 +49,15 @@ static void describe(text_t *text, const call_t *call)
         text_add(text, " of %s with %s", element_name(call->element), op_name(call->op));
     if (call_has_root(call))
         text_add(text, ", root %d", call->root);
+}
+
+shunt_status_t mismatch_between(int first, const call_t *first_call, int second,
+                                const call_t *second_call)
+{
+    text_t texts[2] = {0};
+    describe(&texts[0], first_call);
+    describe(&texts[1], second_call);
+    return disagree(first, texts[0].chars, second, texts[1].chars);
 }
 
 /* Hashes what decides which messages the MPI sends. Its reductions cut the vector by elements. */

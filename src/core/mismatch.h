@@ -19,6 +19,10 @@ shunt_status_t mismatch_diagnose(const team_t *team, const call_t *call);
 /* A rank that cannot make the call uses this instead. Its last failure becomes the diagnosis. */
 void mismatch_raise(const team_t *team);
 
+/* Local. Makes two ranks' calls this thread's last failure, and returns SHUNT_ERROR_ARGUMENT. */
+shunt_status_t mismatch_between(int first, const call_t *first_call, int second,
+                                const call_t *second_call);
+
 /* Warns of a short message, once on each host. */
 void mismatch_warn_of_short_message(collective_t collective, int from, int to, size_t sent,
                                     size_t expected);

@@ -2,8 +2,6 @@
 
 enum { OFFERS = 1 << 0, PARITY = 1 << 1, CALL_SHIFT = 2 };
 
-typedef enum { NOT_YET, FOR, AGAINST } stance_t;
-
 void *vote_next_offer(const vote_t *vote, const team_t *team)
 {
     return team->slots.data[team->rank].offers[vote->parity];
@@ -22,6 +20,7 @@ static uint64_t ballot_of(const vote_t *vote)
 void vote_post(vote_t *vote, const team_t *team, bool offers)
 {
     vote->call++;
+    vote->is_unanimous = false;
     /*
      * Release: whoever sees the ballot sees the offer, and this rank is done with earlier offers.
      */
@@ -72,11 +71,28 @@ bool vote_test(vote_t *vote, const team_t *team, team_wait_t *wait)
            (stance = stance_of(&team->slots.ballots[vote->counted], ballot_of(vote))) == FOR)
         vote->counted++;
     vote->is_counting = stance == NOT_YET && !wait->is_aborted;
+    vote->is_unanimous = stance == FOR;
     if (vote->is_counting)
         return wait_goes_on(wait, team, &awaited[team->size > MAX_RANKS], vote);
-    vote->is_unanimous = stance == FOR;
     vote->parity ^= vote->is_unanimous;
     return wait_is_over(wait);
+}
+
+void vote_cancel(vote_t *vote)
+{
+    vote->parity ^= vote->is_unanimous;
+    vote->is_unanimous = vote->is_counting = false;
+}
+
+stance_t vote_tally(const vote_t *vote, const team_t *team, uint64_t number)
+{
+    const uint64_t mine = ballot_of(&(vote_t){.call = number, .parity = vote->parity});
+    stance_t tally = FOR;
+    for (int rank = 0; rank < team->size && tally != AGAINST; rank++) {
+        const stance_t stance = stance_of(&team->slots.ballots[rank], mine);
+        tally = stance == FOR ? tally : stance;
+    }
+    return tally;
 }
 
 void vote_note_refusal(vote_t *vote, const team_t *team)
@@ -87,14 +103,20 @@ void vote_note_refusal(vote_t *vote, const team_t *team)
     vote->has_waited = false;
 }
 
-/* The wait has a limit, since the others may be inside the MPI, waiting for the repeated call. */
-bool vote_test_refusals(vote_t *vote, const team_t *team, team_wait_t *wait)
+bool vote_refusals_are_alike(const team_t *team)
 {
-    static const awaited_t awaited = {0};
     const ballot_t *ballots = team->slots.ballots;
     bool are_alike = true;
     for (int rank = 0; rank < team->size; rank++)
         are_alike &= ballots[rank].refusals == ballots[team->rank].refusals;
+    return are_alike;
+}
+
+/* The wait has a limit, since the others may be inside the MPI, waiting for the repeated call. */
+bool vote_test_refusals(vote_t *vote, const team_t *team, team_wait_t *wait)
+{
+    static const awaited_t awaited = {0};
+    const bool are_alike = vote_refusals_are_alike(team);
     if (!are_alike && !vote->has_waited && wait->loop.waited_ns < SECOND)
         return wait_goes_on(wait, team, &awaited, NULL);
     vote->has_waited = true;

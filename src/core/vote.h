@@ -9,7 +9,7 @@
  * A rank that is past this call with the other parity has found it unanimous, and cannot have
  * counted a second unanimous vote without this rank. The parity also picks which of a slot's two
  * offers is written, so an offer stays readable until its reader has voted again.
- * tests/model/vote.pml checks all this.
+ * tests/model/vote.pml checks all this. A rank that only sends may overrule a vote: see eager.h.
  */
 #ifndef SHUNT_CORE_VOTE_H
 #define SHUNT_CORE_VOTE_H
@@ -37,6 +37,17 @@ void vote_post(vote_t *vote, const team_t *team, bool offers);
 /* True once all ranks have offered, or one has declined, or the team is aborted. */
 bool vote_test(vote_t *vote, const team_t *team, team_wait_t *wait);
 
+/* Makes the latest vote count as declined, whether or not vote_test() has come to its end. */
+void vote_cancel(vote_t *vote);
+
+typedef enum { NOT_YET, FOR, AGAINST } stance_t;
+
+/*
+ * Reads all ballots for this rank's latest vote or its next. Returns AGAINST if any rank has
+ * declined, or else NOT_YET if any has not voted.
+ */
+stance_t vote_tally(const vote_t *vote, const team_t *team, uint64_t number);
+
 /* A rank's offer in the latest unanimous vote. */
 const void *vote_last_offer(const vote_t *vote, const team_t *team, int rank);
 
@@ -47,6 +58,8 @@ const void *vote_last_offer(const vote_t *vote, const team_t *team, int rank);
  * refusals.
  */
 void vote_note_refusal(vote_t *vote, const team_t *team);
+
+bool vote_refusals_are_alike(const team_t *team);
 
 /*
  * Updates `may_be_out_of_step`. After a refusal it returns false for up to a second, while the

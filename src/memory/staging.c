@@ -162,7 +162,9 @@ static shunt_status_t enqueue_run(const staging_copy_t *copy, CUdeviceptr to, CU
         bytes = copy->width - done;
         if (memory_on_device(&memory))
             bytes = allocation_bytes_left(&memory, address, bytes);
-        status = CUDA_CALL(MemcpyAsync, to + done, from + done, bytes, copy->stream);
+        status = copy->direction == FROM_STAGING && memory_on_device(&memory)
+                     ? gpu_enqueue_upload(to + done, from + done, bytes, copy->stream)
+                     : CUDA_CALL(MemcpyAsync, to + done, from + done, bytes, copy->stream);
     }
     return status;
 }

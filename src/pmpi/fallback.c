@@ -141,41 +141,74 @@ shunt_status_t staged_open(staged_call_t *staged, const description_t *d, gpu_t 
     return shares_staging(d) ? open_shared(staged, gpu) : open_separate(staged, gpu);
 }
 
+shunt_status_t staged_begin(staged_call_t *staged, const description_t *d)
+{
+    const operand_t *operand = device_operand(d);
+    gpu_t *gpu = NULL;
+    context_scope_t scope;
+    shunt_status_t status =
+        operand_on_device(operand) ? enter_context(operand, &gpu, &scope) : SHUNT_OK;
+    if (status != SHUNT_OK || !operand_on_device(operand)) {
+        *staged = (staged_call_t){.description = d};
+        return status;
+    }
+    status = staged_open(staged, d, gpu);
+    staged->entered = operand;
+    staged->gpu = gpu;
+    staged->scope = scope;
+    return status;
+}
+
+void staged_end(staged_call_t *staged)
+{
+    staging_release(&staged->staging);
+    if (staged->entered)
+        context_leave(&staged->scope);
+}
+
 static void copy_run(void *copy, uintptr_t address, size_t bytes)
 {
     staging_copy_add(copy, address, bytes);
 }
 
 /* Copies only the bytes that the datatype names, because the gaps belong to the program. */
-static shunt_status_t copy_operand(const description_t *d, const operand_t *operand,
+static shunt_status_t copy_in_context(const gpu_t *gpu, const operand_t *operand, uintptr_t shift,
+                                      direction_t direction)
+{
+    staging_copy_t copy = staging_copy_begin(
+        gpu, operand->leaves_allocation ? &(memory_t){0} : &operand->span.memory, shift, direction);
+    shunt_status_t status = operand_visit(operand, copy_run, &copy);
+    shunt_status_t copied = staging_copy_end(&copy, &progress);
+    return status != SHUNT_OK ? status : copied;
+}
+
+static shunt_status_t copy_operand(const staged_call_t *staged, const operand_t *operand,
                                    uintptr_t shift, direction_t direction)
 {
     if (!shift || operand->data_bytes == 0)
         return SHUNT_OK;
+    const operand_t *owner =
+        operand_on_device(operand) ? operand : device_operand(staged->description);
+    if (owner == staged->entered)
+        return copy_in_context(staged->gpu, operand, shift, direction);
     gpu_t *gpu;
     context_scope_t scope;
-    shunt_status_t status =
-        enter_context(operand_on_device(operand) ? operand : device_operand(d), &gpu, &scope);
+    shunt_status_t status = enter_context(owner, &gpu, &scope);
     if (status != SHUNT_OK)
         return status;
-    staging_copy_t copy = staging_copy_begin(
-        gpu, operand->leaves_allocation ? &(memory_t){0} : &operand->span.memory, shift, direction);
-    status = operand_visit(operand, copy_run, &copy);
-    shunt_status_t copied = staging_copy_end(&copy, &progress);
+    status = copy_in_context(gpu, operand, shift, direction);
     context_leave(&scope);
-    return status != SHUNT_OK ? status : copied;
+    return status;
 }
 
 shunt_status_t staged_load_input(const staged_call_t *staged)
 {
-    const description_t *d = staged->description;
-    return copy_operand(d, &d->input, staged->input_shift, TO_STAGING);
+    return copy_operand(staged, &staged->description->input, staged->input_shift, TO_STAGING);
 }
 
 shunt_status_t staged_copy_output(const staged_call_t *staged, direction_t direction)
 {
-    const description_t *d = staged->description;
-    return copy_operand(d, &d->output, staged->output_shift, direction);
+    return copy_operand(staged, &staged->description->output, staged->output_shift, direction);
 }
 
 int staged_forward(const staged_call_t *staged, const arguments_t *a)
@@ -191,10 +224,10 @@ int staged_forward(const staged_call_t *staged, const arguments_t *a)
     return a->forward(&shifted);
 }
 
-static int stage(const arguments_t *a, const description_t *d, gpu_t *gpu)
+static int stage(const arguments_t *a, const description_t *d)
 {
     staged_call_t staged;
-    shunt_status_t loaded = staged_open(&staged, d, gpu), stored = SHUNT_OK;
+    shunt_status_t loaded = staged_begin(&staged, d), stored = SHUNT_OK;
     /*
      * A message may be shorter than its receive, and then the rest of the output must be copied
      * back unchanged. No rank can rule that out alone, so the output is loaded too.
@@ -206,7 +239,7 @@ static int stage(const arguments_t *a, const description_t *d, gpu_t *gpu)
     int code = loaded == SHUNT_OK ? staged_forward(&staged, a) : MPI_ERR_OTHER;
     if (code == MPI_SUCCESS)
         stored = staged_copy_output(&staged, FROM_STAGING);
-    staging_release(&staged.staging);
+    staged_end(&staged);
 
     if (loaded != SHUNT_OK)
         return error_raise_alone(a->comm, a->function, loaded);
@@ -231,12 +264,13 @@ static shunt_status_t await_default_stream(const operand_t *operand)
  * Any MPI can take managed memory. Staging it would move its pages to the GPU, and a program that
  * uses them on the host would have to fetch them again after every call.
  */
-static bool needs_staging(const operand_t *operand)
+static bool needs_staging(const operand_t *operand, bool must_stage)
 {
-    return operand_on_device(operand) && !operand_is_managed(operand) && !mpi_is_cuda_aware();
+    return operand_on_device(operand) && !operand_is_managed(operand) &&
+           (must_stage || !mpi_is_cuda_aware());
 }
 
-int fallback(const arguments_t *a, description_t *d, route_id_t *route)
+int fallback(const arguments_t *a, description_t *d, bool must_stage, route_id_t *route)
 {
     *route = ROUTE_MPI;
     if (d->obstacle == REASON_OVERRUN)
@@ -244,7 +278,8 @@ int fallback(const arguments_t *a, description_t *d, route_id_t *route)
 
     /* Only an operand that is not staged needs a wait: staging copies follow the default stream. */
     operand_t *input = &d->input, *output = &d->output;
-    const bool stages_input = needs_staging(input), stages_output = needs_staging(output);
+    const bool stages_input = needs_staging(input, must_stage);
+    const bool stages_output = needs_staging(output, must_stage);
     const operand_t *unstaged = operand_on_device(input) && !stages_input     ? input
                                 : operand_on_device(output) && !stages_output ? output
                                                                               : NULL;
@@ -257,12 +292,5 @@ int fallback(const arguments_t *a, description_t *d, route_id_t *route)
     *route = ROUTE_STAGED;
     if (unstaged) /* It is managed memory, which staging must take for host memory. */
         (stages_input ? output : input)->span.memory = (memory_t){.kind = MEMORY_HOST};
-    gpu_t *gpu;
-    context_scope_t scope;
-    status = enter_context(device_operand(d), &gpu, &scope);
-    if (status != SHUNT_OK)
-        return error_raise_alone(a->comm, a->function, status);
-    int code = stage(a, d, gpu);
-    context_leave(&scope);
-    return code;
+    return stage(a, d);
 }

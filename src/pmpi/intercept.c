@@ -5,6 +5,7 @@
 #include "core/report.h"
 #include "core/task.h"
 #include "driver/pointer.h"
+#include "pmpi/eager_call.h"
 #include "pmpi/error.h"
 #include "pmpi/fallback.h"
 #include "pmpi/lifetime.h"
@@ -66,6 +67,7 @@ static int make_call(const arguments_t *a, outcome_t *outcome, size_t *bytes)
 
     /* Even a rank with illegal arguments votes, so that the ranks' call numbers stay in step. */
     engine_t *engine = communicator->engine;
+    bool is_sender = false;
     if (engine) {
         verification_t verification;
         const bool verifies = d.obstacle == REASON_NONE && settings()->verify;
@@ -80,9 +82,12 @@ static int make_call(const arguments_t *a, outcome_t *outcome, size_t *bytes)
             verify_end(&verification, status, outcome);
         if (status != SHUNT_OK)
             return error_raise(a->comm, a->function, status);
+        if (task.is_eager)
+            return code == MPI_SUCCESS ? eager_call(a, &d, engine, outcome) : code;
+        is_sender = task.is_sender;
     }
     if (code == MPI_SUCCESS && outcome->route == ROUTE_MPI)
-        code = fallback(a, &d, &outcome->route);
+        code = fallback(a, &d, is_sender, &outcome->route);
     return note_result(engine, code);
 }
 
@@ -119,9 +124,8 @@ static engine_t *decline_at_once(const arguments_t *a)
     const communicator_t *communicator = settings()->disable ? NULL : communicator_find(a->comm);
     engine_t *engine = communicator ? communicator->engine : NULL;
     size_t bytes = engine && engine_can_decline_at_once(engine) ? host_vector_bytes(a) : 0;
-    if (bytes == 0)
+    if (bytes == 0 || !engine_decline_unless_eager(engine, a->collective))
         return NULL;
-    engine_decline(engine);
     tally_add(a->collective, (outcome_t){ROUTE_MPI, REASON_HOST_BUFFER}, bytes);
     return engine;
 }

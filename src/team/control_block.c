@@ -13,6 +13,9 @@
 /* A team that finds no free slots still needs an entry, from which all its ranks learn that. */
 enum { ENTRIES_PER_SLOT = 8 };
 
+/* A ring is eleven times a slot's size, and even untouched pages count against `ulimit -v`. */
+enum { SLOTS_PER_RING = 16 };
+
 enum { MOST_HOST_SLOTS = 1024 };
 
 static SLIST_HEAD(, control_block) kept = SLIST_HEAD_INITIALIZER(kept);
@@ -42,6 +45,8 @@ static size_t lay_out(control_block_t *block, void *base)
     block->entries = carve(&cursor, (block->entry_count + 1) * sizeof *block->entries);
     block->header = carve(&cursor, sizeof *block->header);
     block->is_taken = carve(&cursor, block->slot_count * sizeof *block->is_taken);
+    block->is_ring_taken = carve(&cursor, block->ring_count * sizeof *block->is_ring_taken);
+    block->rings = carve(&cursor, block->ring_count * sizeof *block->rings);
     return cursor - (uintptr_t)base;
 }
 
@@ -100,6 +105,7 @@ shunt_status_t control_block_open(control_block_t **result, const team_t *team, 
     }
     *block = (control_block_t){.slot_count = slot_count,
                                .entry_count = slot_count * ENTRIES_PER_SLOT,
+                               .ring_count = slot_count / SLOTS_PER_RING,
                                .lock = PTHREAD_MUTEX_INITIALIZER};
     block->bytes = lay_out(block, NULL);
     status = team->spans_hosts || team->size == 1
@@ -277,17 +283,17 @@ static team_entry_t *find(const control_block_t *block, uint64_t key)
 }
 
 /* The lowest free run, so that a program touches few pages. */
-static bool take_slots(const control_block_t *block, uint32_t count, uint32_t *first)
+static bool take_run(bool is_taken[], size_t total, uint32_t count, uint32_t *first)
 {
-    bool *const end = block->is_taken + block->slot_count;
-    for (bool *run = block->is_taken;;) {
+    bool *const end = is_taken + total;
+    for (bool *run = is_taken;;) {
         run = memchr(run, false, (size_t)(end - run));
         if (!run || end - run < count)
             return false;
         bool *taken = memchr(run, true, count);
         if (!taken) {
             memset(run, true, count);
-            *first = (uint32_t)(run - block->is_taken);
+            *first = (uint32_t)(run - is_taken);
             return true;
         }
         run = taken;
@@ -303,10 +309,14 @@ static team_entry_t *insert(const control_block_t *block, uint64_t key, int size
     team_entry_t *entry = &block->entries[number];
     header->free_entries = entry->next_free;
 
-    entry->slots = take_slots(block, (uint32_t)size, &entry->first_slot) ? (uint32_t)size : 0;
+    const bool fits =
+        take_run(block->is_taken, block->slot_count, (uint32_t)size, &entry->first_slot);
+    entry->slots = fits ? (uint32_t)size : 0;
     atomic_store_explicit(&entry->holders, holders, memory_order_relaxed);
     atomic_store_explicit(&entry->aborter, 0, memory_order_relaxed);
     atomic_store_explicit(&entry->has_offered, false, memory_order_relaxed);
+    atomic_store_explicit(&entry->rings, 0, memory_order_relaxed);
+    atomic_store_explicit(&entry->eager_calls, 0, memory_order_relaxed);
     atomic_store_explicit(&entry->next, *bucket_of(block, key), memory_order_relaxed);
     /* Release: a rank that finds the key without the lock sees the rest of the entry. */
     atomic_store_explicit(&entry->key, key, memory_order_release);
@@ -360,6 +370,20 @@ shunt_status_t slots_join(slots_t *slots, control_block_t *block, uint64_t key, 
     return SHUNT_OK;
 }
 
+bool slots_take_rings(const slots_t *slots)
+{
+    const control_block_t *block = slots->block;
+    team_entry_t *entry = slots->entry;
+    if (entry->rings)
+        return true;
+    uint32_t first;
+    wait_until(&(wait_t){0}, try_lock, block->header);
+    if (!entry->rings && take_run(block->is_ring_taken, block->ring_count, entry->slots, &first))
+        entry->rings = first + 1;
+    unlock(block->header);
+    return entry->rings != 0;
+}
+
 shunt_status_t slots_map_flags(slots_t *slots, const gpu_t *gpu)
 {
     /* Another context's registration can end at any reset, so it is checked on every call. */
@@ -377,6 +401,8 @@ static void clear_slots(const slots_t *slots)
 {
     for (uint32_t rank = 0; rank < slots->entry->slots; rank++) {
         memset(&slots->ballots[rank], 0, sizeof(ballot_t));
+        if (slots->entry->eager_calls)
+            slots_rings(slots)[rank].finished = 0;
         if (slots->entry->has_offered) {
             slots->flags[rank].word = 0;
             slots->data[rank].default_stream = 0;
@@ -395,6 +421,8 @@ static void remove_entry(const control_block_t *block, team_entry_t *entry)
     atomic_store_explicit(link, entry->next, memory_order_release);
     atomic_store_explicit(&entry->key, 0, memory_order_relaxed);
     memset(block->is_taken + entry->first_slot, false, entry->slots);
+    if (entry->rings)
+        memset(block->is_ring_taken + entry->rings - 1, false, entry->slots);
     entry->next_free = header->free_entries;
     header->free_entries = number;
     unlock(header);

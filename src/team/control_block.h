@@ -13,9 +13,11 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "base/call.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "base/util.h"
+#include "config/settings.h"
 #include "driver/gpu.h"
 
 /*
@@ -50,6 +52,26 @@ typedef struct {
     alignas(CACHE_LINE) unsigned char bytes[HOST_SLOT_BYTES];
 } host_slot_t;
 
+/* An eager call, as the sender that decided on it has made it. See core/eager.h. */
+typedef struct {
+    uint64_t vote, refusals;
+    int sender, root;
+    collective_t collective;
+    element_t element;
+    op_t op;
+    size_t bytes;
+} eager_record_t;
+
+enum { RING_LENGTH = 8 };
+
+/* A rank's data for its team's latest eager calls. Few teams need rings, so a block has few. */
+typedef struct {
+    alignas(CACHE_LINE) _Atomic uint64_t finished; /* The eager calls that the rank is done with. */
+    bool has_failed[RING_LENGTH];
+    alignas(CACHE_LINE) eager_record_t records[RING_LENGTH]; /* Rank 0's serve the team. */
+    alignas(CACHE_LINE) unsigned char data[RING_LENGTH][MAX_EAGER_BYTES];
+} ring_t;
+
 /* A hash table's entry that says which slots a team has. They count from 1, and 0 ends a list. */
 typedef struct {
     alignas(CACHE_LINE / 2) _Atomic uint64_t key;
@@ -59,6 +81,8 @@ typedef struct {
     atomic_int holders;
     atomic_int aborter;
     atomic_bool has_offered;
+    _Atomic uint32_t rings;       /* 1 + the number of the team's first ring, or 0. */
+    _Atomic uint64_t eager_calls; /* Their count, and a lock. See core/eager.h. */
 } team_entry_t;
 
 /* What the host's ranks know of one GPU. */
@@ -89,7 +113,7 @@ typedef struct {
 /* One process's view of a block. */
 typedef struct control_block {
     uint64_t id; /* The same in all its processes. */
-    size_t slot_count, entry_count;
+    size_t slot_count, entry_count, ring_count;
     process_t self;
     bool sees_processes; /* /proc shows this process all the others. */
 
@@ -99,7 +123,9 @@ typedef struct control_block {
     host_slot_t *host;
     team_entry_t *entries;
     control_header_t *header;
+    ring_t *rings;
     bool *is_taken; /* By slot. */
+    bool *is_ring_taken;
 
     /* Private to control_block.c. */
     size_t bytes;
@@ -192,6 +218,16 @@ shunt_status_t slots_join(slots_t *slots, control_block_t *block, uint64_t key, 
 static inline void slots_mark_used(const slots_t *slots)
 {
     atomic_store_explicit(&slots->entry->has_offered, true, memory_order_relaxed);
+}
+
+/* Local. Gives the team a ring for each rank, unless it has them. Fails if the block has too few.
+ */
+bool slots_take_rings(const slots_t *slots);
+
+/* By rank. The caller has seen slots_take_rings() succeed, on any rank. */
+static inline ring_t *slots_rings(const slots_t *slots)
+{
+    return &slots->block->rings[slots->entry->rings - 1];
 }
 
 /* Lets the GPU, whose context is current, write the flags. */

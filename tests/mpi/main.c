@@ -32,6 +32,7 @@ static const group_t groups[] = {
     {"host_calls", host_call_tests},
     {"gpu_work", gpu_work_tests},
     {"tolerance", tolerance_tests},
+    {"eager", eager_tests},
     {"waiting", waiting_tests},
 };
 

@@ -11,7 +11,7 @@ check "a GPU without RDMA" with SIM_RDMA=0 simulate -n 2 -- "$suite" private_mem
 
 for mappings in auto keep; do
     check "peer access that corrupts, mappings $mappings" warns_once "known-answer check" \
-        with SIM_PEER_FAULT=1 SHUNT_MAPPINGS=$mappings simulate -n 3 -- "$suite" without_peer_access
+        with SHUNT_EAGER_SIZE=0 SIM_PEER_FAULT=1 SHUNT_MAPPINGS=$mappings simulate -n 3 -- "$suite" without_peer_access
 done
 check "peer access that corrupts, shared GPUs" warns_once "known-answer check" \
     with SIM_PEER_FAULT=1 SIM_MPS=1 SHUNT_NCCL_LIBRARY=none simulate -n 4 --gpus 2 -- "$suite" no_peer_access
@@ -19,7 +19,7 @@ check "peer access that corrupts, a stream team" warns_once "known-answer check"
     with SIM_PEER_FAULT=1 TEST_ROUTE=nccl simulate -n 2 -- "$stream_suite" a_few_calls
 
 check "across a host bridge, nccl comes first" prints "ok without_peer_access" \
-    with SIM_NVLINK=0 simulate -n 2 -- "$suite" without_peer_access
+    with SHUNT_EAGER_SIZE=0 SIM_NVLINK=0 simulate -n 2 -- "$suite" without_peer_access
 check "across a host bridge, without NCCL" prints "ok all_through_the_heap" \
     with SIM_NVLINK=0 SHUNT_NCCL_LIBRARY=none simulate -n 2 -- "$suite" all_through_the_heap
 check "across a host bridge, peer on request" with SIM_NVLINK=0 SHUNT_ROUTES=peer,nccl \
@@ -30,7 +30,7 @@ check "across a host bridge, a stream team without NCCL" with SIM_NVLINK=0 SHUNT
     simulate -n 2 -- "$stream_suite" a_few_calls
 
 check "under Slurm's device cgroups, the cure is named" warns_once "allow-task-sharing" \
-    with SLURM_JOB_ID=7 SIM_PEER_ACCESS=0 simulate -n 2 -- "$suite" without_peer_access
+    with SHUNT_EAGER_SIZE=0 SLURM_JOB_ID=7 SIM_PEER_ACCESS=0 simulate -n 2 -- "$suite" without_peer_access
 
 # bound CPU_EXPRESSION SIMULATOR_OPTION... TEST: each rank is on the core that the expression gives.
 # shellcheck disable=SC2016 # Each rank's shell expands it.

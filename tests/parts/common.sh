@@ -45,11 +45,12 @@ harmless_runs() {
     check "$label, a spawned child that lacks Shunt" with TEST_CHILD_PRELOAD= spawn "$launch"
     check "$label, roomy receives" warns_once "sends 16 bytes .* expects 32" "$launch" 4 "$suite" roomy_receives
     check "$label, roomy receives beside a host rank" "$launch" 2 "$suite" roomy_receives_beside_a_host_rank
-    check "$label, reductions that differ" warns_once "with sum.* with max" "$launch" 2 "$suite" reductions_that_differ
+    check "$label, reductions that differ" warns_once "with sum.* with max" with SHUNT_EAGER_SIZE=0 "$launch" 2 "$suite" reductions_that_differ
     check "$label, a sum of bytes" warns_once "MPI_BYTE.*BF16" "$launch" 3 "$suite" sum_of_bytes
     check "$label, a sum of bytes on the host" warns_once "MPI_BYTE.*BF16" "$launch" 2 "$suite" sum_of_bytes_on_the_host
     check "$label, types that span allocations" "$launch" 2 "$suite" types_that_span_allocations
     check "$label, a refused call is repeated" "$launch" 2 "$suite" refused_call_is_repeated
+    check "$label, eager calls" "$launch" 3 "$suite" eager
 }
 
 # spawn LAUNCH

@@ -43,6 +43,20 @@ lacks_shunt() {
 check "a rank without Shunt is named" with SHUNT_LATE_AFTER=1s lacks_shunt 30
 slow check "a rank without Shunt is named within a minute" lacks_shunt 60
 
+## Senders that leave early
+
+check "eager calls, GPUs of their own" with SIM_COPY_DELAY_US=50 simulate -n 4 -- "$suite" \
+    senders_leave_first kernels_serve_ranks_that_are_there eager_soak
+check "eager calls, too many communicators" one_gpu 2 "$suite" rings_run_out
+check "eager calls, a CUDA-aware MPI" with SHUNT_MPI_CUDA_AWARE=yes one_gpu 3 "$suite" \
+    a_rank_declines_first root_is_hundreds_ahead
+check "eager calls, a roomy receive" warns_once "sends 32 bytes .* expects 16384" one_gpu 3 "$suite" late_receive_is_roomy
+check "eager calls, reductions that differ" warns_once "with max.* with sum" one_gpu 2 "$suite" late_reduction_differs
+check "eager calls, a sender stays away" with SHUNT_LATE_AFTER=2s SHUNT_LATE_IS_ERROR=on one_gpu 3 "$suite" a_sender_stays_away
+for setting in TEST_INTS=2049 SHUNT_EAGER_SIZE=0 SHUNT_VERIFY=on SHUNT_ROUTES=mpi SHUNT_ROUTES=nccl SHUNT_BCAST_MIN_SIZE=8; do
+    check "no eager calls with $setting" with "$setting" simulate -n 2 -- "$suite" senders_wait
+done
+
 ## The program's work on its GPU, on the other routes
 
 work=(beside_a_kernel_that_waits gpu_work)

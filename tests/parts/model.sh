@@ -3,12 +3,12 @@
 
 searches=$build/model
 
-# A line for each model, and one for each flag that breaks it. The quick tier has one model.
+# A line for each model, and one for each flag that breaks it. The quick tier has two models.
 list_searches() {
     local model name
     for model in "$tests"/model/*.pml; do
         name=$(basename "$model" .pml)
-        [[ $tier == quick && $name != vote ]] && continue
+        [[ $tier == quick && $name != vote && $name != eager ]] && continue
         echo "$name"
         grep -o 'BREAK_[A-Z][A-Z_]*' "$model" | sort -u | sed "s/^/$name /"
     done

@@ -19,10 +19,10 @@ check "late ranks are named" says_once "$late ranks 1-2" late_in_a_later_call -n
 slow check "late ranks, in the first call" with SHUNT_LATE_AFTER=2s says_once \
     "${late/100ms/2s} ranks 1, 4" late_in_the_first_call -n 6 --nodes 2 --fabric
 check "late ranks, across hosts" says_once "$late other ranks " late_in_a_later_call -n 2 --nodes 2 --fabric
-check "a late default stream is named" with SHUNT_LATE_AFTER=2s says_once \
+check "a late default stream is named" with SHUNT_EAGER_SIZE=0 SHUNT_LATE_AFTER=2s says_once \
     "^shunt.0.: warning: MPI_Bcast .* rank 1 .*default stream" \
     late_default_stream -n 2
-slow check "a late default stream, on its own rank" with SHUNT_LATE_AFTER=2s says_once \
+slow check "a late default stream, on its own rank" with SHUNT_EAGER_SIZE=0 SHUNT_LATE_AFTER=2s says_once \
     "^shunt.1.: warning: MPI_Bcast .* its default stream$" late_default_stream -n 2
 
 # ends_as_expected TEST MACHINE...: a shell stands in for each rank, so that the launcher sees no death.
@@ -53,7 +53,7 @@ check "a rank of a stream team dies" with TEST_TIME_LIMIT=30 ends_as_expected a_
 
 check "an overrun that nobody hears of ends the job" matches 'shunt.1.: error: .* so the job ends' \
     fails simulate -n 2 -- "$suite" overrun_that_nobody_hears_of
-check "overruns beside neighbours" with SIM_ADJACENT=1 simulate -n 3 -- "$suite" mismatches absolute_addresses
+check "overruns beside neighbours" with SIM_ADJACENT=1 SHUNT_EAGER_SIZE=0 simulate -n 3 -- "$suite" mismatches absolute_addresses
 
 check "a job's children" simulate -n 2 -- "$suite" isolation
 

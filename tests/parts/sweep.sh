@@ -22,7 +22,7 @@ ended_rightly() {
 sweep() {
     local output status
     export SIM_PRELOAD=$build/tests/faults/.libs/libshunt_fallible.so TEST_PROGRESS=$build/progress TEST_FROM=0
-    export SHUNT_HEAP_SIZE=1M SHUNT_VOTE_MIN_SIZE=0 SHUNT_BARRIER_TIMEOUT=3s SHUNT_LOG_LEVEL=error
+    export SHUNT_HEAP_SIZE=1M SHUNT_VOTE_MIN_SIZE=0 SHUNT_EAGER_SIZE=0 SHUNT_BARRIER_TIMEOUT=3s SHUNT_LOG_LEVEL=error
     while true; do
         output=$(SIM_STRICT=$((!${TEST_RELEASES:-0})) limited "$tests/sim/run" "$build" "$@" -- \
             "$build/tests/mpi/suite" every_call_site 2>&1)
