@@ -274,6 +274,9 @@ bool kernel_step_test(executor_t *e, team_wait_t *wait)
                            together = {.words = "the other ranks' GPUs"};
     const team_t *team = e->team;
     if (host_barrier_has_arrived(team, team->rank)) {
+        /* Blocks that had finished before a pause must see their notes before the next call's. */
+        if (e->may_pause && !e->follows_default_stream && e->step.exchange->argument.resumes)
+            CUDA_RELEASE(StreamSynchronize, kernel_stream(e));
         if (e->blocks && host_barrier_verdict(team, team->rank) != VERDICT_OK)
             e->status = log_failure(SHUNT_ERROR_OTHER_RANK, "%s", broken_barrier);
         executor_await_workers(e);

@@ -66,26 +66,26 @@ static bool switch_has(shunt_type_t type, shunt_op_t op)
     return op == SHUNT_SUM || (type != SHUNT_FP32 && type != SHUNT_FP64);
 }
 
-static bool takes_the_switch(const case_t *c)
+static bool takes_the_switch(const case_t *c, int size)
 {
     const char *order = getenv("SHUNT_ROUTES");
-    bool is_first = (c->call == ALLREDUCE && ranks >= (case_is_symmetric(c) ? 4 : 5)) ||
+    bool is_first = (c->call == ALLREDUCE && size >= (case_is_symmetric(c) ? 4 : 5)) ||
                     (order && strncmp(order, "nvls", 4) == 0);
     bool has_it = c->call == ALLGATHERV || (case_reduces(c) && switch_has(c->type, c->op));
     /* On symmetric memory the switch needs an input and an output that agree modulo 16. */
     if (c->call == ALLREDUCE && case_is_symmetric(c) && c->is_misaligned && !c->in_place)
         return false;
-    return is_first && has_it && c->count * element_size(c->type) > PACKET_LIMIT;
+    return size > 1 && is_first && has_it && c->count * element_size(c->type) > PACKET_LIMIT;
 }
 
-bool case_allows_route(const case_t *c, const char *route)
+bool case_allows_route(const case_t *c, int size, const char *route)
 {
     if (!best_route_is("nvls"))
         return best_route_is(route);
     /* A GEMM's route follows from the size of its chunks, which is up to Shunt. */
     if (c->call >= FIRST_GEMM && strcmp(route, "nvls") == 0)
         return true;
-    return strcmp(route, takes_the_switch(c) ? "nvls" : "peer") == 0;
+    return strcmp(route, takes_the_switch(c, size) ? "nvls" : "peer") == 0;
 }
 
 const char *case_text(const case_t *c)

@@ -63,7 +63,7 @@ size_t case_share(const case_t *c, int owner);
 size_t case_count(const case_t *c, int from, int to);
 
 /* Whether the call may take this route on this machine. */
-bool case_allows_route(const case_t *c, const char *route);
+bool case_allows_route(const case_t *c, int size, const char *route);
 
 /* For messages. The text lasts until the next call. */
 const char *case_text(const case_t *c);

@@ -93,7 +93,8 @@ void trial_upload(const trial_t *trial, int variant, CUstream stream)
 shunt_status_t trial_call(const trial_t *trial, CUstream stream)
 {
     shunt_status_t status = forms[trial->c.call]->call(trial, stream);
-    if (status == SHUNT_OK && !case_allows_route(&trial->c, shunt_team_route(trial->rig->team)))
+    if (status == SHUNT_OK &&
+        !case_allows_route(&trial->c, trial->rig->ranks, shunt_team_route(trial->rig->team)))
         FAIL("%s: took route \"%s\"", case_text(&trial->c), shunt_team_route(trial->rig->team));
     return status;
 }
