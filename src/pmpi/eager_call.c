@@ -72,10 +72,13 @@ static shunt_status_t move_data(const staged_call_t *staged, engine_t *engine, c
     return status == SHUNT_OK ? staged_copy_output(staged, FROM_STAGING) : status;
 }
 
-static shunt_status_t stage_and_move(const description_t *d, engine_t *engine, const call_t *call)
+static shunt_status_t stage_and_move(description_t *d, engine_t *engine, const call_t *call)
 {
     staged_call_t staged;
-    shunt_status_t status = staged_begin(&staged, d);
+    shunt_status_t status = leave_migrated_on_host(d);
+    if (status != SHUNT_OK)
+        return status;
+    status = staged_begin(&staged, d);
     if (status == SHUNT_OK)
         status = move_data(&staged, engine, call);
     staged_end(&staged);
@@ -112,7 +115,7 @@ static shunt_status_t read_call(const arguments_t *a, const description_t *d, ca
     return SHUNT_OK;
 }
 
-int eager_call(const arguments_t *a, const description_t *d, engine_t *engine, outcome_t *outcome)
+int eager_call(const arguments_t *a, description_t *d, engine_t *engine, outcome_t *outcome)
 {
     call_t call;
     *outcome = (outcome_t){ROUTE_MPI, REASON_ARGUMENTS};

@@ -8,7 +8,7 @@
 #include "pmpi/describe.h"
 
 /* Returns an MPI error code, which has been raised already. */
-int eager_call(const arguments_t *arguments, const description_t *description, engine_t *engine,
+int eager_call(const arguments_t *arguments, description_t *description, engine_t *engine,
                outcome_t *outcome);
 
 #endif

@@ -270,6 +270,22 @@ static bool needs_staging(const operand_t *operand, bool must_stage)
            (must_stage || !mpi_is_cuda_aware());
 }
 
+shunt_status_t leave_migrated_on_host(description_t *d)
+{
+    operand_t *const operands[] = {&d->input, &d->output};
+    bool has_migrated[2];
+    for (int i = 0; i < 2; i++)
+        has_migrated[i] = operands[i]->data_bytes > 0 && operand_has_migrated_to_host(operands[i]);
+    shunt_status_t status = SHUNT_OK;
+    for (int i = 0; i < 2 && status == SHUNT_OK; i++) {
+        if (!has_migrated[i])
+            continue;
+        status = await_default_stream(operands[i]);
+        operands[i]->span.memory = (memory_t){.kind = MEMORY_HOST};
+    }
+    return status;
+}
+
 int fallback(const arguments_t *a, description_t *d, bool must_stage, route_id_t *route)
 {
     *route = ROUTE_MPI;

@@ -38,6 +38,9 @@ shunt_status_t staged_open(staged_call_t *staged, const description_t *descripti
 shunt_status_t staged_begin(staged_call_t *staged, const description_t *description);
 void staged_end(staged_call_t *staged);
 
+/* Takes managed memory whose pages are on the host for host memory, so that they stay there. */
+shunt_status_t leave_migrated_on_host(description_t *description);
+
 shunt_status_t staged_load_input(const staged_call_t *staged);
 shunt_status_t staged_copy_output(const staged_call_t *staged, direction_t direction);
 

@@ -19,7 +19,7 @@ static unsigned log2_up(size_t value)
 
 static unsigned log2_down(size_t value)
 {
-    return log2_up(value + 1) - 1;
+    return 63 - (unsigned)__builtin_clzl(value | 1);
 }
 
 static uint16_t data_mask_of(element_t element)

@@ -5,6 +5,7 @@
 #include <mpi.h>
 #include <stdlib.h>
 
+// NOLINTNEXTLINE(readability-redundant-declaration): only MPICH's mpi.h declares it.
 int MPIX_Query_cuda_support(void);
 
 int MPIX_Query_cuda_support(void)

@@ -101,6 +101,23 @@ static void strided_receivers(void)
     MPI_Type_free(&type);
 }
 
+/* A second call finds whether the receiver's page has stayed on the host. */
+static void managed_receivers_stay_on_the_host(void)
+{
+    memory_t buffer =
+        rank == 0 ? memory_with(&(int){7}, sizeof(int)) : memory_new(MANAGED, sizeof(int));
+    if (rank > 0)
+        *(int *)buffer.bytes = 0;
+    begin_turn(0);
+    MPI_Bcast(buffer.bytes, 1, MPI_INT, 0, comm);
+    EXPECT_ROUTE("peer", HOST_SLOTS);
+    end_turn(0);
+    MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 1, MPI_INT, MPI_SUM, comm);
+    EXPECT(rank == 0 || took_route("mpi", "host buffer"));
+    EXPECT_BYTES(buffer.bytes, &(int){7 * ranks}, sizeof(int));
+    memory_free(buffer);
+}
+
 /* Rank 1's buffer is on its stack, where a call has the shortest way to the MPI. */
 static void broadcast_int(MPI_Comm team, const memory_t *buffer, int value)
 {
@@ -401,6 +418,7 @@ const test_t eager_tests[] = {
     {"senders_leave_first", .run = senders_leave_first},
     {"eager_reductions", .run = eager_reductions},
     {"strided_receivers", strided_receivers, .ranks = 3},
+    {"managed_receivers_stay_on_the_host", .run = managed_receivers_stay_on_the_host},
     {"root_is_hundreds_ahead", root_is_hundreds_ahead, .ranks = 3},
     {"a_rank_declines_first", a_rank_declines_first, .ranks = 3},
     {"late_rank_disagrees", late_rank_disagrees, .ranks = 2},
