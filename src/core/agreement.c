@@ -301,6 +301,16 @@ static bool propose_at_once(task_t *task)
     return decline(task, REASON_OTHER_RANK);
 }
 
+/* The MPI would round in an order of its own, and many MPIs cannot reduce 16-bit floats at all. */
+static bool go_without_room(task_t *task)
+{
+    const call_t *call = task->offload.call;
+    const bool is_half = call->element == ELEMENT_F16 || call->element == ELEMENT_BF16 ||
+                         call->element == ELEMENT_COMPLEX_F16;
+    task->is_sender = !is_half && !(settings()->deterministic && call_depends_on_order(call));
+    return task->is_sender ? decline(task, REASON_FAR_AHEAD) : connect_or_offer(task);
+}
+
 /*
  * A sender cannot decline once it has offered, so it first makes sure that it could leave its data.
  * Receivers that are merely slower soon make room. Others may be waiting for this rank, so its wait
@@ -317,7 +327,7 @@ static bool await_room(task_t *task)
     wait_is_over(&task->wait);
     eager->was_full = backlog == RING_LENGTH;
     if (eager->was_full)
-        return decline(task, REASON_FAR_AHEAD);
+        return go_without_room(task);
     return backlog > 0 ? go_to(task, propose_at_once) : connect_or_offer(task);
 }
 
@@ -327,7 +337,7 @@ static bool begin_as_sender(task_t *task)
     task->is_sender = true;
     if (!vote_refusals_are_alike(team))
         return decline(task, REASON_AFTER_REFUSAL);
-    return slots_take_rings(&team->slots) ? await_room(task) : decline(task, REASON_FAR_AHEAD);
+    return slots_take_rings(&team->slots) ? await_room(task) : go_without_room(task);
 }
 
 /* `verify` makes the ranks meet after every offloaded call anyway. */

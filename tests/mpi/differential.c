@@ -146,6 +146,10 @@ static void spare_the_mpi(trial_t *trial)
 static void make_call_of(dice_t *dice, trial_t trial, bool is_certain)
 {
     trial.delay_us = rarely(dice, &dice->own, 50) ? (unsigned)roll(&dice->own, 2000) : 0;
+    /* A sender that got eight calls ahead would rightly go to the MPI. */
+    static int rooted_calls;
+    if ((trial.collective == BCAST || trial.collective == REDUCE) && ++rooted_calls % 7 == 0)
+        PMPI_Barrier(comm);
     EXPECT(trial_try(trial) == MPI_SUCCESS);
     if (is_certain && !is_offloaded(last_route()))
         FAIL("%s of %s took route %s (%s)", name_of(trial.collective), trial.type->name,

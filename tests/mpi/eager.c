@@ -414,7 +414,20 @@ static void eager_soak(void)
     memory_free(on_host);
 }
 
+/* With SHUNT_DETERMINISTIC. The senders fill their rings while the root sleeps, and then wait. */
+static void ordered_sums_never_go_to_the_mpi(void)
+{
+    trial_t trial = {REDUCE, .count = 5};
+    const int root = trial_root(trial);
+    for (; trial.repetition < (uint64_t)3 * RING_LENGTH; trial.repetition++) {
+        trial.delay_us = rank == root && trial.repetition == 0 ? 500000 : 0;
+        EXPECT(trial_try(trial) == MPI_SUCCESS);
+        EXPECT(strcmp(last_route(), "peer") == 0);
+    }
+}
+
 const test_t eager_tests[] = {
+    {"ordered_sums_never_go_to_the_mpi", ordered_sums_never_go_to_the_mpi, .by_name = true},
     {"senders_leave_first", .run = senders_leave_first},
     {"eager_reductions", .run = eager_reductions},
     {"strided_receivers", strided_receivers, .ranks = 3},

@@ -47,6 +47,7 @@ slow check "a rank without Shunt is named within a minute" lacks_shunt 60
 
 check "eager calls, GPUs of their own" with SIM_COPY_DELAY_US=50 simulate -n 4 -- "$suite" \
     senders_leave_first kernels_serve_ranks_that_are_there eager_soak
+check "eager calls, ordered sums" with SHUNT_DETERMINISTIC=on one_gpu 3 "$suite" ordered_sums_never_go_to_the_mpi
 check "eager calls, too many communicators" one_gpu 2 "$suite" rings_run_out
 check "eager calls, a CUDA-aware MPI" with SHUNT_MPI_CUDA_AWARE=yes one_gpu 3 "$suite" \
     a_rank_declines_first root_is_hundreds_ahead

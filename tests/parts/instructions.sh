@@ -51,11 +51,13 @@ has_multimem() {
     for instruction in multimem.st.relaxed.sys.global.{v4.f32,b64,b32} multimem.red.release.sys; do
         grep -qF "$instruction" <<<"$ptx" || { echo "no $instruction" && return 1; }
     done
-    # A block barrier has three: before the signal, after it and after the wait. A pairwise barrier has one.
-    (($(grep -c fence.proxy.alias <<<"$ptx") == 4 * $(grep -c multimem.red <<<"$ptx"))) ||
+    # A block barrier has three: before the signal, after it and after the wait. A pairwise barrier has one,
+    # and the pipeline through the switch has two.
+    (($(grep -c fence.proxy.alias <<<"$ptx") == 4 * $(grep -c multimem.red <<<"$ptx") + 2)) ||
         { echo "a barrier lacks an alias fence" && return 1; }
     while read -r kernel instruction; do
-        all_have "$kernel" "LDGMC\\.E\\.$instruction\\." || return
+        all_have "$kernel" "LDGMC\\.E\\.$instruction\\." &&
+            all_have pipeline_multicast "LDGMC\\.E\\.$instruction\\." || return
     done < <(switch_instructions)
 }
 
