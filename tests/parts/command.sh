@@ -188,7 +188,7 @@ link_survives() {
 
 check "tune, its file is used" tuned_file_is_used
 check "tune, shapes with a switch" prints $'blocks_per_multiprocessor\nlockstep_blocks' tunes_shapes 4M --nvls
-check "tune, shapes without one" prints blocks_per_multiprocessor tunes_shapes 4M
+check "tune, shapes without one" prints $'blocks_per_multiprocessor\nlockstep_blocks' tunes_shapes 4M
 check "tune, no shapes on one GPU" prints "" tunes_shapes 4M --gpus 1
 check "tune, nor from small calls" prints "" tunes_shapes 64K --nvls
 check "tune, every mover is tried" prints "auto plain bulk cluster2 cluster4 cluster8 auto" movers_tried
