@@ -42,6 +42,19 @@ static void repeated_calls_replay_a_graph(void)
     memory_free(buffer);
 }
 
+/*
+ * More calls than there are graphs, for a run in which one of the graphs' functions fails. The
+ * context outlives MPI_Finalize, which so has to destroy them.
+ */
+static void calls_that_never_repeat(void)
+{
+    CUDA(cuDevicePrimaryCtxRetain(&context, device));
+ memory_t buffer = memory_new(POOL, KIB);
+ for (int count = 1; count <= 40; count++)
+        expect_sum(&buffer, count, count);
+    memory_free(buffer);
+}
+
 /* The first rank's packets pause, since the last rank's default stream is busy for 2.5 seconds. */
 static void packets_outwait_a_default_stream(void)
 {
@@ -148,6 +161,7 @@ const test_t own_kernel_tests[] = {
     {"repeated_calls_replay_a_graph", .run = repeated_calls_replay_a_graph},
     {"packets_outwait_a_default_stream", .run = packets_outwait_a_default_stream},
     {"long_results_in_place", .run = long_results_in_place},
+    {"calls_that_never_repeat", calls_that_never_repeat, .by_name = true},
     {"a_pipeline_resumes", a_pipeline_resumes, .by_name = true},
     {"a_stuck_default_stream_is_given_up", a_stuck_default_stream_is_given_up, .by_name = true},
     {"unlaunched_packets_step_down", unlaunched_packets_step_down, .by_name = true},

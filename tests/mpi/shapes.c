@@ -105,7 +105,10 @@ static void scatter_in_place_by(int scale)
         values[i] = 10 * rank + i;
     memory_t buffer = memory_with(values, sizeof(int) * 8 * scale);
     MPI_Reduce_scatter(MPI_IN_PLACE, buffer.bytes, counts, MPI_INT, MPI_SUM, comm);
-    EXPECT_REDUCED(MPI_INT, MPI_SUM, HEAP, .input_bytes = sizeof(int) * 8 * scale);
+    if (nccl_is_forced())
+        EXPECT_ROUTE("nccl", HEAP);
+    else
+        EXPECT_REDUCED(MPI_INT, MPI_SUM, HEAP, .input_bytes = sizeof(int) * 8 * scale);
     for (int i = 0; i < counts[rank]; i++)
         values[i] = 60 + 4 * (firsts[rank] * scale + i);
     EXPECT_BYTES(buffer.bytes, values, sizeof(int) * counts[rank]);

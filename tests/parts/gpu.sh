@@ -23,7 +23,7 @@ sanitize_movers() {
 
 # The nvls route, with loops in place of the multimem instructions. Its kernels wait for each other.
 switchless() {
-    SHUNT_ROUTES=nvls,peer SHUNT_HEAP_SIZE=2M SHUNT_BARRIER_TIMEOUT=10s \
+    SHUNT_ROUTES=nvls,peer SHUNT_HEAP_SIZE=2M SHUNT_EAGER_SIZE=0 SHUNT_BARRIER_TIMEOUT=10s \
         preload=$build/tests/gpu/.libs/libshunt_switchless.so under_mps "$1" "$suite" "${@:2}"
 }
 

@@ -4,6 +4,9 @@
 suite=$build/tests/mpi/suite
 stream_suite=$build/tests/stream/stream_suite
 
+# A sender that left early would change the route of its call, and the launches in it.
+export SHUNT_EAGER_SIZE=0
+
 # launches WANTED UNWANTED COMMAND...: the command succeeds. It launches a kernel that matches each
 # of the patterns in WANTED, and none that matches UNWANTED. A launch reads RANK:KERNEL:BLOCKS.
 launches() {
@@ -22,7 +25,7 @@ launches() {
 
 # On these two machines the known-answer checks launch only single blocks, so a larger grid is a call's.
 one_gpu_mpi() {
-    SHUNT_MAPPINGS=keep SHUNT_EAGER_SIZE=0 SIM_MPS=1 simulate -n 3 --gpus 1 -- "$suite" "$@"
+    SHUNT_MAPPINGS=keep SIM_MPS=1 simulate -n 3 --gpus 1 -- "$suite" "$@"
 }
 
 fabric() {
@@ -77,3 +80,5 @@ check "mover cluster8, ranks that share a GPU's only cluster" with SHUNT_MOVER=c
 check "mover bulk, on a GPU without it" with SHUNT_MOVER=bulk SIM_CLUSTERS=0 launches :COPY_U8 bulk one_gpu_mpi uneven_pieces
 check "mover bulk, the log" with SHUNT_MOVER=bulk SHUNT_LOG_LEVEL=info SIM_CLUSTERS=1 \
     matches 'the bulk mover is in use' one_gpu_mpi uneven_pieces
+
+unset SHUNT_EAGER_SIZE

@@ -5,6 +5,9 @@
 source "$tests/parts/common.sh"
 suite=$build/tests/mpi/suite
 
+# A sender that left early would change the route of its call, and the launches in it.
+export SHUNT_EAGER_SIZE=0
+
 # apart TEST... and shared TEST...: two hosts of two ranks, with a GPU for each rank or each host.
 apart() {
     simulate -n 4 --nodes 2 -- "$suite" "$@"
@@ -30,7 +33,7 @@ done
 check "nccl, on one host" with SHUNT_ROUTES=nccl simulate -n 3 --gpus 2 -- "$suite" sizes exchanges
 check "nccl, by default" prints "ok across_hosts_by_default" apart across_hosts_by_default
 check "nccl, votes are skipped" apart small_and_host_calls_skip_the_vote
-check "nccl, no peer access" with SHUNT_EAGER_SIZE=0 SIM_PEER_ACCESS=0 simulate -n 2 -- "$suite" without_peer_access
+check "nccl, no peer access" with SIM_PEER_ACCESS=0 simulate -n 2 -- "$suite" without_peer_access
 check "nccl, its calls" with SHUNT_ROUTES=nccl apart nccl_gets_the_plainest_call
 check "nccl, shared GPUs" with SHUNT_ROUTES=nccl shared one_rank_of_a_gpu_runs_nccl
 check "nccl, deterministic" with SHUNT_ROUTES=nccl SHUNT_DETERMINISTIC=on apart sizes
@@ -71,3 +74,5 @@ for call in ncclGroupStart ncclAllReduce ncclGroupEnd ncclAsync ncclSilence; do
     done
 done
 check "nccl, a crew's kernel fails" with SHUNT_ROUTES=nccl TEST_FAILURE=cuLaunchKernel shared a_failed_call_is_an_error_everywhere
+
+unset SHUNT_EAGER_SIZE

@@ -5,6 +5,9 @@
 source "$tests/parts/common.sh"
 suite=$build/tests/mpi/suite
 
+# A sender that left early would change the route of its call, and the launches in it.
+export SHUNT_EAGER_SIZE=0
+
 # Each is `FUNCTION RANKS PROGRAM...`.
 one_switch() {
     simulate -n "$1" --nvls -- "${@:2}"
@@ -86,3 +89,5 @@ check "fabric, not yet registered" prints "ok steps_down_to_nccl" with SIM_FABRI
 check "fabric, shared GPUs" with SHUNT_ROUTES=nvls,peer,nccl simulate -n 4 --nodes 2 --gpus 1 --nvls --fabric -- \
     "$suite" shared_gpus_take_nccl
 check "no fabric" simulate -n 4 --nodes 2 --nvls -- "$suite" steps_down_to_nccl unmappable_is_ordinary_memory
+
+unset SHUNT_EAGER_SIZE

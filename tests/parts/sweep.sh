@@ -53,6 +53,13 @@ slow check "sweep of releases, nccl" with TEST_RELEASES=1 SHUNT_ROUTES=nccl swee
 check "sweep of releases, peer" with TEST_RELEASES=1 SHUNT_MAPPINGS=keep sweep -n 2
 check "sweep of releases, the API" with TEST_RELEASES=1 TEST_API=1 sweep -n 2
 
+# A case makes too few calls to rewrite a graph, and has no graph once a registration has outlived its case.
+for call in cuGraph{ExecKernelNodeSetParams,ExecDestroy,Destroy}; do
+    check "$call fails" with SIM_FAIL="$call" SHUNT_LOG_LEVEL=info matches "$call: CUDA_ERROR" \
+        limited "$tests/sim/run" "$build" -n 2 -- "$build/tests/mpi/suite" calls_that_never_repeat
+    echo "$call" >>"$swept"
+done
+
 functions_in_use() {
     sed -n 's/.* X(\([A-Za-z0-9]*\), [0-9]*).*/cu\1/p' "$tests/../src/driver/cuda.h"
     sed -n '/define NCCL_FUNCTIONS/,/^$/ s/^ *X(\([A-Za-z]*\),.*/nccl\1/p' "$tests/../src/driver/abi.h"

@@ -4,6 +4,9 @@
 # shellcheck source=/dev/null
 source "$tests/parts/common.sh"
 
+# A sender that left early would change the route of its call, and the launches in it.
+export SHUNT_EAGER_SIZE=0
+
 threaded=("$build/tests/mpi/suite" threads_at_random threads_in_opposite_orders during_another_threads_capture)
 export SHUNT_HEAP_SIZE=2M
 check "threads, peer" simulate -n 3 --gpus 2 -- "${threaded[@]}"
@@ -19,3 +22,5 @@ done
 slow check "threads, a freed buffer stays mapped" warns_once CUDA_ERROR_ALREADY_MAPPED \
     with SHUNT_MAPPINGS=keep SIM_MPS=1 simulate -n 2 --gpus 1 -- "$build/tests/mpi/suite" successor_of_a_mapping_held_for_good
 unset SHUNT_HEAP_SIZE
+
+unset SHUNT_EAGER_SIZE
