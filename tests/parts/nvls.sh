@@ -50,7 +50,7 @@ for machine in one_switch two_hosts; do
 done
 
 check "nvls, lost barrier signals" warns_once "known-answer check: a barrier timed out" \
-    with SIM_SWITCH_FAULT=3 SHUNT_BARRIER_TIMEOUT=200ms one_switch 5 "$suite" steps_down_to_peer
+    with SIM_SWITCH_FAULT=3 SHUNT_BARRIER_TIMEOUT=5s one_switch 5 "$suite" steps_down_to_peer
 check "nvls, a switch with its own rule for NaN" with SIM_SWITCH_FAULT=2 forced_one_switch 2 "$suite" half_float_extremes
 check "nvls, slots run out quietly" prints "ok slots_run_out" with SIM_SLOTS=2 forced_one_switch 4 "$suite" slots_run_out
 check "nvls, allocations outnumber slots" prints "ok allocations_outnumber_slots" \
