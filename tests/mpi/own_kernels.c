@@ -49,8 +49,8 @@ static void repeated_calls_replay_a_graph(void)
 static void calls_that_never_repeat(void)
 {
     CUDA(cuDevicePrimaryCtxRetain(&context, device));
- memory_t buffer = memory_new(POOL, KIB);
- for (int count = 1; count <= 40; count++)
+    memory_t buffer = memory_new(POOL, KIB);
+    for (int count = 1; count <= 40; count++)
         expect_sum(&buffer, count, count);
     memory_free(buffer);
 }
