@@ -1,7 +1,7 @@
 /*
- * What Shunt adds to an 8-byte Allreduce on host buffers: first in a process that has not loaded
- * the CUDA driver, and then in one that has a context. Batches of MPI_Allreduce and of
- * PMPI_Allreduce take turns, so that both meet the same noise.
+ * What Shunt adds to calls on 8 bytes of host memory: first in a process that has not loaded the
+ * CUDA driver, and then in one that has a context. Batches through MPI_ and through PMPI_ take
+ * turns, so that both meet the same noise.
  *
  * Usage: mpiexec -n 4 host_call
  */
@@ -27,32 +27,64 @@ static void require(bool holds, const char *failure)
     }
 }
 
-typedef int allreduce_t(const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm);
+typedef void call_t(bool is_direct, const double *send, double *recv);
 
-static double seconds_per_call(allreduce_t *allreduce, const double *send, double *recv, int calls)
+#define CALL(name, ...) (is_direct ? PMPI_##name : MPI_##name)(__VA_ARGS__)
+
+static void allreduce(bool is_direct, const double *send, double *recv)
+{
+    CALL(Allreduce, send, recv, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    require(*recv == ranks, "the sum is wrong");
+}
+
+/* Only the send goes through Shunt. The message is to the rank itself, which keeps noise low. */
+static void send_to_self(bool is_direct, const double *send, double *recv)
+{
+    MPI_Request request;
+    PMPI_Irecv(recv, 1, MPI_DOUBLE, rank, 0, MPI_COMM_WORLD, &request);
+    CALL(Send, send, 1, MPI_DOUBLE, rank, 0, MPI_COMM_WORLD);
+    PMPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void wait_for_self(bool is_direct, const double *send, double *recv)
+{
+    MPI_Request request;
+    PMPI_Irecv(recv, 1, MPI_DOUBLE, rank, 0, MPI_COMM_WORLD, &request);
+    PMPI_Send(send, 1, MPI_DOUBLE, rank, 0, MPI_COMM_WORLD);
+    CALL(Wait, &request, MPI_STATUS_IGNORE);
+}
+
+static double seconds_per_call(call_t *call, bool is_direct, const double *send, double *recv,
+                               int calls)
 {
     *recv = 0;
     PMPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();
     for (int i = 0; i < calls; i++)
-        allreduce(send, recv, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-    double seconds = (MPI_Wtime() - start) / calls;
-    require(*recv == ranks, "the sum is wrong");
-    return seconds;
+        call(is_direct, send, recv);
+    return (MPI_Wtime() - start) / calls;
+}
+
+static void compare_call(const char *driver, const char *where, const char *name, call_t *call,
+                         const double *send, double *recv)
+{
+    double through[BATCHES], direct[BATCHES];
+    for (int i = 0; i < BATCHES; i++) {
+        direct[i] = seconds_per_call(call, true, send, recv, CALLS);
+        through[i] = seconds_per_call(call, false, send, recv, CALLS);
+    }
+    double with = median(through, BATCHES) * 1e6, without = median(direct, BATCHES) * 1e6;
+    if (rank == 0)
+        printf("%s, %s: MPI_%s %.3f us, PMPI_%s %.3f us, added %.3f us\n", driver, where, name,
+               with, name, without, with - without);
 }
 
 static void compare(const char *driver, const char *where, double *send, double *recv)
 {
-    double through[BATCHES], direct[BATCHES];
     *send = 1;
-    for (int i = 0; i < BATCHES; i++) {
-        direct[i] = seconds_per_call(PMPI_Allreduce, send, recv, CALLS);
-        through[i] = seconds_per_call(MPI_Allreduce, send, recv, CALLS);
-    }
-    double with = median(through, BATCHES) * 1e6, without = median(direct, BATCHES) * 1e6;
-    if (rank == 0)
-        printf("%s, %s: MPI_Allreduce %.3f us, PMPI_Allreduce %.3f us, added %.3f us\n", driver,
-               where, with, without, with - without);
+    compare_call(driver, where, "Allreduce", allreduce, send, recv);
+    compare_call(driver, where, "Send", send_to_self, send, recv);
+    compare_call(driver, where, "Wait", wait_for_self, send, recv);
 }
 
 /* Arrays this large are mappings of their own, which only the driver can tell from a GPU's. */
@@ -91,7 +123,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    double sum, first = seconds_per_call(MPI_Allreduce, &(double){1}, &sum, 1);
+    double sum, first = seconds_per_call(allreduce, false, &(double){1}, &sum, 1);
     if (rank == 0)
         printf("%d ranks. The first call takes %.2f ms.\n", ranks, first * 1e3);
     /* A CUDA-aware MPI has already loaded the driver. */

@@ -103,11 +103,18 @@ typedef enum {
 
 /* What a collective's input or output buffer holds on a rank. */
 typedef enum {
-    HOLDS_VECTOR,            /* The whole vector. */
-    HOLDS_VECTOR_AT_ROOT,    /* The whole vector on the root, and nothing on the others. */
-    HOLDS_VECTOR_ELSEWHERE,  /* The whole vector on all ranks but the root. */
-    HOLDS_OWN_BLOCK,         /* This rank's block of the vector. */
-    HOLDS_BLOCK_OF_EACH_RANK /* A block for each rank. */
+    HOLDS_VECTOR,             /* The whole vector. */
+    HOLDS_VECTOR_AT_ROOT,     /* The whole vector on the root, and nothing on the others. */
+    HOLDS_VECTOR_ELSEWHERE,   /* The whole vector on all ranks but the root. */
+    HOLDS_OWN_BLOCK,          /* This rank's block of the vector. */
+    HOLDS_BLOCK_OF_EACH_RANK, /* A block for each rank. */
+    /* The rest occur only in calls that are not offloaded. */
+    HOLDS_BLOCKS_AT_ROOT, /* A block for each rank on the root, and nothing on the others. */
+    HOLDS_BLOCK_OF_EACH_NEIGHBOR,
+    HOLDS_VECTOR_AFTER_FIRST, /* The whole vector on all ranks but rank 0. */
+    HOLDS_MESSAGE,            /* A message to or from one peer, unless that is MPI_PROC_NULL. */
+    HOLDS_PACKED,             /* The other buffer's data, packed, from some position on. */
+    HOLDS_NOTHING,
 } holds_t;
 
 /* All that Shunt knows of a collective. */

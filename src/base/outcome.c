@@ -49,6 +49,9 @@ const char *reason_name(reason_t reason)
         [REASON_FAILURE] = "set-up failed",
         [REASON_OVERRUN] = "count too large for the buffer",
         [REASON_TEAM_ENDED] = "a rank died or gave up",
+        [REASON_NOT_OFFLOADED] = "function is not offloaded",
+        [REASON_PASSED_ON] = "device buffer passed on",
+        [REASON_REFUSED] = "device buffer refused",
     };
     return names[reason];
 }

@@ -60,6 +60,8 @@ const setting_t setting_table[] = {
     {FIELD(wait_default_stream), "on", &a_switch, MAY_DIFFER,
      "Wait for the default stream before a call on device buffers"},
     {FIELD(mpi_cuda_aware), "auto", &a_choice, MAY_DIFFER, "Whether the MPI takes device buffers"},
+    {FIELD(advertise_cuda), "off", &a_switch, MAY_DIFFER,
+     "Make MPIX_Query_cuda_support answer yes"},
     {FIELD(heap_size), "64M", &a_heap_size, MAY_DIFFER, "GPU memory for each process's heap"},
     {FIELD(mappings), "auto", &a_mapping_rule, MAY_DIFFER,
      "Which of other ranks' buffers are mapped, and for how long"},

@@ -128,6 +128,7 @@ typedef struct {
     bool verify;
     bool wait_default_stream;
     choice_t mpi_cuda_aware;
+    bool advertise_cuda;
     route_order_t routes;
     size_t min_size;
     bool deterministic;

@@ -11,40 +11,40 @@ typedef struct {
     _Atomic uint64_t count, bytes, timed, nanoseconds;
 } shared_cell_t;
 
-static shared_cell_t cells[COLLECTIVE_COUNT][ROUTE_COUNT][REASON_COUNT];
+static shared_cell_t cells[TALLY_FUNCTIONS][ROUTE_COUNT][REASON_COUNT];
 
 static _Thread_local struct {
     bool known;
     outcome_t outcome;
 } last;
 
-void tally_add(collective_t collective, outcome_t outcome, size_t bytes)
+void tally_add(unsigned function, outcome_t outcome, size_t bytes)
 {
-    shared_cell_t *cell = &cells[collective][outcome.route][outcome.reason];
+    shared_cell_t *cell = &cells[function][outcome.route][outcome.reason];
     atomic_fetch_add_explicit(&cell->count, 1, memory_order_relaxed);
     atomic_fetch_add_explicit(&cell->bytes, bytes, memory_order_relaxed);
-    last.known = true;
-    last.outcome = outcome;
-    if (log_wants(LOG_DEBUG))
-        log_at(LOG_DEBUG, "%s of %zu bytes: %s%s%s", collective_name(collective), bytes,
-               route_name(outcome.route), outcome.reason == REASON_NONE ? "" : ", ",
-               reason_name(outcome.reason));
 }
 
-void tally_add_time(collective_t collective, outcome_t outcome, uint64_t nanoseconds)
+void tally_set_last(outcome_t outcome)
 {
-    shared_cell_t *cell = &cells[collective][outcome.route][outcome.reason];
+    last.known = true;
+    last.outcome = outcome;
+}
+
+void tally_add_time(unsigned function, outcome_t outcome, uint64_t nanoseconds)
+{
+    shared_cell_t *cell = &cells[function][outcome.route][outcome.reason];
     atomic_fetch_add_explicit(&cell->timed, 1, memory_order_relaxed);
     atomic_fetch_add_explicit(&cell->nanoseconds, nanoseconds, memory_order_relaxed);
 }
 
 void tally_read(tally_t *tally)
 {
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+    for (int function = 0; function < TALLY_FUNCTIONS; function++) {
         for (int route = 0; route < ROUTE_COUNT; route++) {
             for (int reason = 0; reason < REASON_COUNT; reason++) {
-                const shared_cell_t *cell = &cells[collective][route][reason];
-                tally->cells[collective][route][reason] =
+                const shared_cell_t *cell = &cells[function][route][reason];
+                tally->cells[function][route][reason] =
                     (tally_cell_t){cell->count, cell->bytes, cell->timed, cell->nanoseconds};
             }
         }
@@ -62,7 +62,7 @@ const char *shunt_last_reason(void)
 }
 
 typedef struct {
-    const char *collective, *route, *reason;
+    const char *function, *route, *reason;
     tally_cell_t cell;
     char seconds[32]; /* Empty if no call was timed. */
 } row_t;
@@ -83,71 +83,72 @@ static void write_seconds(row_t *row)
 }
 
 /* Finds the next row that has calls. *cursor starts at 0. */
-static bool next_row(const tally_t *tally, int *cursor, row_t *row)
+static bool next_row(const report_t *report, int *cursor, row_t *row)
 {
-    while (*cursor < COLLECTIVE_COUNT * ROUTE_COUNT * REASON_COUNT) {
+    while (*cursor < TALLY_FUNCTIONS * ROUTE_COUNT * REASON_COUNT) {
         int index = (*cursor)++;
-        collective_t collective = index / REASON_COUNT / ROUTE_COUNT;
+        int function = index / REASON_COUNT / ROUTE_COUNT;
         route_id_t route = index / REASON_COUNT % ROUTE_COUNT;
         reason_t reason = index % REASON_COUNT;
-        *row = (row_t){collective_name(collective), route_name(route), reason_name(reason),
-                       tally->cells[collective][route][reason], ""};
+        const tally_cell_t cell = report->tally->cells[function][route][reason];
+        if (cell.count == 0)
+            continue;
+        *row = (row_t){report->names[function], route_name(route), reason_name(reason), cell, ""};
         write_seconds(row);
-        if (row->cell.count > 0)
-            return true;
+        return true;
     }
     return false;
 }
 
-void report_table(FILE *out, const tally_t *tally, int ranks)
+void report_table(FILE *out, const report_t *report)
 {
     row_t row;
     int cursor = 0;
-    if (!next_row(tally, &cursor, &row)) {
-        fprintf(out, "Shunt report: no collective was intercepted\n");
+    if (!next_row(report, &cursor, &row)) {
+        fprintf(out, "Shunt report: no call was intercepted\n");
         return;
     }
-    fprintf(out, "Shunt report: calls, bytes and time, summed over %d rank%s\n", ranks,
-            ranks == 1 ? "" : "s");
-    fprintf(out, "%-20s %-7s %12s %16s %14s  %s\n", "collective", "route", "calls", "bytes",
+    fprintf(out, "Shunt report: calls, bytes and time, summed over %d rank%s\n", report->ranks,
+            report->ranks == 1 ? "" : "s");
+    fprintf(out, "%-26s %-7s %12s %16s %14s  %s\n", "function", "route", "calls", "bytes",
             "seconds", "reason");
     do
-        fprintf(out, "%-20s %-7s %12" PRIu64 " %16" PRIu64 " %14s%s%s\n", row.collective, row.route,
+        fprintf(out, "%-26s %-7s %12" PRIu64 " %16" PRIu64 " %14s%s%s\n", row.function, row.route,
                 row.cell.count, row.cell.bytes, *row.seconds ? row.seconds : "-",
                 *row.reason ? "  " : "", row.reason);
-    while (next_row(tally, &cursor, &row));
+    while (next_row(report, &cursor, &row));
 }
 
 /* Every string is one of Shunt's own names, and none needs escaping. */
-void report_json(FILE *out, const tally_t *tally, int ranks)
+void report_json(FILE *out, const report_t *report)
 {
     row_t row;
     const char *separator = "";
-    fprintf(out, "{\"ranks\": %d, \"calls\": [", ranks);
-    for (int cursor = 0; next_row(tally, &cursor, &row); separator = ",")
+    fprintf(out, "{\"ranks\": %d, \"calls\": [", report->ranks);
+    for (int cursor = 0; next_row(report, &cursor, &row); separator = ",")
         fprintf(out,
                 "%s\n  {\"collective\": \"%s\", \"route\": \"%s\", \"reason\": \"%s\", "
                 "\"count\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"seconds\": %s}",
-                separator, row.collective, row.route, row.reason, row.cell.count, row.cell.bytes,
+                separator, row.function, row.route, row.reason, row.cell.count, row.cell.bytes,
                 *row.seconds ? row.seconds : "null");
     fprintf(out, "\n]}\n");
 }
 
-static bool write_file(const char *path, const tally_t *tally, int ranks)
+static bool write_file(const char *path, const report_t *report)
 {
     FILE *file = fopen(path, "we");
     if (!file)
         return false;
-    report_json(file, tally, ranks);
+    report_json(file, report);
     bool written = !ferror(file);
     return fclose(file) == 0 && written;
 }
 
-void report_write(const char *path, const tally_t *tally, int ranks)
+void report_write(const char *path, const report_t *report)
 {
-    if (*path && write_file(path, tally, ranks))
+    if (*path && write_file(path, report))
         return;
     if (*path)
         log_at(LOG_ERROR, "cannot write the report to %s: %m", path);
-    report_table(stderr, tally, ranks);
+    report_table(stderr, report);
 }

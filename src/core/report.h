@@ -1,4 +1,4 @@
-/* Counts this process's calls by collective, route and reason. */
+/* Counts this process's calls by function, route and reason. */
 #ifndef SHUNT_CORE_REPORT_H
 #define SHUNT_CORE_REPORT_H
 
@@ -6,8 +6,11 @@
 #include <stddef.h>
 #include <stdio.h>
 
-#include "base/call.h"
+#include <stdint.h>
+
 #include "base/outcome.h"
+
+enum { TALLY_FUNCTIONS = 144 };
 
 typedef struct {
     uint64_t count, bytes;
@@ -16,20 +19,28 @@ typedef struct {
 
 /* Nothing but 64-bit counters, so that ranks' tallies add up word by word. */
 typedef struct {
-    tally_cell_t cells[COLLECTIVE_COUNT][ROUTE_COUNT][REASON_COUNT];
+    tally_cell_t cells[TALLY_FUNCTIONS][ROUTE_COUNT][REASON_COUNT];
 } tally_t;
 
-void tally_add(collective_t collective, outcome_t outcome, size_t bytes);
-void tally_add_time(collective_t collective, outcome_t outcome, uint64_t nanoseconds);
+void tally_add(unsigned function, outcome_t outcome, size_t bytes);
+void tally_add_time(unsigned function, outcome_t outcome, uint64_t nanoseconds);
 void tally_read(tally_t *tally);
 
-/* The report at the end of a job. docs/configuration.md describes both forms. */
+/* Sets what shunt_last_route() and shunt_last_reason() return in this thread. */
+void tally_set_last(outcome_t outcome);
 
-void report_table(FILE *out, const tally_t *tally, int ranks);
-void report_json(FILE *out, const tally_t *tally, int ranks);
+/* The report at the end of a job. docs/configuration.md describes both forms. */
+typedef struct {
+    const tally_t *tally;
+    const char *const *names; /* Of the functions. */
+    int ranks;
+} report_t;
+
+void report_table(FILE *out, const report_t *report);
+void report_json(FILE *out, const report_t *report);
 
 /* JSON to `path`; or a table to standard error, if the path is empty or cannot be written. */
-void report_write(const char *path, const tally_t *tally, int ranks);
+void report_write(const char *path, const report_t *report);
 
 /* NVTX ranges, in the domain "Shunt", for Nsight Systems and other tools. */
 

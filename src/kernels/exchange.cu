@@ -1,5 +1,6 @@
-/* The kernels that meet the other ranks in the heap, and a kernel that delays a stream. */
+/* The kernels that meet the other ranks in the heap, pack a datatype, or delay a stream. */
 #include "kernels/packets.cuh"
+#include "kernels/packing.cuh"
 #include "kernels/pipeline.cuh"
 
 /* Starts or resumes this block, and then pauses it or counts it towards the flag. */
@@ -27,7 +28,7 @@ static DEVICE void run_block(const exchange_t &x)
 #define DEFINE_KERNELS(suffix, kernel)                                                             \
     KERNEL(shunt_packets##suffix, BLOCK_THREADS, BLOCKS_PER_MULTIPROCESSOR, exchange_t, exchange)  \
     {                                                                                              \
-        run_block<run_packets<kernel>>(exchange);                                                  \
+        run_block<run_packets<(kernel)>>(exchange);                                                \
     }                                                                                              \
     KERNEL(shunt_pipeline##suffix, BLOCK_THREADS, BLOCKS_PER_MULTIPROCESSOR, exchange_t, exchange) \
     {                                                                                              \
@@ -43,6 +44,11 @@ FOR_EACH_COMMON_KERNEL(DEFINE_OWN_KERNELS)
 KERNEL(shunt_pipeline_multicast, BLOCK_THREADS, 1, exchange_t, exchange)
 {
     run_block<run_pipeline<KERNEL_NONE, true>>(exchange);
+}
+
+KERNEL(shunt_packing, PACKING_THREADS, 1, packing_t, packing)
+{
+    run_packing(packing);
 }
 
 KERNEL(shunt_delay, WARP_THREADS, 1, uint64_t, nanoseconds)

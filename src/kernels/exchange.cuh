@@ -50,13 +50,13 @@ DEVICE uint4 read_vector(uint64_t address, unsigned mask)
     for (unsigned word = 0; word < 4; word++) {
         const unsigned bits = mask >> 4 * word & 15U;
         if (bits == 15 && address % 4 == 0) {
-            words[word] = load<U32>(address + 4 * word);
+            words[word] = load<U32>(address + sizeof(U32) * word);
             continue;
         }
         ROLLED
         for (unsigned byte = 0; bits >> byte != 0; byte++) {
             if (bits >> byte & 1U)
-                words[word] |= U32{load<U8>(address + 4 * word + byte)} << 8 * byte;
+                words[word] |= U32{load<U8>(address + sizeof(U32) * word + byte)} << 8 * byte;
         }
     }
     return {words[0], words[1], words[2], words[3]};
@@ -73,13 +73,13 @@ DEVICE void write_vector(uint64_t address, unsigned mask, uint4 vector)
     for (unsigned word = 0; word < 4; word++) {
         const unsigned bits = mask >> 4 * word & 15U;
         if (bits == 15 && address % 4 == 0) {
-            store(address + 4 * word, words[word]);
+            store(address + sizeof(U32) * word, words[word]);
             continue;
         }
         ROLLED
         for (unsigned byte = 0; bits >> byte != 0; byte++) {
             if (bits >> byte & 1U)
-                store(address + 4 * word + byte, U8(words[word] >> 8 * byte));
+                store(address + sizeof(U32) * word + byte, U8(words[word] >> 8 * byte));
         }
     }
 }

@@ -104,6 +104,8 @@ static shunt_status_t load_exchange_kernels(module_t *module)
     if (status == SHUNT_OK)
         status = find(&module->multicast_pipeline, module->exchange_handle,
                       "shunt_pipeline_multicast", "");
+    if (status == SHUNT_OK)
+        status = find(&module->packing, module->exchange_handle, "shunt_packing", "");
     return status == SHUNT_OK ? find(&module->delay, module->exchange_handle, "shunt_delay", "")
                               : status;
 }

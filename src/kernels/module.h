@@ -24,7 +24,7 @@ typedef struct {
     CUmodule handle, exchange_handle;
     kernel_variants_t kernels[KERNEL_COUNT];
     bulk_kernel_t copies[MOVER_COUNT];
-    CUfunction multicast_pipeline, delay;
+    CUfunction multicast_pipeline, packing, delay;
 } module_t;
 
 /* Loads the kernels on first use, in the current context. Logs a failure and returns NULL. */

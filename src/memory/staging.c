@@ -1,15 +1,12 @@
 #include "memory/staging.h"
 
 #include <limits.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "base/log.h"
 #include "base/system.h"
 #include "base/util.h"
 #include "config/settings.h"
-#include "driver/pointer.h"
-#include "memory/symmetric.h"
 
 /* *address is a hint or NULL, and gets the address of the mapping. */
 static shunt_status_t map_pageable(char **address, size_t size)
@@ -71,148 +68,134 @@ static shunt_status_t map_sparse(staging_t *staging)
     return log_no_memory("staging a datatype whose parts lie so far apart");
 }
 
-/* Freeing pinned memory waits for every kernel of the context, so outgrown buffers are kept. */
-typedef struct pinned {
-    atomic_bool taken;
-    void *buffers[sizeof(size_t) * CHAR_BIT];
-    int count;
-    size_t size;  /* The size of the last buffer, which is the one in use. */
-    size_t total; /* The size of all buffers together. */
-} pinned_t;
+/* A free range of pinned memory starts with this. Every range is a multiple of CACHE_LINE. */
+typedef struct free_range {
+    struct free_range *next; /* The list ascends. */
+    size_t size;
+    int buffer; /* Ranges of two buffers are never joined, since one copy may not cross both. */
+} free_range_t;
 
-static shunt_status_t create(const gpu_t *gpu, void *part)
+/* Freeing pinned memory waits for every kernel of the context, so a pool never shrinks. */
+typedef struct pool {
+    pthread_mutex_t lock;
+    struct {
+        char *bytes;
+        size_t size;
+    } buffers[sizeof(size_t) * CHAR_BIT];
+    int count;
+    size_t total;
+    free_range_t *free;
+} pool_t;
+
+static shunt_status_t create(const gpu_t *gpu, void *state)
 {
     (void)gpu;
-    atomic_init(&((pinned_t *)part)->taken, false);
+    *(pool_t *)state = (pool_t){.lock = PTHREAD_MUTEX_INITIALIZER};
     return SHUNT_OK;
 }
 
-static void destroy(void *part, bool alive)
+static void destroy(void *state, bool alive)
 {
-    pinned_t *pinned = part;
-    for (int i = 0; alive && i < pinned->count; i++)
-        CUDA_RELEASE(MemFreeHost, pinned->buffers[i]);
+    pool_t *pool = state;
+    for (int i = 0; alive && i < pool->count; i++)
+        CUDA_RELEASE(MemFreeHost, pool->buffers[i].bytes);
 }
 
-/* A buffer is four times its predecessor, so the outgrown ones add at most a third. */
-static bool grow(pinned_t *pinned, size_t needed)
+static void join_with_next(free_range_t *range)
 {
-    size_t size = min_size(max_size(needed, max_size(4 * pinned->size, MIB)),
-                           settings()->staging_size - pinned->total);
-    if (size < needed || CUDA_CALL(MemHostAlloc, &pinned->buffers[pinned->count], size,
-                                   CU_MEMHOSTALLOC_PORTABLE) != SHUNT_OK)
+    const free_range_t *next = range->next;
+    if (next && (char *)range + range->size == (char *)next && next->buffer == range->buffer)
+        *range = (free_range_t){next->next, range->size + next->size, range->buffer};
+}
+
+static void give(pool_t *pool, char *bytes, size_t size)
+{
+    free_range_t *range = (free_range_t *)bytes, *before = NULL, **link = &pool->free;
+    for (; *link && (uintptr_t)*link < (uintptr_t)range; link = &before->next)
+        before = *link;
+    *range = (free_range_t){*link, size, 0};
+    while ((uintptr_t)bytes - (uintptr_t)pool->buffers[range->buffer].bytes >=
+           pool->buffers[range->buffer].size)
+        range->buffer++;
+    *link = range;
+    join_with_next(range);
+    if (before)
+        join_with_next(before);
+}
+
+/* Takes the end of the first range that is large enough. */
+static char *take(pool_t *pool, size_t size)
+{
+    for (free_range_t **link = &pool->free; *link; link = &(*link)->next) {
+        free_range_t *range = *link;
+        if (range->size < size)
+            continue;
+        range->size -= size;
+        if (range->size == 0)
+            *link = range->next;
+        return (char *)range + range->size;
+    }
+    return NULL;
+}
+
+/* Each buffer at least doubles the pool, so there are few. */
+static bool grow(pool_t *pool, const gpu_t *gpu, size_t needed)
+{
+    const size_t room = round_down(settings()->staging_size - pool->total, CACHE_LINE);
+    const size_t size = min_size(max_size(needed, max_size(pool->total, MIB)), room);
+    void *bytes;
+    context_scope_t scope;
+    if (size < needed || context_enter(gpu->context, &scope) != SHUNT_OK)
         return false;
-    pinned->count++;
-    pinned->size = size;
-    pinned->total += size;
+    const shunt_status_t status =
+        CUDA_CALL(MemHostAlloc, &bytes, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+    context_leave(&scope);
+    if (status != SHUNT_OK)
+        return false;
+    pool->buffers[pool->count].bytes = bytes;
+    pool->buffers[pool->count++].size = size;
+    pool->total += size;
+    give(pool, bytes, size);
     return true;
 }
 
-static pinned_t *borrow(gpu_t *gpu, size_t size)
+static bool take_pinned(staging_t *staging, gpu_t *gpu)
 {
-    static const gpu_resource_t kind = {sizeof(pinned_t), create, destroy};
-    pinned_t *pinned = gpu && size <= settings()->staging_size ? gpu_resource(gpu, &kind) : NULL;
-    if (!pinned || atomic_exchange(&pinned->taken, true))
-        return NULL;
-    if (size <= pinned->size || grow(pinned, size))
-        return pinned;
-    pinned->taken = false;
-    return NULL;
+    static const gpu_resource_t kind = {sizeof(pool_t), create, destroy};
+    pool_t *pool = gpu_resource(gpu, &kind);
+    if (!pool)
+        return false;
+    pthread_mutex_lock(&pool->lock);
+    staging->bytes = take(pool, staging->size);
+    if (!staging->bytes && grow(pool, gpu, staging->size))
+        staging->bytes = take(pool, staging->size);
+    pthread_mutex_unlock(&pool->lock);
+    staging->pool = staging->bytes ? pool : NULL;
+    staging->gpu = gpu;
+    return staging->pool != NULL;
 }
 
 shunt_status_t staging_acquire(staging_t *staging, gpu_t *gpu, size_t size)
 {
-    staging->size = size;
-    if (staging_is_sparse(size))
+    staging->size = round_up(max_size(size, 1), CACHE_LINE);
+    if (staging_is_sparse(staging->size))
         return map_sparse(staging);
-    staging->pinned = borrow(gpu, size);
-    if (!staging->pinned)
-        return map_pageable(&staging->bytes, size);
-    staging->bytes = staging->pinned->buffers[staging->pinned->count - 1];
-    return SHUNT_OK;
+    if (gpu && staging->size <= settings()->staging_size && take_pinned(staging, gpu))
+        return SHUNT_OK;
+    return map_pageable(&staging->bytes, staging->size);
 }
 
 void staging_release(staging_t *staging)
 {
-    if (staging->pinned)
-        staging->pinned->taken = false;
-    else if (staging->bytes && staging_is_sparse(staging->size))
+    if (!staging->bytes || staging_is_lost(staging))
+        return;
+    if (staging->pool) {
+        pthread_mutex_lock(&staging->pool->lock);
+        give(staging->pool, staging->bytes, staging->size);
+        pthread_mutex_unlock(&staging->pool->lock);
+    } else if (staging_is_sparse(staging->size)) {
         unmap_below(staging, staging->bytes, STAGING_GRANULES);
-    else if (staging->bytes)
-        system_unmap(staging->bytes, staging->size);
-}
-
-staging_copy_t staging_copy_begin(const gpu_t *gpu, const memory_t *memory, uintptr_t shift,
-                                  direction_t direction)
-{
-    return (staging_copy_t){.stream = gpu ? gpu->stream : CU_STREAM_LEGACY,
-                            .memory = memory,
-                            .shift = shift,
-                            .direction = direction};
-}
-
-/* A run may continue in the next allocation, but one CUDA copy may not. */
-static shunt_status_t enqueue_run(const staging_copy_t *copy, CUdeviceptr to, CUdeviceptr from)
-{
-    shunt_status_t status = SHUNT_OK;
-    for (size_t done = 0, bytes; done < copy->width && status == SHUNT_OK; done += bytes) {
-        uintptr_t address = copy->start + done;
-        memory_t memory =
-            memory_holds(copy->memory, address, 1) ? *copy->memory : pointer_query(address);
-        bytes = copy->width - done;
-        if (memory_on_device(&memory))
-            bytes = allocation_bytes_left(&memory, address, bytes);
-        status = copy->direction == FROM_STAGING && memory_on_device(&memory)
-                     ? gpu_enqueue_upload(to + done, from + done, bytes, copy->stream)
-                     : CUDA_CALL(MemcpyAsync, to + done, from + done, bytes, copy->stream);
-    }
-    return status;
-}
-
-static shunt_status_t enqueue_rows(const staging_copy_t *copy)
-{
-    CUdeviceptr from = copy->start + (copy->direction == FROM_STAGING ? copy->shift : 0);
-    CUdeviceptr to = copy->start + (copy->direction == TO_STAGING ? copy->shift : 0);
-    if (copy->rows == 1)
-        return enqueue_run(copy, to, from);
-    return gpu_enqueue_copy_2d(to, copy->pitch, from, copy->pitch, copy->width, copy->rows,
-                               copy->stream);
-}
-
-static void flush(staging_copy_t *copy)
-{
-    if (copy->rows > 0 && copy->status == SHUNT_OK)
-        copy->status = enqueue_rows(copy);
-    copy->rows = 0;
-}
-
-/* The rows of one copy must lie in one allocation, at a pitch that the driver accepts. */
-static bool is_next_row(const staging_copy_t *copy, uintptr_t address, size_t bytes)
-{
-    size_t pitch = copy->rows == 1 ? address - copy->start : copy->pitch;
-    return copy->rows > 0 && bytes == copy->width && pitch >= bytes && pitch <= CUDA_MAX_PITCH &&
-           address == copy->start + copy->rows * pitch &&
-           memory_holds(copy->memory, copy->start, copy->rows * pitch + bytes);
-}
-
-void staging_copy_add(staging_copy_t *copy, uintptr_t address, size_t bytes)
-{
-    if (copy->rows == 1 && address == copy->start + copy->width) {
-        copy->width += bytes;
-    } else if (is_next_row(copy, address, bytes)) {
-        copy->pitch = (address - copy->start) / copy->rows++;
     } else {
-        flush(copy);
-        copy->start = address;
-        copy->width = bytes;
-        copy->rows = 1;
+        system_unmap(staging->bytes, staging->size);
     }
-}
-
-shunt_status_t staging_copy_end(staging_copy_t *copy, const progress_t *progress)
-{
-    flush(copy);
-    /* Even after a failure, earlier copies may still be using the staging buffer. */
-    shunt_status_t waited = context_wait(copy->stream, progress);
-    return copy->status != SHUNT_OK ? copy->status : waited;
 }

@@ -17,7 +17,8 @@ enum { STAGING_GRANULES = 4096 }; /* Together they cover 48 bits of address. */
 typedef struct {
     char *bytes;
     size_t size;
-    struct pinned *pinned; /* NULL if the memory is pageable. */
+    struct pool *pool; /* NULL if the memory is pageable. */
+    gpu_t *gpu;        /* The pool's. */
     uint64_t marked[STAGING_GRANULES / 64];
 } staging_t;
 
@@ -30,41 +31,19 @@ static inline bool staging_is_sparse(size_t size)
 void staging_mark(staging_t *staging, size_t offset, size_t bytes);
 
 /*
- * `staging` starts out zeroed. This lends the pinned buffer of the GPU, whose context is current.
- * It gives pageable memory if `gpu` is NULL, another thread has the buffer, or the size exceeds
- * `staging_size`. Then only the touched pages take memory, since a span can be mostly gaps.
+ * `staging` starts out zeroed. This takes pinned memory from the GPU's pool. It gives pageable
+ * memory if `gpu` is NULL or the pool would exceed `staging_size`. Then only the touched pages take
+ * memory, since a span can be mostly gaps.
  */
 shunt_status_t staging_acquire(staging_t *staging, gpu_t *gpu, size_t size);
 
+/* A device reset frees the pool, under a persistent request that the program has kept. */
+static inline bool staging_is_lost(const staging_t *staging)
+{
+    return staging->pool && !gpu_is_alive(staging->gpu);
+}
+
 /* Does nothing unless memory has been acquired. */
 void staging_release(staging_t *staging);
-
-typedef enum { TO_STAGING, FROM_STAGING } direction_t;
-
-/*
- * Copies runs of bytes between a buffer and its staging buffer. Adjacent runs become one copy, and
- * equal runs at equal distances become one 2D copy.
- */
-typedef struct {
-    CUstream stream;
-    const memory_t *memory;
-    uintptr_t shift; /* A byte's staging address minus its address in the buffer. */
-    direction_t direction;
-    shunt_status_t status;
-    /* The rest describes the runs that have not been copied yet. */
-    uintptr_t start;
-    size_t width, pitch, rows;
-} staging_copy_t;
-
-/*
- * `memory` is the allocation that holds all runs, or is zeroed. The GPU's context must stay current
- * until the end. If `gpu` is NULL, the copies use the default stream.
- */
-staging_copy_t staging_copy_begin(const gpu_t *gpu, const memory_t *memory, uintptr_t shift,
-                                  direction_t direction);
-void staging_copy_add(staging_copy_t *copy, uintptr_t address, size_t bytes);
-
-/* Waits for the copies, which are ordered after the program's work on the default stream. */
-shunt_status_t staging_copy_end(staging_copy_t *copy, const progress_t *progress);
 
 #endif

@@ -1,8 +1,12 @@
-/* Shunt's own entry points for MPI programs: team creation from shunt.h, and all of steering.h. */
+/*
+ * Shunt's own entry points for MPI programs: team creation from shunt.h, all of steering.h, and the
+ * queries by which a program learns whether it may pass device buffers.
+ */
 #include "pmpi/steering.h"
 
 #include "base/log.h"
 #include "config/settings.h"
+#include "pmpi/awareness.h"
 #include "pmpi/bootstrap.h"
 #include "pmpi/error.h"
 #include "pmpi/setup.h"
@@ -52,3 +56,30 @@ void shunt_set_shapes(size_t blocks_per_multiprocessor, size_t lockstep_blocks, 
     log_at(LOG_DEBUG, "now blocks_per_multiprocessor = %zu, lockstep_blocks = %zu, mover = %s",
            changed.blocks_per_multiprocessor, changed.lockstep_blocks, mover_names[changed.mover]);
 }
+
+bool shunt_mpi_is_cuda_aware(void)
+{
+    return mpi_is_cuda_aware();
+}
+
+static bool advertises_cuda(void)
+{
+    return settings()->advertise_cuda && !settings()->disable;
+}
+
+int MPIX_Query_cuda_support(void)
+{
+    return advertises_cuda() ? 1 : ask_mpi_about_cuda();
+}
+
+#ifndef OPEN_MPI
+int MPIX_GPU_query_support(int gpu_type, int *is_supported)
+{
+    gpu_query_t *query = find_gpu_query();
+    const bool advertises = gpu_type == MPICH_GPU_TYPE_CUDA && advertises_cuda();
+    if (query && !advertises)
+        return query(gpu_type, is_supported);
+    *is_supported = advertises;
+    return MPI_SUCCESS;
+}
+#endif

@@ -2,23 +2,39 @@
 
 #include "config/settings.h"
 
+#include <dlfcn.h>
 #include <mpi.h>
 #include <string.h>
 
 /* Both MPICH and Open MPI offer this query, but not in every version and build. */
-static int query_cuda_support(void) __attribute__((weakref("MPIX_Query_cuda_support")));
+int ask_mpi_about_cuda(void)
+{
+    int (*query)(void);
+    *(void **)&query = dlsym(RTLD_NEXT, "MPIX_Query_cuda_support");
+    return query ? query() : 0;
+}
 
-/* This is MPICH's own query, in which CUDA is type 0. */
-static int query_gpu_support(int type, int *is_supported)
-    __attribute__((weakref("MPIX_GPU_query_support")));
+gpu_query_t *find_gpu_query(void)
+{
+    gpu_query_t *query;
+    *(void **)&query = dlsym(RTLD_NEXT, "MPIX_GPU_query_support");
+    return query;
+}
 
-/* MPICH 3.4, and the MPIs that are built on it, fail an assertion in MPIX_Query_cuda_support. */
 static bool ask_mpi(void)
 {
+    /* In the `shunt` command the library may come next, and its queries may not tell the truth. */
+    bool (*ask_library)(void);
+    *(void **)&ask_library = dlsym(RTLD_NEXT, "shunt_mpi_is_cuda_aware");
+    if (ask_library)
+        return ask_library();
+
+    /* MPICH 3.4, and the MPIs that are built on it, fail an assertion in the first query. */
     int version = 0, subversion, is_supported = 0;
-    if (query_gpu_support && PMPI_Get_version(&version, &subversion) == MPI_SUCCESS && version < 4)
-        return query_gpu_support(0, &is_supported) == MPI_SUCCESS && is_supported;
-    return query_cuda_support && query_cuda_support() == 1;
+    gpu_query_t *query = find_gpu_query();
+    if (query && PMPI_Get_version(&version, &subversion) == MPI_SUCCESS && version < 4)
+        return query(MPICH_GPU_TYPE_CUDA, &is_supported) == MPI_SUCCESS && is_supported;
+    return ask_mpi_about_cuda() == 1;
 }
 
 bool mpi_is_cuda_aware(void)
@@ -28,6 +44,7 @@ bool mpi_is_cuda_aware(void)
         choice_t choice = settings()->mpi_cuda_aware;
         if (choice == CHOICE_AUTO)
             choice = ask_mpi() ? CHOICE_YES : CHOICE_NO;
+        dlerror(); /* Clears the error, which the program would take for one of its own. */
         answer = choice;
     }
     return answer == CHOICE_YES;

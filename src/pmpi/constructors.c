@@ -77,14 +77,9 @@ static int end_in_fortran(const construction_t *c, int code, const MPI_Fint *han
 #define FORTRAN_WRAPPER(lower, upper, name, origin, parent_comm, parameters, ...)                  \
     static void wrap_##lower parameters                                                            \
     {                                                                                              \
-        static const char *const names[] = {#lower "_", #lower "__",    #lower,                    \
-                                            #upper,     "p" #lower "_", NULL};                     \
-        static any_function_t *_Atomic found;                                                      \
-        if (!found)                                                                                \
-            found = next_fortran_procedure(names, __builtin_return_address(0));                    \
         const construction_t call = begin("MPI_" #name, origin, parent_comm);                      \
         MPI_Fint code = MPI_SUCCESS;                                                               \
-        ((__typeof__(wrap_##lower) *)found)(__VA_ARGS__);                                          \
+        NEXT_FORTRAN(lower, upper, wrap_##lower)(__VA_ARGS__);                                     \
         fortran_return(error, end_in_fortran(&call, code, child));                                 \
     }                                                                                              \
     FORTRAN_NAMES(lower, upper, wrap_##lower)

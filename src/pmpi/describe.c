@@ -4,138 +4,6 @@
 #include "core/mismatch.h"
 #include "driver/pointer.h"
 #include "pmpi/awareness.h"
-#include "pmpi/error.h"
-
-/* The root only sends and the others only receive, so MPI gives such a collective one buffer. */
-static bool has_one_buffer(const collective_info_t *info)
-{
-    return info->output == HOLDS_VECTOR_ELSEWHERE;
-}
-
-/* Whether the result of a reduction is divided among the ranks. */
-static bool scatters_reduction(const collective_info_t *info)
-{
-    return info->reduces && holds_blocks(info->output);
-}
-
-static bool depends_on_root(holds_t holds)
-{
-    return holds == HOLDS_VECTOR_AT_ROOT || holds == HOLDS_VECTOR_ELSEWHERE;
-}
-
-static bool is_root(const arguments_t *a, const communicator_t *communicator)
-{
-    return a->root == (communicator->is_inter ? MPI_ROOT : communicator->rank);
-}
-
-/* Whether a buffer is significant on this rank, as the standard says. */
-static bool is_significant(holds_t holds, bool at_root)
-{
-    return !depends_on_root(holds) || at_root == (holds == HOLDS_VECTOR_AT_ROOT);
-}
-
-static MPI_Count count_of_rank(const side_t *side, int rank)
-{
-    return side->counts ? int_array_at(side->counts, rank) : side->count;
-}
-
-static bool side_is_legal(const side_t *side, int peers)
-{
-    if (side->buffer == MPI_IN_PLACE || side->type == MPI_DATATYPE_NULL || side->count < 0 ||
-        (side->displacements && !side->displacements->values))
-        return false;
-    bool is_legal = !side->counts || side->counts->values;
-    for (int i = 0; side->counts && is_legal && i < peers; i++)
-        is_legal = int_array_at(side->counts, i) >= 0;
-    return is_legal;
-}
-
-/* Whether the arguments name some memory. If they do not, the MPI is left to judge them. */
-static bool names_memory(const arguments_t *a, const communicator_t *communicator,
-                         const collective_info_t *info)
-{
-    const int peers = scatters_reduction(info) ? communicator->size : communicator->remote_size;
-    const bool at_root = is_root(a, communicator), receives = is_significant(info->output, at_root);
-    if ((depends_on_root(info->input) || depends_on_root(info->output)) && !at_root &&
-        (a->root < 0 || a->root >= peers))
-        return false;
-    if (a->send.buffer == MPI_IN_PLACE)
-        return !communicator->is_inter && receives && side_is_legal(&a->recv, peers);
-    return (!is_significant(info->input, at_root) || side_is_legal(&a->send, peers)) &&
-           (!receives || side_is_legal(&a->recv, peers));
-}
-
-/*
- * MPI's datatype queries accept a type that is not committed, and raise their errors on no
- * communicator in particular. A send to MPI_PROC_NULL checks the type as the collective would.
- */
-static int read_type(const arguments_t *a, MPI_Datatype handle, datatype_t *storage,
-                     const datatype_t **type)
-{
-    *type = datatype_find(handle);
-    if (*type)
-        return MPI_SUCCESS;
-    int code = PMPI_Send(storage, 1, handle, MPI_PROC_NULL, 0, a->comm);
-    if (code != MPI_SUCCESS)
-        return code;
-    *type = storage;
-    shunt_status_t status = datatype_read(handle, storage);
-    datatype_classify_f90(storage);
-    return status == SHUNT_OK ? MPI_SUCCESS : error_raise(a->comm, a->function, status);
-}
-
-static int read_types(const arguments_t *a, description_t *d)
-{
-    int code = read_type(a, a->recv.type, &d->types[0], &d->output.type);
-    d->input.type = d->output.type;
-    if (code == MPI_SUCCESS && !d->call.in_place && a->send.type != a->recv.type)
-        code = read_type(a, a->send.type, &d->types[1], &d->input.type);
-    return code;
-}
-
-static void set_blocks(operand_t *operand, const side_t *side, holds_t holds, const arguments_t *a,
-                       const communicator_t *communicator)
-{
-    operand->base = side->buffer;
-    operand->block_count = 1;
-    operand->counts = side->displacements ? side->counts : NULL;
-    operand->displacements = side->displacements;
-    operand->block = (block_t){0};
-    if (!is_significant(holds, is_root(a, communicator)))
-        return;
-    if (holds != HOLDS_BLOCK_OF_EACH_RANK) {
-        operand->block.count = count_of_rank(side, communicator->rank);
-    } else if (collectives[a->collective].reduces) {
-        /* A reduction's blocks have no displacements, so together they are one vector. */
-        for (int rank = 0; rank < communicator->size; rank++)
-            operand->block.count += count_of_rank(&a->recv, rank);
-    } else {
-        operand->block_count = communicator->remote_size;
-        operand->block.count = side->count;
-    }
-}
-
-static void find_operands(const arguments_t *a, const communicator_t *communicator,
-                          description_t *d)
-{
-    const collective_info_t *info = d->info;
-    operand_t *input = &d->input, *output = &d->output;
-    set_blocks(output, &a->recv, info->output, a, communicator);
-    operand_locate(output);
-    if (input_is_output(d)) {
-        *input = *output;
-        return;
-    }
-    set_blocks(input, d->call.in_place ? &a->recv : &a->send, info->input, a, communicator);
-    if (d->call.in_place && info->input == HOLDS_OWN_BLOCK) {
-        input->counts = NULL;
-        input->block = operand_block(output, communicator->rank);
-    }
-    /* On an intercommunicator, the root receives from the other group and contributes nothing. */
-    if (communicator->is_inter && info->output == HOLDS_VECTOR_AT_ROOT && is_root(a, communicator))
-        input->block.count = 0;
-    operand_locate(input);
-}
 
 /* Returns where a block lies within its operand's span. The block must be contiguous. */
 static extent_t extent_of(const operand_t *operand, int index)
@@ -156,12 +24,12 @@ static bool blocks_overlap(const description_t *d)
     const call_t *call = &d->call;
     if (call->in_place || !buffer_overlaps(&call->input, call->output.address, call->output.bytes))
         return false;
-    if (d->input.block_count > MOST_BLOCKS)
+    if (d->buffers.input.block_count > MOST_BLOCKS)
         return true;
-    for (int index = 0; index < d->input.block_count; index++) {
-        const extent_t input = extent_of(&d->input, index);
+    for (int index = 0; index < d->buffers.input.block_count; index++) {
+        const extent_t input = extent_of(&d->buffers.input, index);
         const buffer_t sent = {call->input.address + input.offset, .bytes = input.bytes};
-        for (int rank = 0; rank < d->output.block_count; rank++) {
+        for (int rank = 0; rank < d->buffers.output.block_count; rank++) {
             extent_t output = call->portions[rank].output;
             if (buffer_overlaps(&sent, call->output.address + output.offset, output.bytes))
                 return true;
@@ -196,19 +64,21 @@ static reason_t describe_copy(const arguments_t *a, portion_t portions[], descri
 {
     call_t *call = &d->call;
     const int rank = d->call.rank;
-    if (!operand_is_contiguous(&d->output) || !operand_is_contiguous(&d->input))
+    if (!operand_is_contiguous(&d->buffers.output) || !operand_is_contiguous(&d->buffers.input))
         return REASON_LAYOUT;
     call->bytes = call->data_bytes;
     call->op = OP_COPY;
     call->element = ELEMENT_U8;
-    if (has_one_buffer(d->info)) {
-        call->input = call->output = rank == call->root ? d->input.span : d->output.span;
+    if (has_one_buffer(d->buffers.info)) {
+        call->input = call->output =
+            rank == call->root ? d->buffers.input.span : d->buffers.output.span;
         return REASON_NONE;
     }
-    const bool sends_blocks = d->info->input == HOLDS_BLOCK_OF_EACH_RANK;
-    for (int other = 0; other < d->output.block_count; other++)
-        portions[other] = (portion_t){sends_blocks ? extent_of(&d->input, other) : (extent_t){0},
-                                      extent_of(&d->output, other)};
+    const bool sends_blocks = d->buffers.info->input == HOLDS_BLOCK_OF_EACH_RANK;
+    for (int other = 0; other < d->buffers.output.block_count; other++)
+        portions[other] =
+            (portion_t){sends_blocks ? extent_of(&d->buffers.input, other) : (extent_t){0},
+                        extent_of(&d->buffers.output, other)};
 
     /* A rank can check its message to itself without the others. */
     size_t sent = sends_blocks ? portions[rank].input.bytes : call->input.bytes;
@@ -227,16 +97,16 @@ static reason_t describe_reduction(const arguments_t *a, int ranks, portion_t po
                                    description_t *d)
 {
     call_t *call = &d->call;
-    const datatype_t *type = d->input.type;
+    const datatype_t *type = d->buffers.input.type;
     reason_t reason = datatype_operation(type, a->op, &call->op);
     if (reason != REASON_NONE)
         return reason == REASON_ARGUMENTS ? warn_of_operation(a, type) : reason;
     if (!call->in_place && buffer_overlaps(&call->input, call->output.address, call->output.bytes))
         return warn_of_overlap(a);
     call->element = type->element;
-    call->bytes = (size_t)(d->input.block.count * type->extent);
+    call->bytes = (size_t)(d->buffers.input.block.count * type->extent);
     size_t offset = 0;
-    for (int rank = 0; rank < ranks && scatters_reduction(d->info); rank++) {
+    for (int rank = 0; rank < ranks && scatters_reduction(d->buffers.info); rank++) {
         size_t bytes = (size_t)(count_of_rank(&a->recv, rank) * type->extent);
         portions[rank] = (portion_t){.input = {bytes ? offset : 0, bytes}};
         offset += bytes;
@@ -247,8 +117,8 @@ static reason_t describe_reduction(const arguments_t *a, int ranks, portion_t po
 static reason_t describe_host_call(const arguments_t *a, const description_t *d)
 {
     op_t unused;
-    const datatype_t *type = d->input.type;
-    if (d->info->reduces && type->family == FAMILY_BYTE &&
+    const datatype_t *type = d->buffers.input.type;
+    if (d->buffers.info->reduces && type->family == FAMILY_BYTE &&
         datatype_operation(type, a->op, &unused) == REASON_ARGUMENTS)
         warn_of_operation(a, type);
     return REASON_HOST_BUFFER;
@@ -273,9 +143,9 @@ static reason_t describe_device_call(const arguments_t *a, const communicator_t 
                                      description_t *d)
 {
     call_t *call = &d->call;
-    const operand_t *input = &d->input, *output = &d->output;
+    const operand_t *input = &d->buffers.input, *output = &d->buffers.output;
     const bool is_empty = input->data_bytes == 0 && output->data_bytes == 0;
-    if (is_empty && d->info->has_common_size)
+    if (is_empty && d->buffers.info->has_common_size)
         return REASON_EMPTY;
     if (!communicator->engine)
         return communicator->obstacle;
@@ -285,13 +155,13 @@ static reason_t describe_device_call(const arguments_t *a, const communicator_t 
     call->portions = portions;
     call->root = a->root;
     call->shares_ipc = mpi_is_cuda_aware();
-    call->sends_empty_messages = !d->info->has_common_size && mpi_sends_empty_messages();
+    call->sends_empty_messages = !d->buffers.info->has_common_size && mpi_sends_empty_messages();
     call->input = input->span;
     call->output = output->span;
     if (is_empty && !choose_gpu_without_data(a, call))
         return REASON_EMPTY;
-    return d->info->reduces ? describe_reduction(a, communicator->size, portions, d)
-                            : describe_copy(a, portions, d);
+    return d->buffers.info->reduces ? describe_reduction(a, communicator->size, portions, d)
+                                    : describe_copy(a, portions, d);
 }
 
 /*
@@ -301,7 +171,8 @@ static reason_t describe_device_call(const arguments_t *a, const communicator_t 
 static bool is_for_host_slots(const arguments_t *a, const communicator_t *communicator,
                               description_t *d)
 {
-    const operand_t *other = d->input.span.memory.kind == MEMORY_HOST ? &d->output : &d->input;
+    const operand_t *other =
+        d->buffers.input.span.memory.kind == MEMORY_HOST ? &d->buffers.output : &d->buffers.input;
     return operand_on_device(other) && communicator->engine && !settings()->verify &&
            !operand_has_migrated_to_host(other) &&
            describe_device_call(a, communicator, d) == REASON_NONE &&
@@ -311,9 +182,8 @@ static bool is_for_host_slots(const arguments_t *a, const communicator_t *commun
 static reason_t describe_call(const arguments_t *a, const communicator_t *communicator,
                               description_t *d)
 {
-    const operand_t *input = &d->input, *output = &d->output;
-    if ((output->leaves_allocation && operand_check_bounds(output, "receive") != SHUNT_OK) ||
-        (input->leaves_allocation && operand_check_bounds(input, "send") != SHUNT_OK))
+    const operand_t *input = &d->buffers.input, *output = &d->buffers.output;
+    if (buffers_check_bounds(&d->buffers) != SHUNT_OK)
         return REASON_OVERRUN;
     if (input->span.memory.kind == MEMORY_HOST || output->span.memory.kind == MEMORY_HOST)
         return is_for_host_slots(a, communicator, d) ? REASON_NONE : describe_host_call(a, d);
@@ -324,26 +194,14 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
 
 int describe(const arguments_t *a, const communicator_t *communicator, description_t *d)
 {
-    const collective_info_t *info = d->info = &collectives[a->collective];
-
-    d->input.span.memory = d->output.span.memory = (memory_t){.kind = MEMORY_NONE};
+    const int code = buffers_find(a, communicator, &d->buffers);
     d->obstacle = communicator->is_inter ? REASON_INTERCOMMUNICATOR : REASON_ARGUMENTS;
     d->call.collective = a->collective;
     d->call.rank = communicator->rank;
     d->call.ranks = communicator->size;
-    d->call.data_bytes = 0;
-    d->call.in_place = a->send.buffer == MPI_IN_PLACE || has_one_buffer(info);
-    if (!names_memory(a, communicator, info))
-        return MPI_SUCCESS;
-    int code = read_types(a, d);
-    if (code != MPI_SUCCESS)
-        return code;
-    find_operands(a, communicator, d);
-
-    /* If both buffers hold the same thing, as in an all-to-all, the size is that of the input. */
-    d->call.data_bytes = info->input == info->output
-                             ? d->input.data_bytes
-                             : max_size(d->input.data_bytes, d->output.data_bytes);
-    d->obstacle = describe_call(a, communicator, d);
-    return MPI_SUCCESS;
+    d->call.data_bytes = buffers_data_bytes(&d->buffers);
+    d->call.in_place = d->buffers.in_place;
+    if (code == MPI_SUCCESS && d->buffers.names_memory)
+        d->obstacle = describe_call(a, communicator, d);
+    return code;
 }

@@ -3,6 +3,7 @@
 #include "kernels/host_reduce.h"
 #include "pmpi/error.h"
 #include "pmpi/fallback.h"
+#include "pmpi/staged.h"
 
 /* Where the CPU finds an operand's first byte. */
 static void *host_address(const operand_t *operand, uintptr_t shift)
@@ -26,62 +27,66 @@ static void unpack_run(void *context, uintptr_t address, size_t bytes)
     message->bytes_left -= bytes;
 }
 
-static shunt_status_t receive_copy(const staged_call_t *staged, engine_t *engine, ranks_t senders)
+static shunt_status_t receive_copy(const staged_call_t *staged, const buffers_t *b,
+                                   engine_t *engine, ranks_t senders)
 {
-    const operand_t *output = &staged->description->output;
+    const operand_t *output = &b->output;
     const eager_t *eager = &engine->eager;
     const team_t *team = &engine->team;
     message_t message = {eager_data(eager, team, senders.first), eager_record(eager, team)->bytes,
-                         staged->output_shift};
+                         staged->output.shift};
     /* What a short message leaves of the output must be copied back unchanged. */
-    shunt_status_t status =
-        message.bytes_left < output->data_bytes ? staged_copy_output(staged, TO_STAGING) : SHUNT_OK;
+    shunt_status_t status = message.bytes_left < output->data_bytes
+                                ? staged_copy(&staged->output, TO_STAGING)
+                                : SHUNT_OK;
     if (status == SHUNT_OK)
         status = eager_await(eager, team, senders);
     return status == SHUNT_OK ? operand_visit(output, unpack_run, &message) : status;
 }
 
-static shunt_status_t receive_reduction(const staged_call_t *staged, engine_t *engine,
-                                        const call_t *call, ranks_t senders)
+static shunt_status_t receive_reduction(const staged_call_t *staged, const buffers_t *b,
+                                        engine_t *engine, const call_t *call, ranks_t senders)
 {
-    const operand_t *output = &staged->description->output;
+    const operand_t *output = &b->output;
     const shunt_status_t status = eager_await(&engine->eager, &engine->team, senders);
     if (status != SHUNT_OK)
         return status;
     const void *sources[MAX_RANKS];
     for (int i = 0; i < senders.count; i++)
         sources[i] = eager_data(&engine->eager, &engine->team, senders.first + i);
-    host_reduce(call->op, call->element, host_address(output, staged->output_shift), sources,
+    host_reduce(call->op, call->element, host_address(output, staged->output.shift), sources,
                 senders.count, output->span.bytes);
     return SHUNT_OK;
 }
 
 /* A sender's input is one run of bytes, apart from the padding of a reduction's elements. */
-static shunt_status_t move_data(const staged_call_t *staged, engine_t *engine, const call_t *call)
+static shunt_status_t move_data(const staged_call_t *staged, const buffers_t *b, engine_t *engine,
+                                const call_t *call)
 {
-    const operand_t *input = &staged->description->input;
+    const operand_t *input = &b->input;
     const flow_t flow = collectives[call->collective].flow(call, 0, 0);
-    shunt_status_t status = staged_load_input(staged);
+    shunt_status_t status = staged_copy(&staged->input, TO_STAGING);
     if (status == SHUNT_OK && ranks_include(flow.from, call->rank))
         memcpy(eager_data(&engine->eager, &engine->team, call->rank),
-               host_address(input, staged->input_shift), input->span.bytes);
+               host_address(input, staged->input.shift), input->span.bytes);
     if (status != SHUNT_OK || !call_uses_buffer(call, call->rank, SPACE_OUTPUT))
         return status;
-    status = !call_reduces(call) ? receive_copy(staged, engine, flow.from)
-                                 : receive_reduction(staged, engine, call, flow.from);
-    return status == SHUNT_OK ? staged_copy_output(staged, FROM_STAGING) : status;
+    status = !call_reduces(call) ? receive_copy(staged, b, engine, flow.from)
+                                 : receive_reduction(staged, b, engine, call, flow.from);
+    return status == SHUNT_OK ? staged_copy(&staged->output, FROM_STAGING) : status;
 }
 
-static shunt_status_t stage_and_move(description_t *d, engine_t *engine, const call_t *call)
+static shunt_status_t stage_and_move(const arguments_t *a, buffers_t *b, engine_t *engine,
+                                     const call_t *call)
 {
     staged_call_t staged;
-    shunt_status_t status = leave_migrated_on_host(d);
+    shunt_status_t status = leave_migrated_on_host(b);
     if (status != SHUNT_OK)
         return status;
-    status = staged_begin(&staged, d);
+    status = staged_open(&staged, a, b, STAGE_PINNED);
     if (status == SHUNT_OK)
-        status = move_data(&staged, engine, call);
-    staged_end(&staged);
+        status = move_data(&staged, b, engine, call);
+    staged_close(&staged);
     return status;
 }
 
@@ -100,18 +105,18 @@ static shunt_status_t read_call(const arguments_t *a, const description_t *d, ca
     *call =
         (call_t){a->collective, ELEMENT_U8, OP_COPY, d->call.rank, d->call.ranks, .root = a->root};
     call->bytes = d->call.data_bytes;
-    if ((d->obstacle == REASON_ARGUMENTS && call->bytes == 0) || is_null(&d->input) ||
-        is_null(&d->output))
+    if ((d->obstacle == REASON_ARGUMENTS && call->bytes == 0) || is_null(&d->buffers.input) ||
+        is_null(&d->buffers.output))
         return log_failure(SHUNT_ERROR_ARGUMENT, "a buffer, count, datatype or root is illegal");
-    if (!d->info->reduces)
+    if (!d->buffers.info->reduces)
         return SHUNT_OK;
-    if (d->output.data_bytes > 0 && a->send.buffer == a->recv.buffer)
+    if (d->buffers.output.data_bytes > 0 && a->send.buffer == a->recv.buffer)
         return log_failure(SHUNT_ERROR_ARGUMENT, "the send and receive buffers are the same");
-    if (datatype_operation(d->input.type, a->op, &call->op) != REASON_NONE)
+    if (datatype_operation(d->buffers.input.type, a->op, &call->op) != REASON_NONE)
         return log_failure(SHUNT_ERROR_ARGUMENT,
                            "the operation or the datatype is illegal, or is not the other ranks'");
-    call->element = d->input.type->element;
-    call->bytes = (size_t)(d->input.block.count * d->input.type->extent);
+    call->element = d->buffers.input.type->element;
+    call->bytes = (size_t)(d->buffers.input.block.count * d->buffers.input.type->extent);
     return SHUNT_OK;
 }
 
@@ -130,7 +135,7 @@ int eager_call(const arguments_t *a, description_t *d, engine_t *engine, outcome
         overruns ? SHUNT_ERROR_ARGUMENT : eager_check_call(&engine->eager, &engine->team, &call);
     if (status == SHUNT_OK) {
         *outcome = (outcome_t){ROUTE_PEER, REASON_HOST_SLOTS};
-        status = stage_and_move(d, engine, &call);
+        status = stage_and_move(a, &d->buffers, engine, &call);
     }
     /* This follows the upload, so that a sender's next call can tell that this rank is busy. */
     eager_finish(&engine->eager, &engine->team, status != SHUNT_OK);

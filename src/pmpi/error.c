@@ -21,15 +21,27 @@ bool world_is_valid(void)
            MPI_CALL(Finalized, &has_ended) == SHUNT_OK && !has_ended;
 }
 
+bool error_is_truncation(int code)
+{
+    int class = MPI_ERR_OTHER;
+    return MPI_CALL(Error_class, code, &class) == SHUNT_OK && class == MPI_ERR_TRUNCATE;
+}
+
+int error_call_handler(MPI_Comm comm, int code)
+{
+    launcher_await_reading();
+    if (comm != MPI_COMM_NULL || world_is_valid())
+        MPI_CALL(Comm_call_errhandler, comm != MPI_COMM_NULL ? comm : MPI_COMM_WORLD, code);
+    return code;
+}
+
 int error_raise(MPI_Comm comm, const char *function, shunt_status_t status)
 {
     log_at(LOG_ERROR, "%s failed: %s", function, log_last_failure());
     int code = status == SHUNT_ERROR_NO_MEMORY  ? MPI_ERR_NO_MEM
                : status == SHUNT_ERROR_ARGUMENT ? MPI_ERR_ARG
                                                 : MPI_ERR_OTHER;
-    launcher_await_reading();
-    MPI_CALL(Comm_call_errhandler, comm, code);
-    return code;
+    return error_call_handler(comm, code);
 }
 
 int error_raise_alone(MPI_Comm comm, const char *function, shunt_status_t status)
@@ -53,6 +65,10 @@ void error_name_communicator(const void *comm, text_t *text)
 {
     char name[MPI_MAX_OBJECT_NAME] = "";
     int length, rank, size;
+    if (*(const MPI_Comm *)comm == MPI_COMM_NULL) {
+        text_add(text, "no communicator");
+        return;
+    }
     MPI_CALL(Comm_get_name, *(const MPI_Comm *)comm, name, &length);
     if (*name)
         text_add(text, "%s", name);

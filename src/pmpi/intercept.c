@@ -1,14 +1,17 @@
 #include "pmpi/intercept.h"
 
+#include "base/system.h"
 #include "base/wait.h"
 #include "config/settings.h"
 #include "core/report.h"
 #include "core/task.h"
+#include "driver/cuda.h"
 #include "driver/pointer.h"
 #include "pmpi/eager_call.h"
 #include "pmpi/error.h"
 #include "pmpi/fallback.h"
 #include "pmpi/lifetime.h"
+#include "pmpi/request.h"
 #include "pmpi/verify.h"
 
 #include <stdatomic.h>
@@ -19,11 +22,7 @@
  */
 static int note_result(engine_t *engine, int code)
 {
-    int class = MPI_ERR_OTHER;
-    if (code == MPI_SUCCESS || !engine)
-        return code;
-    MPI_CALL(Error_class, code, &class);
-    if (class != MPI_ERR_TRUNCATE)
+    if (code != MPI_SUCCESS && engine && !error_is_truncation(code))
         engine_note_refusal(engine);
     return code;
 }
@@ -46,8 +45,17 @@ static int get_communicator(const arguments_t *a, communicator_t **communicator)
     return code;
 }
 
+static int fall_back(const arguments_t *a, description_t *d, bool must_stage, route_id_t *route)
+{
+    const shunt_status_t status = d->obstacle == REASON_OVERRUN
+                                      ? SHUNT_ERROR_ARGUMENT
+                                      : fallback_await_default_stream(a, &d->buffers, must_stage);
+    return status == SHUNT_OK ? fallback(a, &d->buffers, must_stage, route)
+                              : error_raise_alone(a->comm, a->function, status);
+}
+
 /* Describes the call, runs it as a task, and falls back to the MPI if it was not offloaded. */
-static int make_call(const arguments_t *a, outcome_t *outcome, size_t *bytes)
+static int offload(const arguments_t *a, outcome_t *outcome, size_t *bytes)
 {
     communicator_t *communicator = NULL;
     if (a->comm == MPI_COMM_NULL)
@@ -87,7 +95,7 @@ static int make_call(const arguments_t *a, outcome_t *outcome, size_t *bytes)
         is_sender = task.is_sender;
     }
     if (code == MPI_SUCCESS && outcome->route == ROUTE_MPI)
-        code = fallback(a, &d, is_sender, &outcome->route);
+        code = fall_back(a, &d, is_sender, &outcome->route);
     return note_result(engine, code);
 }
 
@@ -99,6 +107,18 @@ static bool calls_are_observed(void)
     if (known == CHOICE_AUTO)
         answer = known = settings()->report.wanted || trace_is_on() ? CHOICE_YES : CHOICE_NO;
     return known == CHOICE_YES;
+}
+
+/* shunt_last_route() tells of the offloaded functions, and of other calls if Shunt acts on them. */
+static void count_call(const arguments_t *a, outcome_t outcome, size_t bytes, bool is_offloadable)
+{
+    tally_add(a->id, outcome, bytes);
+    if (is_offloadable || outcome.route != ROUTE_MPI || outcome.reason == REASON_REFUSED)
+        tally_set_last(outcome);
+    if (log_wants(LOG_DEBUG))
+        log_at(LOG_DEBUG, "%s of %zu bytes: %s%s%s", function_names[a->id], bytes,
+               route_name(outcome.route), outcome.reason == REASON_NONE ? "" : ", ",
+               reason_name(outcome.reason));
 }
 
 /* Returns the size of a call on one vector of a predefined type in host memory, or else 0. */
@@ -126,17 +146,15 @@ static engine_t *decline_at_once(const arguments_t *a)
     size_t bytes = engine && engine_can_decline_at_once(engine) ? host_vector_bytes(a) : 0;
     if (bytes == 0 || !engine_decline_unless_eager(engine, a->collective))
         return NULL;
-    tally_add(a->collective, (outcome_t){ROUTE_MPI, REASON_HOST_BUFFER}, bytes);
+    count_call(a, (outcome_t){ROUTE_MPI, REASON_HOST_BUFFER}, bytes, true);
     return engine;
 }
 
-int intercept(const arguments_t *a)
+typedef int handler_t(const arguments_t *a, outcome_t *outcome, size_t *bytes);
+
+static int observe(const arguments_t *a, handler_t *handle)
 {
     const bool is_observed = calls_are_observed();
-    engine_t *declined = is_observed ? NULL : decline_at_once(a);
-    if (declined)
-        return note_result(declined, a->forward(a));
-
     outcome_t outcome = {ROUTE_MPI, REASON_ARGUMENTS};
     size_t bytes = 0;
     uint64_t start = 0;
@@ -146,12 +164,150 @@ int intercept(const arguments_t *a)
         trace_begin(a->function);
         start = clock_ns();
     }
-    int code = make_call(a, &outcome, &bytes);
+    int code = handle(a, &outcome, &bytes);
     if (is_observed) {
-        tally_add_time(a->collective, outcome, clock_ns() - start);
+        tally_add_time(a->id, outcome, clock_ns() - start);
         trace_end(outcome, bytes);
     }
     activity_end(&activity);
-    tally_add(a->collective, outcome, bytes);
+    count_call(a, outcome, bytes, handle == offload);
     return code;
+}
+
+int intercept_offloaded(const arguments_t *a)
+{
+    engine_t *declined = calls_are_observed() ? NULL : decline_at_once(a);
+    return requests_after_call(declined ? note_result(declined, a->forward(a))
+                                        : observe(a, offload));
+}
+
+/* Whether any rank wants a report, or this one a log. If not, calls that need nothing go uncounted.
+ */
+static bool all_calls_are_counted(void)
+{
+    static _Atomic choice_t answer = CHOICE_AUTO;
+    choice_t known = atomic_load_explicit(&answer, memory_order_relaxed);
+    if (known == CHOICE_AUTO)
+        answer = known = calls_are_observed() || setup_has_report() || log_wants(LOG_DEBUG)
+                             ? CHOICE_YES
+                             : CHOICE_NO;
+    return known == CHOICE_YES;
+}
+
+/* Whether the side's data starts at its pointer. Otherwise a host pointer may lead to a GPU. */
+static bool starts_at_pointer(const side_t *side)
+{
+    return !side->displacements && datatype_find(side->type);
+}
+
+/* A quick test that needs no description. It may fail for a call that needs nothing. */
+static bool goes_to_mpi_at_once(const arguments_t *a)
+{
+    const function_info_t *function = &functions[a->id];
+    if (all_calls_are_counted())
+        return false;
+    if (settings()->disable || !fallback_may_be_needed(function))
+        return true;
+    const bool sends = function->buffers->input != HOLDS_NOTHING && a->send.buffer != MPI_IN_PLACE;
+    const bool receives =
+        function->buffers->output != HOLDS_NOTHING && a->recv.buffer != MPI_IN_PLACE;
+    const side_t *first = sends ? &a->send : &a->recv, *second = receives ? &a->recv : first;
+    if (starts_at_pointer(first) && (second == first || starts_at_pointer(second)))
+        return pointers_are_surely_host((uintptr_t)first->buffer, (uintptr_t)second->buffer);
+    return !cuda_is_loaded();
+}
+
+static reason_t reason_for_passing_on(const buffers_t *b)
+{
+    return !b->names_memory             ? REASON_ARGUMENTS
+           : buffers_on_device(b)       ? REASON_PASSED_ON
+           : buffers_data_bytes(b) == 0 ? REASON_EMPTY
+                                        : REASON_HOST_BUFFER;
+}
+
+static int stage_buffers(const arguments_t *a, buffers_t *b, outcome_t *outcome)
+{
+    outcome->reason = reason_for_passing_on(b);
+    if (!fallback_is_needed(a, &b->input) && !fallback_is_needed(a, &b->output))
+        return a->forward(a);
+    const shunt_status_t status = buffers_check_bounds(b);
+    outcome->reason = status == SHUNT_OK ? REASON_NOT_OFFLOADED : REASON_OVERRUN;
+    return status == SHUNT_OK
+               ? fallback(a, b, false, &outcome->route)
+               : error_raise_unmade(a->comm, a->function, functions[a->id].kind == KIND_COLLECTIVE,
+                                    status);
+}
+
+static int stage(const arguments_t *a, outcome_t *outcome, size_t *bytes)
+{
+    const bool is_collective = functions[a->id].kind == KIND_COLLECTIVE;
+    if (settings()->disable)
+        outcome->reason = REASON_DISABLED;
+    if (settings()->disable || (is_collective && a->comm == MPI_COMM_NULL))
+        return a->forward(a);
+    communicator_t *communicator = NULL;
+    int code = is_collective ? setup_get(a->comm, a->function, &communicator) : MPI_SUCCESS;
+    if (code != MPI_SUCCESS)
+        return code;
+    buffers_t buffers;
+    code = buffers_find(a, communicator, &buffers);
+    *bytes = buffers_data_bytes(&buffers);
+    if (code == MPI_SUCCESS)
+        code = stage_buffers(a, &buffers, outcome);
+    buffers_release(&buffers);
+    return code;
+}
+
+int intercept_staged(const arguments_t *a)
+{
+    const int code = goes_to_mpi_at_once(a) ? a->forward(a) : observe(a, stage);
+    /* An operation's function may make a local call from within the MPI. */
+    return functions[a->id].kind == KIND_LOCAL ? code : requests_after_call(code);
+}
+
+static int refuse(const unstaged_call_t *call)
+{
+    static const char *const uses[] = {
+        [KIND_ONE_SIDED] = "one-sided calls",
+        [KIND_FILE] = "file access",
+        [KIND_PARTITIONED] = "partitioned calls",
+        [KIND_ATTACHMENT] = "the space of buffered sends",
+    };
+    const arguments_t *a = &call->arguments;
+    log_once(LOG_ERROR,
+             "%s failed: this MPI cannot take device memory, and Shunt does not stage it for %s; "
+             "use host or managed memory there, or a CUDA-aware MPI",
+             a->function, uses[functions[a->id].kind]);
+    if (!call->win && !call->file)
+        return error_call_handler(a->comm, MPI_ERR_BUFFER);
+    launcher_await_reading();
+    if (call->win)
+        MPI_CALL(Win_call_errhandler, *call->win, MPI_ERR_BUFFER);
+    else
+        MPI_CALL(File_call_errhandler, *call->file, MPI_ERR_BUFFER);
+    return MPI_ERR_BUFFER;
+}
+
+int intercept_unstaged(const unstaged_call_t *call)
+{
+    const arguments_t *a = &call->arguments;
+    if (!call->compare && goes_to_mpi_at_once(a))
+        return MPI_SUCCESS;
+    if (settings()->disable) {
+        count_call(a, (outcome_t){ROUTE_MPI, REASON_DISABLED}, 0, false);
+        return MPI_SUCCESS;
+    }
+    buffers_t b;
+    const int code = buffers_find(a, NULL, &b);
+    if (code != MPI_SUCCESS)
+        return code;
+    operand_t compare = b.input;
+    compare.base = call->compare;
+    if (call->compare)
+        operand_locate(&compare);
+    const bool is_refused = fallback_is_needed(a, &b.input) || fallback_is_needed(a, &b.output) ||
+                            fallback_is_needed(a, &compare);
+    count_call(a, (outcome_t){ROUTE_MPI, is_refused ? REASON_REFUSED : reason_for_passing_on(&b)},
+               buffers_data_bytes(&b), false);
+    return is_refused ? refuse(call) : MPI_SUCCESS;
 }

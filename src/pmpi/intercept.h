@@ -1,29 +1,24 @@
-/* A call of a collective, with the arguments that the program gave. */
+/* Decides what becomes of a call, and counts it. Each function returns an MPI error code. */
 #ifndef SHUNT_PMPI_INTERCEPT_H
 #define SHUNT_PMPI_INTERCEPT_H
 
-#include "base/call.h"
-#include "pmpi/datatype/operand.h"
+#include "pmpi/function.h"
 
-/* The send or receive arguments. If a collective has one count, type or buffer, both get it. */
+/* Offloads a blocking collective, or hands it to the MPI. */
+int intercept_offloaded(const arguments_t *arguments);
+
+/* Hands the call to the MPI, with staging buffers for the device buffers that it cannot take. */
+int intercept_staged(const arguments_t *arguments);
+
+/* A call that cannot be staged. If it has a window or a file, that is where its errors go. */
 typedef struct {
-    const void *buffer;
-    MPI_Count count;
-    MPI_Datatype type;
-    const int_array_t *counts, *displacements; /* NULL if the collective has no such parameter. */
-} side_t;
+    arguments_t arguments;
+    const void *compare; /* The third buffer of MPI_Compare_and_swap. */
+    const MPI_Win *win;
+    const MPI_File *file;
+} unstaged_call_t;
 
-typedef struct arguments {
-    const char *function;
-    int (*forward)(const struct arguments *arguments); /* Has the MPI make the call. */
-    collective_t collective;
-    MPI_Comm comm;
-    side_t send, recv;
-    MPI_Op op;
-    int root;
-} arguments_t;
-
-/* Offloads the call or hands it to the MPI, and returns the MPI function's error code. */
-int intercept(const arguments_t *arguments);
+/* Raises an error if the MPI cannot take the buffers. After success, the caller makes the call. */
+int intercept_unstaged(const unstaged_call_t *call);
 
 #endif

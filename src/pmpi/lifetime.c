@@ -4,6 +4,7 @@
 #include "config/settings.h"
 #include "core/report.h"
 #include "pmpi/error.h"
+#include "pmpi/request.h"
 #include "pmpi/wrapper.h"
 #include "team/control_block.h"
 
@@ -19,6 +20,7 @@ static int references;
 static bool is_shut_down;
 
 static bool has_reported_world;
+static tally_t mine, total; /* They are too large for a stack. */
 
 static void add_reference(void)
 {
@@ -43,6 +45,8 @@ static bool drop_reference(void)
         pthread_mutex_unlock(&lock);
         return false;
     }
+    requests_close_all();
+    type_cache_close();
     communicator_close_all();
     bootstrap_stop_driving();
     return true;
@@ -73,12 +77,11 @@ static void report_world(void)
         writer == INT_MAX)
         return;
 
-    tally_t mine, total;
     tally_read(&mine);
     shunt_status_t status = MPI_CALL(Reduce, &mine, &total, sizeof mine / sizeof(uint64_t),
                                      MPI_UINT64_T, MPI_SUM, writer, MPI_COMM_WORLD);
     if (status == SHUNT_OK && rank == writer)
-        report_write(settings()->report.path, &total, ranks);
+        report_write(settings()->report.path, &(report_t){&total, function_names, ranks});
     /* MPICH 4.0 can hang in MPI_Finalize if a rank arrives late, as the writer would. */
     MPI_CALL(Barrier, MPI_COMM_WORLD);
 }
@@ -207,9 +210,8 @@ static void report_process(void)
 {
     if (has_reported_world || getpid() != reporting_process)
         return;
-    tally_t mine;
     tally_read(&mine);
-    report_write(settings()->report.path, &mine, 1);
+    report_write(settings()->report.path, &(report_t){&mine, function_names, 1});
 }
 
 /*

@@ -10,11 +10,16 @@
 
 /* These are written only inside MPI_Init, so all ranks see the same at every later call. */
 static const communicator_t *started_world;
-static bool needs_collective_shutdown = true;
+static bool needs_collective_shutdown = true, has_report;
 
 bool setup_is_disabled(void)
 {
     return started_world && settings()->disable;
+}
+
+bool setup_has_report(void)
+{
+    return has_report;
 }
 
 bool setup_needs_collective_shutdown(void)
@@ -99,7 +104,8 @@ void setup_world(const char *function)
     MPI_CALL(Comm_set_errhandler, MPI_COMM_WORLD, saved_handler);
     MPI_CALL(Errhandler_free, &saved_handler);
     started_world = world;
-    needs_collective_shutdown = world->node->obstacle == REASON_NONE || world->node->has_report;
+    has_report = world->node->has_report;
+    needs_collective_shutdown = world->node->obstacle == REASON_NONE || has_report;
 }
 
 static shunt_status_t count_outside(MPI_Group group, MPI_Group job, int *count)

@@ -28,6 +28,9 @@ void setup_world(const char *function);
 /* Whether Shunt is disabled and the other ranks know it, so that this rank can skip all set-up. */
 bool setup_is_disabled(void);
 
+/* Whether start-up found that some rank wants a report. */
+bool setup_has_report(void);
+
 /* False if start-up found that no rank will offload a call or wants a report. */
 bool setup_needs_collective_shutdown(void);
 

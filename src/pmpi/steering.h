@@ -6,6 +6,7 @@
 #define SHUNT_PMPI_STEERING_H
 
 #include <mpi.h>
+#include <stdbool.h>
 
 #include "shunt.h"
 
@@ -20,5 +21,8 @@ shunt_status_t shunt_comm_set_routes(MPI_Comm comm, const char *routes);
  * mover_t. All ranks call it between the same two collectives, while no other thread is in Shunt.
  */
 void shunt_set_shapes(size_t blocks_per_multiprocessor, size_t lockstep_blocks, int mover);
+
+/* Unlike MPIX_Query_cuda_support, this does not heed `advertise_cuda`. */
+bool shunt_mpi_is_cuda_aware(void);
 
 #endif

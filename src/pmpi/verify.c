@@ -6,37 +6,38 @@
 
 static const char consequence[] = "the call is not verified";
 
-static shunt_status_t copy_input(staged_call_t *staged, const description_t *d)
+static shunt_status_t copy_input(const verification_t *v, staged_call_t *staged)
 {
-    shunt_status_t status = staged_open(staged, d, NULL);
-    return status == SHUNT_OK ? staged_load_input(staged) : status;
+    shunt_status_t status =
+        staged_open(staged, v->arguments, &v->description->buffers, STAGE_PAGEABLE);
+    return status == SHUNT_OK ? staged_copy(&staged->input, TO_STAGING) : status;
 }
 
 static void take_magnitudes(void *context, uintptr_t address, size_t bytes)
 {
-    const staged_call_t *staged = context;
-    comparison_take_magnitudes(&staged->description->call, (void *)(address + staged->input_shift),
+    const verification_t *v = context;
+    comparison_take_magnitudes(&v->description->call, (void *)(address + v->magnitudes.input.shift),
                                bytes);
 }
 
 void verify_begin(verification_t *v, const arguments_t *a, const description_t *d)
 {
     *v = (verification_t){a, .description = d};
-    v->status = copy_input(&v->reference, d);
+    v->status = copy_input(v, &v->reference);
     if (v->status != SHUNT_OK || !comparison_needs_magnitudes(&d->call))
         return;
-    v->status = copy_input(&v->magnitudes, d);
+    v->status = copy_input(v, &v->magnitudes);
     if (v->status == SHUNT_OK)
-        v->status = operand_visit(&d->input, take_magnitudes, &v->magnitudes);
+        v->status = operand_visit(&d->buffers.input, take_magnitudes, v);
 }
 
 /* Collective. Returns whether every rank has all its copies. */
 static bool copy_result(verification_t *v)
 {
     if (v->status == SHUNT_OK)
-        v->status = staged_open(&v->result, v->description, NULL);
+        v->status = staged_open(&v->result, v->arguments, &v->description->buffers, STAGE_PAGEABLE);
     if (v->status == SHUNT_OK)
-        v->status = staged_copy_output(&v->result, TO_STAGING);
+        v->status = staged_copy(&v->result.output, TO_STAGING);
     if (v->status != SHUNT_OK)
         log_fallback(consequence);
     int is_ready = v->status == SHUNT_OK;
@@ -48,7 +49,7 @@ static bool copy_result(verification_t *v)
 static bool repeat_call(const verification_t *v)
 {
     int code = staged_forward(&v->reference, v->arguments);
-    if (code == MPI_SUCCESS && v->magnitudes.description)
+    if (code == MPI_SUCCESS && comparison_needs_magnitudes(&v->description->call))
         code = staged_forward(&v->magnitudes, v->arguments);
     if (error_check(code, v->arguments->function) != SHUNT_OK)
         log_fallback(consequence);
@@ -69,9 +70,9 @@ static void compare_run(void *context, uintptr_t address, size_t bytes)
     const comparison_t comparison = {
         &v->description->call,
         differences->ranks,
-        .result = (const char *)(address + v->result.output_shift),
-        .reference = (const char *)(address + v->reference.output_shift),
-        .magnitudes = (const char *)(address + v->magnitudes.output_shift),
+        .result = (const char *)(address + v->result.output.shift),
+        .reference = (const char *)(address + v->reference.output.shift),
+        .magnitudes = (const char *)(address + v->magnitudes.output.shift),
     };
     size_t offset, differing = comparison_count(&comparison, bytes, &offset);
     if (differing > 0 && differences->bytes == 0)
@@ -90,14 +91,15 @@ static bool result_differs(verification_t *v, route_id_t route)
     if (!copy_result(v) || !repeat_call(v))
         return false;
     if (MPI_CALL(Comm_size, v->arguments->comm, &differences.ranks) != SHUNT_OK ||
-        operand_visit(&d->output, compare_run, &differences) != SHUNT_OK)
+        operand_visit(&d->buffers.output, compare_run, &differences) != SHUNT_OK)
         log_fallback(consequence);
     if (differences.bytes > 0)
         log_at(LOG_ERROR,
                "verify: %s by %s differs from the MPI's result in %zu of %zu bytes, first at byte "
                "%td of the buffer",
-               v->arguments->function, route_name(route), differences.bytes, d->output.data_bytes,
-               (ptrdiff_t)(differences.first - (uintptr_t)d->output.base));
+               v->arguments->function, route_name(route), differences.bytes,
+               d->buffers.output.data_bytes,
+               (ptrdiff_t)(differences.first - (uintptr_t)d->buffers.output.base));
     return differences.bytes > 0;
 }
 
@@ -105,7 +107,7 @@ void verify_end(verification_t *v, shunt_status_t status, outcome_t *outcome)
 {
     if (status == SHUNT_OK && outcome->route != ROUTE_MPI && result_differs(v, outcome->route))
         outcome->reason = REASON_DIFFERS;
-    staging_release(&v->reference.staging);
-    staging_release(&v->magnitudes.staging);
-    staging_release(&v->result.staging);
+    staged_close(&v->reference);
+    staged_close(&v->magnitudes);
+    staged_close(&v->result);
 }

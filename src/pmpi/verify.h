@@ -5,7 +5,8 @@
 #ifndef SHUNT_PMPI_VERIFY_H
 #define SHUNT_PMPI_VERIFY_H
 
-#include "pmpi/fallback.h"
+#include "pmpi/describe.h"
+#include "pmpi/staged.h"
 
 typedef struct {
     const arguments_t *arguments;

@@ -14,6 +14,8 @@
 #define HAS_SESSIONS 0
 #endif
 
+#define HAS_MPI_4_1 (MPI_VERSION > 4 || (MPI_VERSION == 4 && MPI_SUBVERSION >= 1))
+
 /*
  * Open MPI 4.1 and 5 have the same soname, so a Shunt that was built with 5 may be loaded beside
  * 4.1. The symbols that 4.1 lacks are therefore weak. A program under 4.1 never reaches them.
@@ -27,6 +29,10 @@
 #pragma weak PMPI_Session_finalize
 #pragma weak PMPI_Session_init
 #pragma weak ompi_mpi_instance_null
+#define PRAGMA(text) _Pragma(#text)
+#define MAY_BE_MISSING(function) PRAGMA(weak function)
+#else
+#define MAY_BE_MISSING(function)
 #endif
 
 /*
@@ -55,27 +61,47 @@ any_function_t *next_fortran_procedure(const char *const names[], const void *ca
  * NEXT(Allreduce)(...) passes a call on: to a profiler if one is loaded after Shunt, and otherwise
  * to the MPI. Shunt's own calls use PMPI_*, so that no profiler sees them.
  */
-#define NEXT(name)                                                                                 \
+#define NEXT(name) NEXT_FUNCTION(MPI_##name)
+#define NEXT_FUNCTION(function)                                                                    \
     __extension__({                                                                                \
         static any_function_t *_Atomic found;                                                      \
         if (!found)                                                                                \
-            found = next_function("MPI_" #name, (any_function_t *)PMPI_##name);                    \
-        (__typeof__(PMPI_##name) *)found;                                                          \
+            found = next_function(#function, (any_function_t *)P##function);                       \
+        (__typeof__(P##function) *)found;                                                          \
     })
 
-/* EACH(F, (a, b), (c, d)) expands to F(a, b), F(c, d). It takes up to ten tuples. */
-#define EACH(F, ...) EACH_OF(__VA_ARGS__, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)(F, __VA_ARGS__)
-#define EACH_OF(a, b, c, d, e, f, g, h, i, j, count, ...) EACH_##count
-#define EACH_1(F, tuple) F tuple
-#define EACH_2(F, tuple, ...) F tuple, EACH_1(F, __VA_ARGS__)
-#define EACH_3(F, tuple, ...) F tuple, EACH_2(F, __VA_ARGS__)
-#define EACH_4(F, tuple, ...) F tuple, EACH_3(F, __VA_ARGS__)
-#define EACH_5(F, tuple, ...) F tuple, EACH_4(F, __VA_ARGS__)
-#define EACH_6(F, tuple, ...) F tuple, EACH_5(F, __VA_ARGS__)
-#define EACH_7(F, tuple, ...) F tuple, EACH_6(F, __VA_ARGS__)
-#define EACH_8(F, tuple, ...) F tuple, EACH_7(F, __VA_ARGS__)
-#define EACH_9(F, tuple, ...) F tuple, EACH_8(F, __VA_ARGS__)
-#define EACH_10(F, tuple, ...) F tuple, EACH_9(F, __VA_ARGS__)
+/* The same for a Fortran procedure. It is used in `wrapper`, which has the procedure's type. */
+#define NEXT_FORTRAN(lower, upper, wrapper)                                                        \
+    __extension__({                                                                                \
+        static const char *const names[] = {#lower "_", #lower "__",    #lower,                    \
+                                            #upper,     "p" #lower "_", NULL};                     \
+        static any_function_t *_Atomic found;                                                      \
+        if (!found)                                                                                \
+            found = next_fortran_procedure(names, __builtin_return_address(0));                    \
+        (__typeof__(wrapper) *)found;                                                              \
+    })
+
+/* EACH(F, (a, b), (c, d)) expands to F(a, b), F(c, d), and JOIN to the same without the comma. */
+#define EACH(F, ...) EACH_WITH(F, COMMA, __VA_ARGS__)
+#define JOIN(F, ...) EACH_WITH(F, NOTHING, __VA_ARGS__)
+#define COMMA() ,
+#define NOTHING(...)
+#define EACH_WITH(F, S, ...)                                                                       \
+    EACH_OF(__VA_ARGS__, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)(F, S, __VA_ARGS__)
+#define EACH_OF(a, b, c, d, e, f, g, h, i, j, k, l, m, count, ...) EACH_##count
+#define EACH_1(F, S, tuple) F tuple
+#define EACH_2(F, S, tuple, ...) F tuple S() EACH_1(F, S, __VA_ARGS__)
+#define EACH_3(F, S, tuple, ...) F tuple S() EACH_2(F, S, __VA_ARGS__)
+#define EACH_4(F, S, tuple, ...) F tuple S() EACH_3(F, S, __VA_ARGS__)
+#define EACH_5(F, S, tuple, ...) F tuple S() EACH_4(F, S, __VA_ARGS__)
+#define EACH_6(F, S, tuple, ...) F tuple S() EACH_5(F, S, __VA_ARGS__)
+#define EACH_7(F, S, tuple, ...) F tuple S() EACH_6(F, S, __VA_ARGS__)
+#define EACH_8(F, S, tuple, ...) F tuple S() EACH_7(F, S, __VA_ARGS__)
+#define EACH_9(F, S, tuple, ...) F tuple S() EACH_8(F, S, __VA_ARGS__)
+#define EACH_10(F, S, tuple, ...) F tuple S() EACH_9(F, S, __VA_ARGS__)
+#define EACH_11(F, S, tuple, ...) F tuple S() EACH_10(F, S, __VA_ARGS__)
+#define EACH_12(F, S, tuple, ...) F tuple S() EACH_11(F, S, __VA_ARGS__)
+#define EACH_13(F, S, tuple, ...) F tuple S() EACH_12(F, S, __VA_ARGS__)
 
 /* Exports `function` under each name that a compiler may give to a Fortran procedure. */
 #define FORTRAN_NAMES(lower, upper, function)                                                      \

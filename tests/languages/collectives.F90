@@ -1,8 +1,16 @@
-! The nine collectives on device arrays, through mpif.h, or with USE_mpi or USE_f08 a module.
+! Offloaded and staged calls on device arrays, through mpif.h, or with USE_mpi or USE_f08 a module.
 ! With the argument "brief" it makes the same calls as that scenario of world.c.
 #ifdef USE_f08
 #define HANDLE(kind) type(kind)
+#define STATUS(name) type(MPI_Status) :: name
+#define STATUSES(name, count) type(MPI_Status) :: name(count)
+#define TAG_OF(name) name%MPI_TAG
+#define TAG_AT(name, i) name(i)%MPI_TAG
 #else
+#define STATUS(name) integer :: name(MPI_STATUS_SIZE)
+#define STATUSES(name, count) integer :: name(MPI_STATUS_SIZE, count)
+#define TAG_OF(name) name(MPI_TAG)
+#define TAG_AT(name, i) name(MPI_TAG, i)
 #define HANDLE(kind) integer
 #endif
 
@@ -137,6 +145,12 @@ contains
         call gathers()
         call exchanges()
         call broadcasts()
+        call messages()
+        call completions()
+        call persistent_requests()
+        call staged_collectives()
+        call local_calls()
+        call refusals()
         call bad_argument()
 #ifdef USE_f08
         call f08_forms()
@@ -188,6 +202,152 @@ contains
             call MPI_Reduce(a, b, n, MPI_INTEGER, MPI_SUM, root, comm, error)
         end if
         call check('Reduce in place', a, sums(0, merge(n, 0, rank == root)))
+    end subroutine
+
+    subroutine check_staged(name, values)
+        character(*), intent(in) :: name
+        integer, intent(in) :: values(:)
+        call expect(error == MPI_SUCCESS, name//': the error code')
+        call expect(route_is('staged'), name//': the route')
+        call expect(holds(b, values), name//': the values')
+        call upload(b, spread(-1, 1, size(b)))
+        error = -1
+    end subroutine
+
+    integer function neighbor(step)
+        integer, intent(in) :: step
+        neighbor = modulo(rank + step, ranks)
+    end function
+
+    subroutine messages()
+        STATUS(status)
+        HANDLE(MPI_Request) :: request
+        HANDLE(MPI_Message) :: message
+        integer :: count
+        call upload(a, series(rank, 0, n))
+        call MPI_Sendrecv(a, 5, MPI_INTEGER, neighbor(1), 3, b, n, MPI_INTEGER, MPI_ANY_SOURCE, &
+                          MPI_ANY_TAG, comm, status, error)
+        call check_staged('Sendrecv', [series(neighbor(-1), 0, 5), -1])
+        call MPI_Get_count(status, MPI_INTEGER, count, error)
+        call expect(count == 5 .and. TAG_OF(status) == 3, 'Sendrecv: the status')
+
+        call MPI_Issend(a, n, MPI_INTEGER, neighbor(1), 4, comm, request, error)
+        call MPI_Mprobe(neighbor(-1), 4, comm, message, status, error)
+        call MPI_Mrecv(b, n, MPI_INTEGER, message, MPI_STATUS_IGNORE, error)
+        call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+        call expect(request == MPI_REQUEST_NULL .and. message == MPI_MESSAGE_NULL, 'Mrecv: the handles')
+        call check_staged('Mrecv', series(neighbor(-1), 0, n))
+    end subroutine
+
+    ! The receive is the second of 40 requests, and the others are null.
+    subroutine completions()
+        integer, parameter :: many = 40
+        STATUS(status)
+        STATUSES(statuses, many)
+        HANDLE(MPI_Request) :: requests(many)
+        integer :: way, index, done, indices(many)
+        logical :: flag
+        do way = 1, 8
+            requests = MPI_REQUEST_NULL
+            call MPI_Irecv(b, n, MPI_INTEGER, neighbor(-1), way, comm, requests(2), error)
+            call MPI_Send(a, n, MPI_INTEGER, neighbor(1), way, comm, error)
+            flag = .false.
+            do while (.not. flag)
+                flag = .true.
+                index = 2
+                done = 0
+                if (way == 1) call MPI_Test(requests(2), flag, status, error)
+                if (way == 2) call MPI_Request_get_status(requests(2), flag, status, error)
+                if (way == 3) call MPI_Waitany(many, requests, index, status, error)
+                if (way == 4) call MPI_Testany(many, requests, index, flag, status, error)
+                if (way == 5) call MPI_Waitall(many, requests, statuses, error)
+                if (way == 6) call MPI_Testall(many, requests, flag, statuses, error)
+                if (way == 7) call MPI_Waitsome(many, requests, done, indices, statuses, error)
+                if (way == 8) call MPI_Testsome(many, requests, done, indices, statuses, error)
+                if (way >= 7) flag = done == 1
+            end do
+            call check_staged('a completion', series(neighbor(-1), 0, n))
+            if (way <= 4) call expect(TAG_OF(status) == way .and. index == 2, 'one status')
+            if (way == 5 .or. way == 6) call expect(TAG_AT(statuses, 2) == way, 'all statuses')
+            if (way >= 7) call expect(TAG_AT(statuses, 1) == way .and. indices(1) == 2, 'some statuses')
+            call expect((requests(2) == MPI_REQUEST_NULL) .eqv. way /= 2, 'the handle')
+            call MPI_Waitall(many, requests, MPI_STATUSES_IGNORE, error)
+        end do
+    end subroutine
+
+    subroutine persistent_requests()
+        HANDLE(MPI_Request) :: requests(2)
+        integer :: round
+        call MPI_Recv_init(b, n, MPI_INTEGER, neighbor(-1), 0, comm, requests(1), error)
+        call MPI_Send_init(a, n, MPI_INTEGER, neighbor(1), 0, comm, requests(2), error)
+        do round = 1, 2
+            call upload(a, series(rank, round, n))
+            call MPI_Start(requests(1), error)
+            call MPI_Startall(1, requests(2:), error)
+            call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE, error)
+            call check_staged('Start', series(neighbor(-1), round, n))
+        end do
+        call MPI_Request_free(requests(1), error)
+        call MPI_Request_free(requests(2), error)
+        call expect(requests(2) == MPI_REQUEST_NULL, 'Request_free')
+    end subroutine
+
+    subroutine staged_collectives()
+        HANDLE(MPI_Request) :: request
+        HANDLE(MPI_Datatype) :: types(ranks)
+        integer :: r, ones(ranks), places(ranks), on_host(ranks, 2)
+        call upload(b, series(rank, 0, n))
+        call MPI_Scan(MPI_IN_PLACE, b, n, MPI_INTEGER, MPI_MIN, comm, error)
+        call check_staged('Scan in place', series(0, 0, n))
+
+        call upload(a, series(rank, 0, n))
+        call MPI_Iallreduce(a, b, n, MPI_INTEGER, MPI_SUM, comm, request, error)
+        call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+        call check_staged('Iallreduce', sums(0, n))
+
+        types = MPI_INTEGER
+        ones = 1
+        places = [(4 * r, r=0, ranks - 1)]
+        call MPI_Ialltoallw(a, ones, places, types, b, ones, places, types, comm, request, error)
+        call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+        call check_staged('Ialltoallw', series(0, rank, ranks))
+        on_host(:, 1) = rank
+        call MPI_Ialltoallw(on_host(:, 1), ones, places, types, on_host(:, 2), ones, places, types, &
+                            comm, request, error)
+        call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+        call expect(all(on_host(:, 2) == series(0, 0, ranks)), 'Ialltoallw on the host')
+        call MPI_Barrier(comm, error)
+    end subroutine
+
+    subroutine local_calls()
+        integer(MPI_ADDRESS_KIND) :: position, bytes = 8
+        call upload(a, series(5, 0, 2))
+        call MPI_Reduce_local(a, b, 2, MPI_INTEGER, MPI_SUM, error)
+        call check_staged('Reduce_local', [4, 5, -1])
+#if !defined USE_f08
+        ! MPICH 4.0's mpi_f08 passes the string without its end.
+        position = 0
+        call MPI_Pack_external('external32 ', a, 2, MPI_INTEGER, b, bytes, position, error)
+        call expect(position == 8, 'Pack_external: the position')
+        call check_staged('Pack_external', [5 * 2**24, 6 * 2**24, -1])
+#endif
+    end subroutine
+
+    subroutine refusals()
+        HANDLE(MPI_Win) :: win
+        integer(MPI_ADDRESS_KIND) :: bytes = 4, zero = 0
+        integer, volatile :: window(1)
+        integer :: class, ignored
+        call MPI_Win_create(window, bytes, 4, MPI_INFO_NULL, comm, win, error)
+        call MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN, error)
+        call MPI_Win_fence(0, win, error)
+        call MPI_Put(a, 1, MPI_INTEGER, neighbor(1), zero, 1, MPI_INTEGER, win, error)
+        call MPI_Error_class(error, class, ignored)
+        call expect(class == MPI_ERR_BUFFER, 'Put from a device')
+        call MPI_Put(counts, 1, MPI_INTEGER, neighbor(1), zero, 1, MPI_INTEGER, win, error)
+        call MPI_Win_fence(0, win, error)
+        call expect(window(1) == n, 'Put from the host')
+        call MPI_Win_free(win, error)
     end subroutine
 
     subroutine scatters()

@@ -1,9 +1,10 @@
 /*
  * Random calls against values that the host works out: any collective, type, operation, count,
  * offset, kind of memory and sub-communicator, with ranks that lag. Some are repeated with other
- * data. TEST_CALLS says how many, and TEST_SEED which. The memory in use must not grow with their
- * number.
+ * data, and staged calls of every kind come in between. TEST_CALLS says how many, and TEST_SEED
+ * which. The memory in use must not grow with their number.
  */
+#include "staged.h"
 #include "tests/sim/machine.h"
 #include "trial.h"
 
@@ -29,12 +30,6 @@ typedef struct {
     int rarity; /* What takes milliseconds is this many times rarer, so that a long run is fast. */
     long offloaded, by_host_slots;
 } dice_t;
-
-static int roll(uint64_t *stream, int faces)
-{
-    EXPECT(faces > 0);
-    return (int)(scramble(++*stream) % (uint64_t)faces);
-}
 
 /* Of up to three parts, each with its ranks in a random order. */
 static void split_anew(dice_t *dice, MPI_Comm *team)
@@ -182,6 +177,9 @@ static void make_random_calls(dice_t *dice, int calls)
 {
     for (int draws = 1; calls > 0; draws++) {
         calls -= make_random_call(dice, calls);
+        if (rarely(dice, &dice->shared, 10))
+            (roll(&dice->shared, 2) ? staged_random_collective
+                                    : staged_random_messages)(scramble(dice->shared));
         if (draws % (DRAWS_PER_TEAM * dice->rarity) == 0) {
             MPI_Comm *team = &dice->teams[1 + roll(&dice->shared, TEAMS - 1)];
             MPI_Comm_free(team);

@@ -112,7 +112,8 @@ const char *fallback_route(void)
     int (*query)(void);
     *(void **)&query = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
     const char *forced = getenv("SHUNT_MPI_CUDA_AWARE");
-    return (forced ? strcmp(forced, "yes") == 0 : query && query()) ? "mpi" : "staged";
+    const bool says_yes = !getenv("SHUNT_ADVERTISE_CUDA") && query && query();
+    return (forced ? strcmp(forced, "yes") == 0 : says_yes) ? "mpi" : "staged";
 }
 
 static void run(const test_t *test, bool in_group)

@@ -34,6 +34,9 @@ static const group_t groups[] = {
     {"tolerance", tolerance_tests},
     {"eager", eager_tests},
     {"waiting", waiting_tests},
+    {"staged_collectives", staged_collective_tests},
+    {"staged_messages", staged_message_tests},
+    {"staged_local", staged_local_tests},
 };
 
 int main(int argc, char **argv)

@@ -7,6 +7,7 @@
  */
 #include "../faults/fallible.h"
 #include "api.h"
+#include "staged.h"
 #include "tests/sim/machine.h"
 #include "trial.h"
 
@@ -87,6 +88,78 @@ static int make_strided_call(MPI_Comm team)
     return code;
 }
 
+/* An irregular type, which is too long for the packing kernel's argument. Its ints are 0, 1, 3...
+ */
+static MPI_Datatype triangular_type(int count)
+{
+    int places[32];
+    MPI_Datatype type;
+    for (int i = 0; i < count; i++)
+        places[i] = i * (i + 1) / 2;
+    MPI_Type_create_indexed_block(count, 1, places, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+static bool has_succeeded(int code)
+{
+    EXPECT(code == MPI_SUCCESS || sim->failures() > 0);
+    return code == MPI_SUCCESS;
+}
+
+/* A rank sends to itself, since after a failure no other rank could know whether to go on. */
+static void make_staged_messages(MPI_Comm team)
+{
+    enum { COUNT = 30, SPAN = COUNT * COUNT };
+    memory_t from = ints_new(SPAN, 0, 1), to = ints_new(COUNT, -1, 0);
+    MPI_Datatype type = triangular_type(COUNT);
+    MPI_Request requests[] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    MPI_Status statuses[2];
+    if (has_succeeded(MPI_Irecv(to.bytes, COUNT, MPI_INT, rank, 0, team, &requests[0]))) {
+        const bool is_sent =
+            has_succeeded(MPI_Send_init(from.bytes, 1, type, rank, 0, team, &requests[1])) &&
+            has_succeeded(MPI_Start(&requests[1]));
+        if (!is_sent)
+            MPI_Cancel(&requests[0]);
+        if (has_succeeded(MPI_Waitall(2, requests, statuses)) && is_sent)
+            EXPECT_INTS((int *)to.bytes + COUNT - 1, 1, COUNT * (COUNT - 1) / 2, 0);
+    }
+    if (requests[1] != MPI_REQUEST_NULL)
+        MPI_Request_free(&requests[1]);
+    MPI_Type_free(&type);
+    memory_free(from);
+    memory_free(to);
+}
+
+static void make_staged_collective(MPI_Comm team)
+{
+    memory_t from = ints_new(2, 10 * rank, 1), to = ints_new(2, -1, 0);
+    const int ones[] = {1, 1};
+    const MPI_Aint places[] = {0, sizeof(int)};
+    const MPI_Datatype ints[] = {MPI_INT, MPI_INT};
+    MPI_Comm line;
+    MPI_Request request;
+    PMPI_Cart_create(team, 1, &ranks, &(int){0}, 0, &line);
+    MPI_Comm_set_errhandler(line, MPI_ERRORS_RETURN);
+    const int code = MPI_Ineighbor_alltoallw(from.bytes, ones, places, ints, to.bytes, ones, places,
+                                             ints, line, &request);
+    if (has_succeeded(code) && has_succeeded(MPI_Wait(&request, MPI_STATUS_IGNORE)))
+        EXPECT_INTS(to.bytes, 1, rank ? 10 * rank - 9 : -1, 0);
+    MPI_Comm_free(&line);
+    memory_free(from);
+    memory_free(to);
+}
+
+static void make_staged_calls(void)
+{
+    MPI_Comm team;
+    MPI_Comm_dup(comm, &team);
+    MPI_Comm_set_errhandler(team, MPI_ERRORS_RETURN);
+    make_staged_messages(team);
+    make_staged_collective(team);
+    MPI_Comm_free(&team);
+}
+
 static void make_mpi_calls(void)
 {
     MPI_Comm team;
@@ -160,7 +233,9 @@ static bool run_case(victims_t who, sim_site_t site)
     long before[KINDS], after[KINDS];
     take_stock(before);
     sim->fail_at(who.rank == EVERY_RANK || who.rank == rank ? site : (sim_site_t){0});
-    (getenv("TEST_API") ? use_the_api : make_mpi_calls)();
+    (getenv("TEST_API")        ? use_the_api
+     : getenv("TEST_REQUESTS") ? make_staged_calls
+                               : make_mpi_calls)();
     PMPI_Barrier(comm);
     bool has_faulted = cuCtxSynchronize() != CUDA_SUCCESS;
     if (has_faulted) {

@@ -53,6 +53,16 @@ harmless_runs() {
     check "$label, eager calls" "$launch" 3 "$suite" eager
 }
 
+# staging_runs LABEL LAUNCH. The MPI is taken not to be CUDA-aware, whatever it is.
+staging_runs() {
+    local label=$1 launch=$2 suite=$build/tests/mpi/suite
+    local -x SHUNT_MPI_CUDA_AWARE=no
+    check "$label, staged calls" "$launch" 3 "$suite" staged_collectives staged_messages staged_local requests_outlive_a_reset
+    check "$label, little pinned memory" with SHUNT_STAGING_SIZE=100000 TEST_STAGED_CALLS=20 "$launch" 2 "$suite" \
+        thousands_of_requests halos random_staged_collectives random_staged_messages
+    check "$label, the stencil example" mentions ", 0 cells differ" "$launch" 4 "$build/examples/stencil" 48 20
+}
+
 # spawn LAUNCH
 spawn() {
     TEST_CHILD=$build/tests/mpi/child "$1" 2 "$build/tests/mpi/suite" spawned_child

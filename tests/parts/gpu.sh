@@ -60,6 +60,7 @@ TEST_RANKS=${TEST_RANKS:-2 4} common_runs "GPU" under_mps
 TEST_RANKS=4 whole_suite "GPU" under_mps
 check "GPU, without MPS" with SHUNT_HEAP_SIZE=2M SHUNT_EAGER_SIZE=0 on_gpu 3 "$suite" sizes uneven_pieces types memory \
     host_slots ordering fallback device_reset
+staging_runs "GPU" under_mps
 check "GPU, own kernels" under_mps 4 "$suite" own_kernels
 check "GPU, relinked" relinked
 check "GPU, the example" under_mps 4 "$build/examples/cg"
@@ -100,7 +101,7 @@ else
     skip "GPU, nccl" "it needs libnccl.so.2"
 fi
 if command -v compute-sanitizer >/dev/null; then
-    check "GPU, memcheck" sanitize memcheck shapes exchanges types memory symmetric
+    check "GPU, memcheck" sanitize memcheck shapes exchanges types memory symmetric packing halos
     for tool in racecheck synccheck; do
         check "GPU, $tool" sanitize "$tool" sizes any_alignment larger_than_the_heap
         check "GPU, $tool of the movers" sanitize_movers "$tool"

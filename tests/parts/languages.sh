@@ -65,11 +65,17 @@ profiled() {
     preload="$library $profiler" prints "profiler: 1 Init, 1 Allreduce, 1 Comm_free" "$1" 2 "$2" brief
 }
 
+# only_refuses COMMAND...: the command succeeds, and says nothing but that MPI_Put was refused.
+only_refuses() {
+    local output
+    output=$("$@" 2>&1) && ! grep -v 'MPI_Put failed: this MPI cannot take device memory' <<<"$output"
+}
+
 # fortran_runs LABEL LAUNCH
 fortran_runs() {
     local binding
     for binding in mpif mpi f08; do
-        check "$1, Fortran $binding" prints "" "$2" 3 "$programs/fortran_$binding"
+        check "$1, Fortran $binding" with SHUNT_MPI_CUDA_AWARE=no only_refuses "$2" 3 "$programs/fortran_$binding"
         check "$1, Fortran $binding, relinked" reports 2 relinked_with "$2" 2 "$programs/fortran_${binding}_linked" brief
         check "$1, Fortran $binding, Init, Comm_free and Finalize unseen" prints "" "$2" 4 "$programs/fortran_$binding" unseen
     done

@@ -9,20 +9,36 @@ imports() {
     nm -D --undefined-only "$library" | grep -w "$1" >/dev/null
 }
 
-# The large-count forms and sessions are there if the MPI has them.
+# The functions of the MPI's header that take an untyped pointer or work on requests, one on a line.
+functions_in_header() {
+    local flags
+    read -ra flags < <(sed -n 's/^MPI_CPPFLAGS = //p' "$build/Makefile")
+    printf '#include <mpi.h>\n#ifdef OPEN_MPI\n#include <mpi-ext.h>\n#endif\n' | "${CC:-cc}" -E -P "${flags[@]}" - | tr '\n;' ' \n' |
+        sed -nE '/typedef/d; /\<MPIX?_(Wait|Test|Start|Request_(free|get_status))[a-z_]* *\(|void *\*/ s/.*\<int +(MPIX?_[A-Z][a-z0-9_]*) *\(.*/\1/p' |
+        sort -u
+}
+
+# Their pointers are to attributes, state or addresses, or to buffers that an earlier call has checked.
+touch_no_data='_attr$|_keyval$|^MPI_(Attr|Keyval|T|Grequest|Register_datarep)|^MPIX_(Grequest|Async|Stream|Op_|.*_errhandler_x)'
+touch_no_data+='|^MPI_(Alloc_mem|Free_mem|Get_address|Address|Test_cancelled|File_.*_end|.*_detach|.*_detach_buffer)(_c)?$'
+touch_no_data+='|^MPI_Win_(allocate|shared_query)'
+
+# exports.txt has the rest. Sessions are there if the MPI has them.
 c_names() {
     local absent='^$'
-    imports PMPI_Allreduce_c || absent+='|_c$'
     imports PMPI_Session_init || absent+='|_Session_|_from_group|_idup_with_info'
+    imports ompi_mpi_comm_world && absent+='|MPIX_GPU_'
     grep -vE "$absent" "$tests/exports.txt"
+    functions_in_header | grep -vE "$touch_no_data"
 }
 
 # Before mangling. Under MPICH, most Fortran calls reach the C functions by themselves.
 fortran_names() {
     if imports ompi_mpi_comm_world; then
-        c_names | sed -n '/_c$/d; /^MPI_/ { p; s/$/_f08/p }'
+        c_names | sed -nE '/_c$|_support$/d; /^MPI/ { p; s/$/_f08/p }'
     else
-        c_names | sed -nE '/[Ff]inalize/p; /^MPI_(Init|Finalize|Comm_|Session_|Cart_|Intercomm_|.*[Gg]raph_)/ s/$/_f08/p'
+        c_names | sed -nE '/[Ff]inalize/p; /_attach_|_status_/d
+            /^MPI_(Init|Finalize|Comm_|Session_|Cart_|Intercomm_|.*[Gg]raph_|Wait|Test|Start|Request_|Barrier)/ s/$/_f08/p'
     fi
 }
 
@@ -59,7 +75,7 @@ report_wanted_by_one_rank() {
     host_only sh -c 'SHUNT_REPORT=${PMI_RANK:-$OMPI_COMM_WORLD_RANK} exec "$0"'
 }
 
-check "exported symbols" exported_symbols
+check "exported symbols, with every function of mpi.h that takes a buffer" exported_symbols
 check "needs only libc and the MPI" needed_libraries
 check "silent in a program without MPI" prints "" env LD_PRELOAD="$library" /bin/true
 check "silent without a driver" prints "" host_only

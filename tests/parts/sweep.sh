@@ -38,6 +38,7 @@ sweep() {
 }
 
 check "sweep, peer and staged" with TEST_STAGING=1 sweep -n 2
+check "sweep, staged requests" with TEST_REQUESTS=1 sweep -n 2
 slow check "sweep, mapped across GPUs" with SHUNT_MAPPINGS=keep sweep -n 2
 check "sweep, a shared GPU" sweep -n 2 --gpus 1
 slow check "sweep, a shared GPU under MPS" with SIM_MPS=1 sweep -n 2 --gpus 1

@@ -60,6 +60,7 @@ typedef struct {
     long (*graph_updates)(void);    /* Successful calls of cuGraphExecKernelNodeSetParams. */
     sim_link_t (*link)(int device); /* By the finished kernels of all of the job's processes. */
     int (*calls)(void);             /* Of the function that the last fail() named, failed or not. */
+    long (*pinned_bytes)(void);     /* That this process has from cuMemHostAlloc. */
 } sim_control_t;
 
 #define SIM_CONTROL "sim_control"

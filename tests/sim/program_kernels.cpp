@@ -29,6 +29,7 @@ static void atomicAdd(double *sum, double value)
 #include "bench/stream/tensor_kernels.cu" // NOLINT(bugprone-suspicious-include)
 #include "examples/cg_kernels.cu"         // NOLINT(bugprone-suspicious-include)
 #include "examples/mlp_kernels.cu"        // NOLINT(bugprone-suspicious-include)
+#include "examples/stencil_kernels.cu"    // NOLINT(bugprone-suspicious-include)
 #include "tests/conformance/kernels.cu"   // NOLINT(bugprone-suspicious-include)
 #include "tests/mpi/kernels.cu"           // NOLINT(bugprone-suspicious-include)
 
@@ -36,6 +37,7 @@ SIM_REGISTER(cg_multiply);
 SIM_REGISTER(cg_dot);
 SIM_REGISTER(cg_combine);
 SIM_REGISTER(mlp_activate);
+SIM_REGISTER(stencil_step);
 SIM_REGISTER(tensor_fill);
 SIM_REGISTER(tensor_compare);
 SIM_REGISTER(test_fill);

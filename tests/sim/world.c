@@ -4,6 +4,7 @@
 #include "context.h"
 #include "graph.h"
 #include "links.h"
+#include "region.h"
 #include "services.h"
 
 #include <fcntl.h>
@@ -168,7 +169,18 @@ void end_launch(void)
     pthread_mutex_lock(&driver_lock);
 }
 
+static long pinned_bytes(void)
+{
+    long bytes = 0;
+    const region_t *region;
+    pthread_mutex_lock(&driver_lock);
+    LIST_FOREACH (region, &regions, link)
+        bytes += region->kind == REGION_PINNED ? (long)region->size : 0;
+    pthread_mutex_unlock(&driver_lock);
+    return bytes;
+}
+
 const sim_control_t sim_control = {
     fault_inject,    fault_count,     live,         launches,      last_kernel,      service_calls,
     fault_inject_by, fault_inject_at, fault_victim, fault_strikes, set_after_launch, graph_launches,
-    graph_updates,   links_of_device, fault_calls};
+    graph_updates,   links_of_device, fault_calls,  pinned_bytes};

@@ -1,51 +1,84 @@
-#include "pmpi/datatype/layout.h"
+#include "base/layout.h"
 
 #include "unit.h"
 
-#include <stdbool.h>
+typedef struct {
+    size_t count;
+    int64_t offsets[8];
+    size_t sizes[8];
+} runs_t;
 
-static bool has_run(const layout_t *layout, size_t index, int64_t offset, int64_t bytes)
+static void note_run(void *context, uintptr_t address, size_t bytes)
 {
-    return index < layout->count && layout->runs[index].offset == offset &&
-           layout->runs[index].bytes == bytes;
+    runs_t *runs = context;
+    if (runs->count < 8) {
+        runs->offsets[runs->count] = (int64_t)address;
+        runs->sizes[runs->count] = bytes;
+    }
+    runs->count++;
+}
+
+static bool has_run(const runs_t *runs, size_t index, int64_t offset, size_t bytes)
+{
+    return runs->offsets[index] == offset && runs->sizes[index] == bytes;
+}
+
+static runs_t runs_of(const layout_t *layout, int64_t extent, size_t bytes)
+{
+    runs_t runs = {0};
+    layout_visit(layout, 0, extent, bytes, note_run, &runs);
+    return runs;
 }
 
 static void runs_merge_only_in_order(void)
 {
     layout_t layout = {0};
-    layout_add(&layout, 4, 4);
-    layout_add(&layout, 100, 0);
-    layout_add(&layout, 8, 2);
-    layout_add(&layout, 0, 4);
-    CU_ASSERT(layout.count == 2 && has_run(&layout, 0, 4, 6) && has_run(&layout, 1, 0, 4));
+    node_list_t list = {0};
+    layout_append(&layout, &list, layout_run(4, 4));
+    layout_append(&layout, &list, layout_run(100, 0));
+    layout_append(&layout, &list, layout_run(8, 2));
+    layout_append(&layout, &list, layout_run(0, 4));
+    layout.root = layout_join(&layout, &list);
+    const runs_t runs = runs_of(&layout, 16, 13);
+    CU_ASSERT(layout.root.runs == 2 && runs.count == 3);
+    CU_ASSERT(has_run(&runs, 0, 4, 6) && has_run(&runs, 1, 0, 4) && has_run(&runs, 2, 20, 3));
+    CU_ASSERT((layout_address_bits(&layout) & 3) == 2);
     layout_free(&layout);
 }
 
-static void repeats(void)
+static void repeats_take_no_memory(void)
 {
-    layout_t item = {0}, dense = {0}, strided = {0};
-    layout_add(&item, 2, 8);
-    layout_repeat(&dense, &item, 10, (int64_t)1 << 40, 8);
-    CU_ASSERT(dense.count == 1 && has_run(&dense, 0, 12, (int64_t)8 << 40));
-    layout_repeat(&strided, &item, 0, 100, -16);
-    CU_ASSERT(strided.count == 100 && has_run(&strided, 99, 2 - 99 * 16, 8));
-    layout_free(&item);
-    layout_free(&dense);
-    layout_free(&strided);
+    layout_t layout = {0};
+    const uint64_t many = (uint64_t)1 << 40;
+    const layout_node_t dense = layout_repeat(&layout, layout_run(2, 8), 10, many, 8);
+    CU_ASSERT(node_is_one_run(&dense) && dense.offset == 12 && dense.bytes == 8 * many);
+
+    const layout_node_t row = layout_repeat(&layout, layout_run(2, 8), 0, 2, -16);
+    const layout_node_t longer = layout_repeat(&layout, row, 0, many, -32);
+    CU_ASSERT(longer.count == 2 * many && layout.children.count == 0);
+
+    layout.root = layout_repeat(&layout, row, 1000, many, 100);
+    const runs_t runs = runs_of(&layout, 0, 24);
+    CU_ASSERT(layout.root.runs == 2 * many && layout.children.count == 1 && runs.count == 3);
+    CU_ASSERT(has_run(&runs, 0, 1002, 8) && has_run(&runs, 1, 986, 8) &&
+              has_run(&runs, 2, 1102, 8));
+    layout_free(&layout);
 }
 
-static void failures_spread(void)
+static void a_regular_list_becomes_a_stride(void)
 {
-    layout_t item = {.status = SHUNT_ERROR_NO_MEMORY}, layout = {0};
-    layout_repeat(&layout, &item, 0, 1, 0);
-    layout_add(&layout, 0, 4);
-    CU_ASSERT(layout.status == SHUNT_ERROR_NO_MEMORY && layout.count == 0);
+    layout_t layout = {0};
+    node_list_t list = {0};
+    for (int64_t i = 0; i < 1000; i++)
+        layout_append(&layout, &list, layout_run(24 * i, 8));
+    layout.root = layout_join(&layout, &list);
+    CU_ASSERT(layout.children.count == 0 && layout.root.count == 1000 && layout.root.stride == 24);
     layout_free(&layout);
 }
 
 CU_TestInfo layout_tests[] = {
     TEST(runs_merge_only_in_order),
-    TEST(repeats),
-    TEST(failures_spread),
+    TEST(repeats_take_no_memory),
+    TEST(a_regular_list_becomes_a_stride),
     CU_TEST_INFO_NULL,
 };

@@ -137,53 +137,57 @@ static void contents_free(contents_t *contents)
 
 /* A datatype that another is built from. */
 typedef struct {
-    layout_t layout;
+    layout_node_t node;
     MPI_Count extent;
 } item_t;
 
-static item_t item_of(MPI_Datatype handle)
+static layout_node_t node_of(layout_t *layout, const datatype_t *type);
+
+static item_t item_of(layout_t *layout, MPI_Datatype handle)
 {
     datatype_t type;
-    shunt_status_t status = datatype_read(handle, &type);
-    return (item_t){status == SHUNT_OK ? datatype_flatten(&type) : (layout_t){.status = status},
-                    type.extent};
+    if (layout->status == SHUNT_OK)
+        layout->status = datatype_read(handle, &type);
+    return layout->status == SHUNT_OK ? (item_t){node_of(layout, &type), type.extent} : (item_t){0};
 }
 
-static void add_items(layout_t *layout, const item_t *item, MPI_Count offset, MPI_Count count)
+static layout_node_t block_of(layout_t *layout, item_t item, MPI_Count offset, MPI_Count count)
 {
-    layout_repeat(layout, &item->layout, offset, count, item->extent);
+    return layout_repeat(layout, item.node, offset, (uint64_t)count, item.extent);
 }
 
 /* The numbers are the count, the block length, and the stride in units of `unit` bytes. */
-static void add_vector(layout_t *layout, const item_t *item, const MPI_Count *numbers,
-                       MPI_Count unit)
+static layout_node_t vector_of(layout_t *layout, item_t item, const MPI_Count *numbers,
+                               MPI_Count unit)
 {
-    layout_t block = {0};
-    add_items(&block, item, 0, numbers[1]);
-    layout_repeat(layout, &block, 0, numbers[0], numbers[2] * unit);
-    layout_free(&block);
+    return layout_repeat(layout, block_of(layout, item, 0, numbers[1]), 0, (uint64_t)numbers[0],
+                         numbers[2] * unit);
 }
 
 /* The numbers are the count, the block length or lengths, and the displacements in `unit`s. */
-static void add_indexed(layout_t *layout, const item_t *item, const MPI_Count *numbers,
-                        bool one_length, MPI_Count unit)
+static layout_node_t indexed_of(layout_t *layout, item_t item, const MPI_Count *numbers,
+                                bool one_length, MPI_Count unit)
 {
     MPI_Count count = numbers[0];
     const MPI_Count *lengths = numbers + 1, *displacements = lengths + (one_length ? 1 : count);
+    node_list_t list = {0};
     for (MPI_Count i = 0; i < count; i++)
-        add_items(layout, item, displacements[i] * unit, lengths[one_length ? 0 : i]);
+        layout_append(layout, &list,
+                      block_of(layout, item, displacements[i] * unit, lengths[one_length ? 0 : i]));
+    return layout_join(layout, &list);
 }
 
 /* The numbers are the count, the block lengths, and the displacements in bytes. */
-static void add_struct(layout_t *layout, const contents_t *contents)
+static layout_node_t struct_of(layout_t *layout, const contents_t *contents)
 {
     MPI_Count count = contents->numbers[0];
     const MPI_Count *lengths = contents->numbers + 1, *displacements = lengths + count;
+    node_list_t list = {0};
     for (MPI_Count i = 0; i < count; i++) {
-        item_t item = item_of(contents->types[i]);
-        add_items(layout, &item, displacements[i], lengths[i]);
-        layout_free(&item.layout);
+        const item_t item = item_of(layout, contents->types[i]);
+        layout_append(layout, &list, block_of(layout, item, displacements[i], lengths[i]));
     }
+    return layout_join(layout, &list);
 }
 
 /* An axis has `size` indices. The type takes `length` of them at `start`, and at each `period`. */
@@ -214,19 +218,23 @@ static axis_t darray_axis(const MPI_Count *numbers, MPI_Count dimension)
     return (axis_t){size, coordinate % grid[dimension] * block, block, grid[dimension] * block};
 }
 
-/* Turns an item into a row of such items along one axis. */
-static void extend(item_t *item, axis_t axis)
+/* Returns a row of such items along one axis. The axis may end within the last block. */
+static item_t row_of(layout_t *layout, item_t item, axis_t axis)
 {
-    item_t row = {.layout.status = item->layout.status, .extent = axis.size * item->extent};
-    for (MPI_Count start = axis.start; start < axis.size; start += axis.period) {
-        MPI_Count left = axis.size - start;
-        add_items(&row.layout, item, start * item->extent, axis.length < left ? axis.length : left);
-    }
-    layout_free(&item->layout);
-    *item = row;
+    const MPI_Count left = axis.size - axis.start;
+    const MPI_Count blocks = left < axis.length ? 0 : (left - axis.length) / axis.period + 1;
+    const MPI_Count last = axis.start + blocks * axis.period;
+    node_list_t list = {0};
+    layout_append(layout, &list,
+                  layout_repeat(layout, block_of(layout, item, 0, axis.length),
+                                axis.start * item.extent, (uint64_t)blocks,
+                                axis.period * item.extent));
+    if (last < axis.size)
+        layout_append(layout, &list, block_of(layout, item, last * item.extent, axis.size - last));
+    return (item_t){layout_join(layout, &list), axis.size * item.extent};
 }
 
-static void add_array(layout_t *layout, item_t *item, const contents_t *contents)
+static layout_node_t array_node(layout_t *layout, item_t item, const contents_t *contents)
 {
     const MPI_Count *numbers = contents->numbers;
     bool is_subarray = contents->combiner == MPI_COMBINER_SUBARRAY;
@@ -234,73 +242,77 @@ static void add_array(layout_t *layout, item_t *item, const contents_t *contents
     MPI_Count order = numbers[is_subarray ? 1 + 3 * n : 3 + 4 * n];
     for (MPI_Count i = 0; i < n; i++) {
         MPI_Count dimension = order == MPI_ORDER_C ? n - 1 - i : i; /* Innermost first. */
-        extend(item, (is_subarray ? subarray_axis : darray_axis)(numbers, dimension));
+        item =
+            row_of(layout, item, (is_subarray ? subarray_axis : darray_axis)(numbers, dimension));
     }
-    add_items(layout, item, 0, 1);
+    return item.node;
 }
 
-static void add_constructed(layout_t *layout, item_t *item, const contents_t *contents)
+static layout_node_t constructed_node(layout_t *layout, const contents_t *contents)
 {
     const MPI_Count *numbers = contents->numbers;
     const int combiner = contents->combiner;
+    if (combiner == MPI_COMBINER_STRUCT)
+        return struct_of(layout, contents);
+    const item_t item = item_of(layout, contents->types[0]);
     switch (combiner) {
     case MPI_COMBINER_DUP:
     case MPI_COMBINER_RESIZED:
-        add_items(layout, item, 0, 1);
-        break;
+        return item.node;
     case MPI_COMBINER_CONTIGUOUS:
-        add_items(layout, item, 0, numbers[0]);
-        break;
+        return block_of(layout, item, 0, numbers[0]);
     case MPI_COMBINER_VECTOR:
     case MPI_COMBINER_HVECTOR:
-        add_vector(layout, item, numbers, combiner == MPI_COMBINER_VECTOR ? item->extent : 1);
-        break;
+        return vector_of(layout, item, numbers, combiner == MPI_COMBINER_VECTOR ? item.extent : 1);
     case MPI_COMBINER_INDEXED:
     case MPI_COMBINER_INDEXED_BLOCK:
-        add_indexed(layout, item, numbers, combiner == MPI_COMBINER_INDEXED_BLOCK, item->extent);
-        break;
+        return indexed_of(layout, item, numbers, combiner == MPI_COMBINER_INDEXED_BLOCK,
+                          item.extent);
     case MPI_COMBINER_HINDEXED:
     case MPI_COMBINER_HINDEXED_BLOCK:
-        add_indexed(layout, item, numbers, combiner == MPI_COMBINER_HINDEXED_BLOCK, 1);
-        break;
+        return indexed_of(layout, item, numbers, combiner == MPI_COMBINER_HINDEXED_BLOCK, 1);
     case MPI_COMBINER_SUBARRAY:
     case MPI_COMBINER_DARRAY:
-        add_array(layout, item, contents);
-        break;
+        return array_node(layout, item, contents);
     default:
         layout->status =
             log_failure(SHUNT_ERROR_ARGUMENT, "a datatype has the unknown combiner %d", combiner);
+        return (layout_node_t){0};
     }
 }
 
 /* The only predefined types with a gap inside are pairs that end in an int. */
-static void add_predefined(layout_t *layout, const datatype_t *type)
+static layout_node_t predefined_node(layout_t *layout, const datatype_t *type)
 {
-    MPI_Count last = type->size < type->true_extent ? (MPI_Count)sizeof(int) : 0;
-    layout_add(layout, 0, type->size - last);
-    layout_add(layout, type->true_extent - last, last);
+    if (type->size == type->true_extent)
+        return layout_run(0, (uint64_t)type->size);
+    node_list_t list = {0};
+    layout_append(layout, &list, layout_run(0, (uint64_t)type->size - sizeof(int)));
+    layout_append(layout, &list,
+                  layout_run(type->true_extent - (MPI_Count)sizeof(int), sizeof(int)));
+    return layout_join(layout, &list);
 }
 
-layout_t datatype_flatten(const datatype_t *type)
+static layout_node_t node_of(layout_t *layout, const datatype_t *type)
 {
-    layout_t layout = {0};
+    layout_node_t node = {0};
     if (type->size == 0)
-        return layout;
-    if (type->is_predefined) {
-        add_predefined(&layout, type);
-        return layout;
-    }
+        return node;
+    if (type->is_predefined)
+        return predefined_node(layout, type);
     contents_t contents;
-    layout.status = contents_read(type->handle, &contents);
-    if (layout.status == SHUNT_OK && contents.combiner == MPI_COMBINER_STRUCT) {
-        add_struct(&layout, &contents);
-    } else if (layout.status == SHUNT_OK) {
-        item_t item = item_of(contents.types[0]);
-        add_constructed(&layout, &item, &contents);
-        layout_free(&item.layout);
-    }
+    layout->status = contents_read(type->handle, &contents);
+    if (layout->status == SHUNT_OK)
+        node = constructed_node(layout, &contents);
     contents_free(&contents);
-    return layout;
+    return node;
+}
+
+shunt_status_t datatype_build_layout(const datatype_t *type, layout_t *layout)
+{
+    *layout = (layout_t){0};
+    layout->root = node_of(layout, type);
+    return layout->status;
 }
 
 static bool stride_leaves(MPI_Count stride, size_t bytes_left)

@@ -8,15 +8,14 @@
 #include <mpi.h>
 
 #include "base/element.h"
+#include "base/layout.h"
 #include "base/outcome.h"
-#include "pmpi/datatype/layout.h"
 
 /* The groups by which the standard says which operations a type allows. */
 typedef enum {
     FAMILY_NONE, /* No kernel can reduce the type. */
     FAMILY_C_INTEGER,
-    FAMILY_INTEGER, /* Fortran's integers, MPI_AINT and the like, which have no logical operations.
-                     */
+    FAMILY_INTEGER, /* Fortran's integers, MPI_AINT and the like: no logical operations. */
     FAMILY_REAL,
     FAMILY_COMPLEX,
     FAMILY_LOGICAL,
@@ -36,12 +35,17 @@ typedef struct {
 /* Reads any valid datatype, and leaves its family FAMILY_NONE. */
 shunt_status_t datatype_read(MPI_Datatype handle, datatype_t *type);
 
+/* Whether its items are runs of bytes with no gap between them, without a look at its layout. */
+static inline bool datatype_is_dense(const datatype_t *type)
+{
+    return type->is_predefined && type->size == type->extent;
+}
+
 /*
- * Returns the layout of one item, which has its own status and is freed with layout_free(). Only
- * the layout shows whether a type is contiguous. For example, swapping two ints changes neither
- * the size nor the extent.
+ * Works out the layout of one item. Call layout_free() afterwards, even if this fails. Only the
+ * layout shows whether a type is contiguous: swapping two ints changes neither size nor extent.
  */
-layout_t datatype_flatten(const datatype_t *type);
+shunt_status_t datatype_build_layout(const datatype_t *type, layout_t *layout);
 
 /*
  * Whether the type may be meant to reach beyond an allocation with `bytes_left`: a constructor in
@@ -49,7 +53,7 @@ layout_t datatype_flatten(const datatype_t *type);
  */
 bool datatype_may_span(MPI_Datatype handle, size_t bytes_left);
 
-/* Returns a named type that has kernels, or NULL. Only the first call uses the MPI. */
+/* Returns one of the common named types, or NULL. Only the first call uses the MPI. */
 const datatype_t *datatype_find(MPI_Datatype handle);
 
 /* Sets the family and the element of a type that comes from an MPI_Type_create_f90 function. */

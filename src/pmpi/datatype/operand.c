@@ -4,17 +4,18 @@
 #include "driver/cuda.h"
 #include "driver/pointer.h"
 #include "memory/symmetric.h"
+#include "pmpi/datatype/cache.h"
 
 enum { SMALLEST_PAGE = 4096 };
 
 /* Returns the range from a block's lowest byte to its highest, without looking up its memory. */
 static buffer_t block_span(const operand_t *operand, block_t block)
 {
-    const datatype_t *type = operand->type;
+    if (block_bytes(block) == 0)
+        return (buffer_t){0};
+    const datatype_t *type = block.type;
     MPI_Count to_last = (block.count - 1) * type->extent; /* An extent may be negative. */
     uintptr_t first = operand_origin(operand, block) + (uintptr_t)type->true_lb;
-    if (block.count == 0 || type->size == 0)
-        return (buffer_t){0};
     return (buffer_t){first + (uintptr_t)(to_last < 0 ? to_last : 0),
                       .bytes = (size_t)((to_last < 0 ? -to_last : to_last) + type->true_extent)};
 }
@@ -30,7 +31,7 @@ static void measure(operand_t *operand)
             continue;
         low = min_size(low, span.address);
         high = max_size(high, span.address + span.bytes);
-        operand->data_bytes += (size_t)(block.count * operand->type->size);
+        operand->data_bytes += block_bytes(block);
     }
     operand->span.address = operand->data_bytes ? low : (uintptr_t)operand->base;
     operand->span.bytes = operand->data_bytes ? high - low : 0;
@@ -60,7 +61,7 @@ void operand_locate(operand_t *operand)
     } else if (span->bytes > operand->data_bytes && cuda_is_loaded()) {
         /* An operand with gaps may start in host memory and go on in device memory. */
         look_for_device(operand, last_byte, 1);
-        if (operand->base == MPI_BOTTOM && !operand->type->is_predefined)
+        if (operand->base == MPI_BOTTOM && (operand->types || !operand->type->is_predefined))
             operand_visit(operand, look_for_device, operand);
     }
 }
@@ -72,51 +73,66 @@ bool operand_has_migrated_to_host(const operand_t *operand)
            ((first ^ last) < SMALLEST_PAGE || page_is_resident(last));
 }
 
-static bool item_is_contiguous(const datatype_t *type)
+static size_t count_runs(block_t block)
 {
-    if (type->size != type->true_extent || type->is_predefined)
-        return type->size == type->true_extent;
-    layout_t layout = datatype_flatten(type);
-    bool is_contiguous = layout.status == SHUNT_OK && layout.count == 1;
-    layout_free(&layout);
-    return is_contiguous;
+    const datatype_t *type = block.type;
+    size_t item_runs = 1;
+    if (!type->is_predefined || type->size != type->true_extent) {
+        cached_type_t *cached;
+        if (type_cache_get(type, &cached) != SHUNT_OK)
+            return 0;
+        item_runs = cached->layout.root.runs;
+        type_cache_release(cached);
+    }
+    return item_runs == 1 && type->extent == type->size ? 1 : item_runs * (size_t)block.count;
 }
 
 bool operand_is_contiguous(const operand_t *operand)
 {
-    const datatype_t *type = operand->type;
-    if (operand->data_bytes == 0)
+    if (operand->type && datatype_is_dense(operand->type))
         return true;
-    for (int i = 0; i < operand->block_count && type->extent != type->size; i++) {
-        if (operand_block(operand, i).count > 1)
+    for (int i = 0; i < operand->block_count; i++) {
+        const block_t block = operand_block(operand, i);
+        if (block_bytes(block) > 0 && count_runs(block) != 1)
             return false;
     }
-    return item_is_contiguous(type);
+    return true;
 }
 
-static void visit_block(const operand_t *operand, const layout_t *layout, block_t block,
-                        run_visitor_t *visit, void *context)
+size_t operand_count_runs(const operand_t *operand)
 {
-    MPI_Count extent = operand->type->extent;
-    uintptr_t origin = operand_origin(operand, block);
-    if (block.count > 0 && layout->count == 1 && layout->runs[0].bytes == extent) {
-        visit(context, origin + (uintptr_t)layout->runs[0].offset, (size_t)(block.count * extent));
-        return;
+    size_t runs = 0;
+    for (int i = 0; i < operand->block_count; i++) {
+        const block_t block = operand_block(operand, i);
+        runs += block_bytes(block) > 0 ? count_runs(block) : 0;
     }
-    for (MPI_Count item = 0; item < block.count; item++, origin += (uintptr_t)extent) {
-        for (size_t i = 0; i < layout->count; i++)
-            visit(context, origin + (uintptr_t)layout->runs[i].offset,
-                  (size_t)layout->runs[i].bytes);
+    return runs;
+}
+
+static shunt_status_t visit_block(block_t block, uintptr_t origin, run_visitor_t *visit,
+                                  void *context)
+{
+    if (datatype_is_dense(block.type)) {
+        visit(context, origin, block_bytes(block));
+        return SHUNT_OK;
     }
+    cached_type_t *cached;
+    shunt_status_t status = type_cache_get(block.type, &cached);
+    if (status != SHUNT_OK)
+        return status;
+    layout_visit(&cached->layout, origin, block.type->extent, block_bytes(block), visit, context);
+    type_cache_release(cached);
+    return SHUNT_OK;
 }
 
 shunt_status_t operand_visit(const operand_t *operand, run_visitor_t *visit, void *context)
 {
-    layout_t layout = datatype_flatten(operand->type);
-    shunt_status_t status = layout.status;
-    for (int i = 0; i < operand->block_count && status == SHUNT_OK; i++)
-        visit_block(operand, &layout, operand_block(operand, i), visit, context);
-    layout_free(&layout);
+    shunt_status_t status = SHUNT_OK;
+    for (int i = 0; i < operand->block_count && status == SHUNT_OK; i++) {
+        const block_t block = operand_block(operand, i);
+        if (block_bytes(block) > 0)
+            status = visit_block(block, operand_origin(operand, block), visit, context);
+    }
     return status;
 }
 
@@ -183,7 +199,8 @@ static bool is_array(const operand_t *operand, size_t bytes_left)
 {
     const block_t first = operand_block(operand, 0);
     return (operand->data_bytes > (size_t)operand->type->size &&
-            block_span(operand, (block_t){2, first.displacement}).bytes <= bytes_left) ||
+            block_span(operand, (block_t){2, first.displacement, first.type}).bytes <=
+                bytes_left) ||
            !datatype_may_span(operand->type->handle, bytes_left);
 }
 
@@ -191,7 +208,8 @@ shunt_status_t operand_check_bounds(const operand_t *operand, const char *name)
 {
     check_t check = {.name = name};
     size_t bytes_left = bytes_left_at(&check, operand->span.address, operand->span.bytes);
-    if (operand->base != MPI_BOTTOM && bytes_left > 0 && is_array(operand, bytes_left))
+    if (operand->base != MPI_BOTTOM && bytes_left > 0 && !operand->types &&
+        is_array(operand, bytes_left))
         check_blocks(&check, operand);
     else
         operand_visit(operand, check_run, &check); /* If this fails, staging will fail too. */

@@ -1,4 +1,4 @@
-/* The memory that one side of a call reads or writes: blocks of items of one datatype. */
+/* The memory that one side of a call reads or writes: blocks of items of a datatype. */
 #ifndef SHUNT_PMPI_DATATYPE_OPERAND_H
 #define SHUNT_PMPI_DATATYPE_OPERAND_H
 
@@ -29,17 +29,21 @@ static inline MPI_Count int_array_at(const int_array_t *array, int index)
     return value;
 }
 
-/* `count` items, the first of which is `displacement` extents from the operand's base. */
+/* `count` items. The displacement is in extents, or in bytes if each block has a type of its own.
+ */
 typedef struct {
     MPI_Count count, displacement;
+    const datatype_t *type; /* It means nothing if the count is 0. */
 } block_t;
 
 typedef struct {
     const void *base;
     const datatype_t *type;
+    datatype_t *types; /* If not NULL, it has each block's type, and `type` is NULL. */
     int block_count;
     const int_array_t *counts, *displacements;
-    block_t block; /* If `counts` is NULL, this is the first block, and equal ones follow it. */
+    block_t block;  /* If `counts` is NULL, this is the first block, and equal ones follow it. */
+    int *neighbors; /* If not NULL, it has each block's peer. That of MPI_PROC_NULL is empty. */
 
     /* operand_locate() sets the rest. */
     size_t data_bytes;
@@ -50,15 +54,27 @@ typedef struct {
 static inline block_t operand_block(const operand_t *operand, int index)
 {
     const block_t first = operand->block;
-    return operand->counts ? (block_t){int_array_at(operand->counts, index),
-                                       int_array_at(operand->displacements, index)}
-                           : (block_t){first.count, first.displacement + index * first.count};
+    block_t block = {first.count, first.displacement + index * first.count,
+                     operand->types ? &operand->types[index] : operand->type};
+    if (operand->counts) {
+        block.count = int_array_at(operand->counts, index);
+        block.displacement = int_array_at(operand->displacements, index);
+    }
+    if (operand->neighbors && operand->neighbors[index] == MPI_PROC_NULL)
+        block.count = 0;
+    return block;
+}
+
+static inline size_t block_bytes(block_t block)
+{
+    return block.count > 0 ? (size_t)(block.count * block.type->size) : 0;
 }
 
 /* Returns the address that the displacements in a block's first item are relative to. */
 static inline uintptr_t operand_origin(const operand_t *operand, block_t block)
 {
-    return (uintptr_t)operand->base + (uintptr_t)(block.displacement * operand->type->extent);
+    const MPI_Count unit = operand->types ? 1 : operand->type->extent;
+    return (uintptr_t)operand->base + (uintptr_t)(block.displacement * unit);
 }
 
 static inline bool operand_on_device(const operand_t *operand)
@@ -81,7 +97,8 @@ bool operand_has_migrated_to_host(const operand_t *operand);
 /* Whether each block is one run of bytes, which then starts at the type's true lower bound. */
 bool operand_is_contiguous(const operand_t *operand);
 
-typedef void run_visitor_t(void *context, uintptr_t address, size_t bytes);
+/* Returns the number of runs of bytes in all blocks, or 0 if that cannot be worked out. */
+size_t operand_count_runs(const operand_t *operand);
 
 /* Visits every run of bytes that the operand names. */
 shunt_status_t operand_visit(const operand_t *operand, run_visitor_t *visit, void *context);

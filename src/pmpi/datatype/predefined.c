@@ -1,5 +1,7 @@
-/* The predefined datatypes and operations that have kernels, as far as this MPI defines them. */
+/* The common predefined datatypes, and the operations that have kernels. */
 #include "pmpi/datatype/datatype.h"
+
+#include "base/util.h"
 
 #include <pthread.h>
 
@@ -33,6 +35,9 @@ static const struct {
     family_t family;
     encoding_t encoding;
 } named_types[] = {
+    {MPI_CHAR, FAMILY_NONE, ENCODING_UNSIGNED},
+    {MPI_CHARACTER, FAMILY_NONE, ENCODING_UNSIGNED},
+    {MPI_PACKED, FAMILY_NONE, ENCODING_UNSIGNED},
     {MPI_SIGNED_CHAR, FAMILY_C_INTEGER, ENCODING_SIGNED},
     {MPI_SHORT, FAMILY_C_INTEGER, ENCODING_SIGNED},
     {MPI_INT, FAMILY_C_INTEGER, ENCODING_SIGNED},
@@ -208,7 +213,7 @@ static void read_named_types(void)
         if (!handle || handle == MPI_DATATYPE_NULL || datatype_read(handle, &type) != SHUNT_OK)
             continue;
         classify(&type, named_types[i].family, named_types[i].encoding);
-        if (type.family != FAMILY_NONE)
+        if (type.size > 0)
             *slot_of(handle) = type;
     }
 }

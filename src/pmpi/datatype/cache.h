@@ -1,0 +1,39 @@
+/*
+ * Keeps each datatype's layout in an attribute of the type, so that it is worked out once. An entry
+ * counts its references, because the program may free a type while a call on it is under way.
+ */
+#ifndef SHUNT_PMPI_DATATYPE_CACHE_H
+#define SHUNT_PMPI_DATATYPE_CACHE_H
+
+#include "pmpi/datatype/datatype.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    layout_t layout;
+    uint64_t address_bits; /* See layout_address_bits(). */
+    /*
+     * A contiguous type of the same size, which the MPI gets with the packed data. The size and the
+     * count must stay, since the MPI cuts a collective into segments by them and other ranks may
+     * not pack. It is MPI_DATATYPE_NULL for a predefined type, and for one that is too large.
+     */
+    MPI_Datatype packed;
+    atomic_int references;
+} cached_type_t;
+
+/* After success, the caller must call type_cache_release(). */
+shunt_status_t type_cache_get(const datatype_t *type, cached_type_t **cached);
+
+static inline cached_type_t *type_cache_retain(cached_type_t *cached)
+{
+    cached->references++;
+    return cached;
+}
+
+/* Does nothing with NULL. */
+void type_cache_release(cached_type_t *cached);
+
+/* Frees the attribute's key, while the MPI still works. */
+void type_cache_close(void);
+
+#endif

@@ -1,0 +1,77 @@
+/*
+ * Staged requests. The program gets the MPI's own request for the call on the staging buffers, so
+ * matching, cancelling and progress stay the MPI's. A table finds the staging buffers by handle.
+ *
+ * The MPI may give a handle to another thread as soon as it has completed the request. So a
+ * function takes its entries out of the table before it calls the MPI, and then returns them.
+ */
+#ifndef SHUNT_PMPI_REQUEST_H
+#define SHUNT_PMPI_REQUEST_H
+
+#include "pmpi/staged.h"
+
+#include <stdatomic.h>
+
+typedef struct staged_request {
+    MPI_Request handle;
+    MPI_Comm comm; /* It may have been freed since. */
+    bool is_collective, is_persistent;
+    bool is_active; /* The MPI may be using the staging buffers, and the output is yet to be stored.
+                     */
+    size_t bytes;   /* As the report counts them. */
+    staged_call_t call;
+    void *arrays[2]; /* See request_adopt_arrays(). */
+
+    struct staged_request *next; /* In a bucket of the table, or in a list of those taken. */
+    int index;                   /* Of a taken one, in the program's array. */
+    bool is_waiting; /* Its transfers are enqueued, and `transfers` says how that went. */
+    shunt_status_t transfers;
+} staged_request_t;
+
+/* Counts the entries, in the table or not. */
+extern atomic_int staged_request_count;
+
+/* A thread's own requests were counted before it got their handles, so no ordering is needed. */
+static inline bool requests_are_staged(void)
+{
+    return atomic_load_explicit(&staged_request_count, memory_order_relaxed) > 0;
+}
+
+/* Stages a nonblocking or persistent call. Returns an MPI error code, which has been raised. */
+int request_stage(const arguments_t *arguments, const buffers_t *buffers);
+
+/* Frees two arrays when the MPI is done with the request, which need not be staged. */
+void request_adopt_arrays(MPI_Request handle, form_t form, MPI_Datatype *const arrays[2]);
+
+/* Returns the entries of these handles as a list in their order, or NULL. */
+staged_request_t *requests_take(int count, const MPI_Request handles[]);
+
+/* Returns them to the table, but destroys those whose handle has become null. */
+void requests_return(staged_request_t *taken, const MPI_Request handles[]);
+
+/* Notes that the MPI has completed a taken request, and enqueues the transfer of its output. */
+void request_store(staged_request_t *request, int code, const MPI_Status *status);
+
+/* Waits for a taken request's transfers, if it has any. */
+shunt_status_t request_await(staged_request_t *request);
+
+/* Raises a failure of the request's transfers, and returns the error code. */
+int request_raise(const staged_request_t *request, const char *function, shunt_status_t status);
+
+/* Keeps a taken, active request that the program has freed, until the MPI has completed it. */
+void request_abandon(staged_request_t *request);
+
+void requests_test_abandoned(void);
+
+/* A message may tell the program that a request that it has freed is complete. */
+static inline int requests_after_call(int code)
+{
+    if (requests_are_staged())
+        requests_test_abandoned();
+    return code;
+}
+
+/* Destroys all entries, while the MPI and the GPUs still work. */
+void requests_close_all(void);
+
+#endif

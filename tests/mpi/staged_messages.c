@@ -1,0 +1,631 @@
+/* Point-to-point calls on device memory, and the requests of staged calls. */
+#include "staged.h"
+#include "tests/sim/machine.h"
+#include "values.h"
+
+#include <pthread.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { TAG = 5, BUFFERED_BYTES = 1 << 20 };
+
+static int left(void)
+{
+    return (rank + ranks - 1) % ranks;
+}
+
+static int right(void)
+{
+    return (rank + 1) % ranks;
+}
+
+/* ---- A shift round the ring, in every way, against host memory ---- */
+
+typedef enum { STANDARD, BUFFERED, SYNCHRONOUS, READY, MODES } send_mode_t;
+typedef enum { BLOCKING_SEND, ISEND, STARTED_SEND, SEND_FORMS } send_form_t;
+typedef enum {
+    IRECV,
+    STARTED_RECV,
+    /* These post no receive beforehand, so the send is a plain MPI_Isend or part of the call. */
+    RECV,
+    MRECV,
+    IMRECV,
+    SENDRECV,
+    REPLACE,
+    ISENDRECV,
+    IREPLACE,
+    RECV_FORMS
+} recv_form_t;
+typedef enum {
+    WAIT,
+    TEST,
+    GET_STATUS,
+    ANY,
+    TEST_ANY,
+    ALL,
+    TEST_ALL,
+    SOME,
+    TEST_SOME,
+    WAITS
+} wait_t;
+
+typedef struct {
+    send_mode_t mode;
+    send_form_t send_form;
+    recv_form_t recv_form;
+    wait_t wait;
+    bool is_large;
+    uint64_t seed;
+} shift_t;
+
+typedef struct {
+    void *buffer;
+    int count;
+    MPI_Datatype type;
+} message_t;
+
+#if MPI_VERSION >= 4
+#define CALL(name, ...) (s->is_large ? MPI_##name##_c(__VA_ARGS__) : MPI_##name(__VA_ARGS__))
+#else
+#define CALL(name, ...) MPI_##name(__VA_ARGS__)
+#endif
+#define OUT out.buffer, out.count, out.type, right(), TAG
+#define IN in.buffer, in.count, in.type, MPI_ANY_SOURCE, MPI_ANY_TAG
+#define SEND_CASE(mode, Name, name)                                                                \
+    case mode:                                                                                     \
+        return s->send_form == BLOCKING_SEND ? CALL(Name, OUT, comm)                               \
+               : s->send_form == ISEND       ? CALL(I##name, OUT, comm, request)                   \
+                                             : CALL(Name##_init, OUT, comm, request);
+
+static int post_send(const shift_t *s, message_t out, MPI_Request *request)
+{
+    switch (s->mode) {
+        SEND_CASE(BUFFERED, Bsend, bsend)
+        SEND_CASE(SYNCHRONOUS, Ssend, ssend)
+        SEND_CASE(READY, Rsend, rsend)
+    default:
+        SEND_CASE(STANDARD, Send, send)
+    }
+}
+
+static void post_all(const shift_t *s, message_t out, message_t in, MPI_Request requests[2],
+                     MPI_Status *status)
+{
+    MPI_Message message;
+    if (s->recv_form >= RECV && s->recv_form <= IMRECV)
+        MPI_Isend(OUT, comm, &requests[1]);
+    if (s->recv_form == MRECV || s->recv_form == IMRECV)
+        MPI_Mprobe(left(), TAG, comm, &message, MPI_STATUS_IGNORE);
+    switch (s->recv_form) {
+    case IRECV:
+        CALL(Irecv, IN, comm, requests);
+        break;
+    case STARTED_RECV:
+        CALL(Recv_init, IN, comm, requests);
+        MPI_Start(requests);
+        break;
+    case RECV:
+        CALL(Recv, IN, comm, status);
+        break;
+    case MRECV:
+        CALL(Mrecv, in.buffer, in.count, in.type, &message, status);
+        break;
+    case IMRECV:
+        CALL(Imrecv, in.buffer, in.count, in.type, &message, requests);
+        break;
+#if HAS_MPI_4
+    case ISENDRECV:
+        CALL(Isendrecv, OUT, in.buffer, in.count, in.type, left(), TAG, comm, requests);
+        break;
+    case IREPLACE:
+        CALL(Isendrecv_replace, OUT, left(), TAG, comm, requests);
+        break;
+#endif
+    case REPLACE:
+        CALL(Sendrecv_replace, OUT, left(), TAG, comm, status);
+        break;
+    default:
+        CALL(Sendrecv, OUT, IN, comm, status);
+    }
+    if (s->recv_form >= RECV)
+        return;
+    MPI_Barrier(comm);
+    post_send(s, out, &requests[1]);
+    if (s->send_form == STARTED_SEND)
+        MPI_Startall(1, &requests[1]);
+}
+
+/* Completes the requests, of which some may be null, and gives the status of the first. */
+static void complete(wait_t wait, int count, MPI_Request requests[], MPI_Status *first)
+{
+    MPI_Status statuses[4];
+    int indices[4], done = 0, flag = 0;
+    const bool has_first = requests[0] != MPI_REQUEST_NULL;
+    for (int i = 0; i < count && wait <= GET_STATUS; i++) {
+        for (flag = wait == WAIT; !flag;) {
+            if (wait == TEST)
+                MPI_Test(&requests[i], &flag, &statuses[i]);
+            else
+                MPI_Request_get_status(requests[i], &flag, &statuses[i]);
+        }
+        if (wait != TEST)
+            MPI_Wait(&requests[i], wait == WAIT ? &statuses[i] : MPI_STATUS_IGNORE);
+    }
+    if (wait == ALL)
+        MPI_Waitall(count, requests, statuses);
+    while (wait == TEST_ALL && !flag)
+        MPI_Testall(count, requests, &flag, statuses);
+    if (has_first && (wait <= GET_STATUS || wait == ALL || wait == TEST_ALL))
+        *first = statuses[0];
+
+    /* A persistent request that is complete is left out, since MPICH 4.0 may return it again. */
+    MPI_Request pending[4];
+    memcpy(pending, requests, (size_t)count * sizeof(MPI_Request));
+    while ((wait == ANY || wait == TEST_ANY || wait >= SOME) && done != MPI_UNDEFINED) {
+        flag = 1;
+        if (wait == ANY)
+            MPI_Waitany(count, pending, indices, statuses);
+        else if (wait == TEST_ANY)
+            MPI_Testany(count, pending, indices, &flag, statuses);
+        else
+            (wait == SOME ? MPI_Waitsome : MPI_Testsome)(count, pending, &done, indices, statuses);
+        if (wait < SOME)
+            done = flag && indices[0] == MPI_UNDEFINED ? MPI_UNDEFINED : flag;
+        for (int k = 0; k < done; k++) {
+            requests[indices[k]] = pending[indices[k]];
+            pending[indices[k]] = MPI_REQUEST_NULL;
+            if (indices[k] == 0)
+                *first = statuses[k];
+        }
+    }
+}
+
+static size_t span_of(message_t message)
+{
+    MPI_Aint lb, extent;
+    MPI_Type_get_extent(message.type, &lb, &extent);
+    return (size_t)(message.count * extent) + 8;
+}
+
+/* The receive has more room than the message needs, and its last item is filled only in part. */
+static void run_shift(const shift_t *s, const kind_t kinds[2], memory_t buffers[2], int seen[3])
+{
+    const MPI_Datatype elements[] = {MPI_CHAR, MPI_SHORT, MPI_FLOAT, MPI_DOUBLE};
+    uint64_t shared = s->seed, own = s->seed + 77 * (uint64_t)rank;
+    MPI_Datatype element = elements[roll(&shared, COUNT_OF(elements))];
+    const int count = 1 + roll(&shared, 3), each = 1 + roll(&shared, 60);
+    /* MPICH 4.0 frees a derived type too often in MPI_Isendrecv. */
+    const bool is_plain = roll(&own, 3) == 0 || s->recv_form >= ISENDRECV;
+    message_t out = {.count = count * each, .type = element}, in = out;
+    in.count += 3;
+    if (!is_plain) {
+        out = (message_t){.count = count, .type = random_type(&own, element, each)};
+        in = (message_t){.count = count + 1, .type = random_type(&own, element, each + 1)};
+    }
+    for (int i = 0; i < 2; i++) {
+        buffers[i] = memory_new(kinds[i], span_of(i ? in : out));
+        fill_randomly(buffers[i].bytes, span_of(i ? in : out), own + (uint64_t)i);
+    }
+    out.buffer = buffers[0].bytes + 8;
+    in.buffer = buffers[1].bytes + 8;
+
+    /* A request on host memory and a null one are mixed in. */
+    MPI_Request requests[] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL,
+                              MPI_REQUEST_NULL};
+    MPI_Status status;
+    post_all(s, out, in, requests, &status);
+    if (kinds[0] == DEVICE && kinds[1] == DEVICE)
+        EXPECT_STAGED();
+    if (!is_plain) {
+        MPI_Type_free(&out.type);
+        MPI_Type_free(&in.type);
+    }
+    MPI_Ibarrier(comm, &requests[3]);
+    complete(s->wait, COUNT_OF(requests), requests, &status);
+    for (int i = 0; i < 2; i++) {
+        if (requests[i] != MPI_REQUEST_NULL)
+            MPI_Request_free(&requests[i]);
+    }
+    MPI_Barrier(comm);
+    if (s->recv_form >= ISENDRECV)
+        return; /* MPICH 4.0 leaves their status empty. */
+    MPI_Get_count(&status, element, &seen[0]);
+    seen[1] = status.MPI_SOURCE;
+    seen[2] = status.MPI_TAG;
+    EXPECT(seen[0] == count * each && seen[1] == left() && seen[2] == TAG);
+}
+
+static void try_shift(shift_t s, const kind_t kinds[2])
+{
+    memory_t expected[2], actual[2];
+    int seen[3], size;
+    void *attached = allocate(BUFFERED_BYTES);
+    MPI_Buffer_attach(attached, BUFFERED_BYTES);
+    run_shift(&s, (kind_t[]){PAGEABLE, PAGEABLE}, expected, seen);
+    run_shift(&s, kinds, actual, seen);
+    MPI_Buffer_detach(&attached, &size);
+    free(attached);
+    for (int i = 0; i < 2; i++) {
+        EXPECT_BYTES(actual[i].bytes, expected[i].bytes, expected[i].size);
+        memory_free(expected[i]);
+        memory_free(actual[i]);
+    }
+}
+
+static void every_send_mode(void)
+{
+    for (unsigned i = 0; i < 2 * MODES * SEND_FORMS; i++)
+        try_shift((shift_t){i % MODES, i / MODES % SEND_FORMS, i % 3 ? IRECV : STARTED_RECV,
+                            i % WAITS, i >= MODES * SEND_FORMS, i},
+                  (kind_t[]){DEVICE, DEVICE});
+}
+
+static void every_receive_and_completion(void)
+{
+    for (unsigned i = 0; i < RECV_FORMS * WAITS; i++)
+        try_shift((shift_t){STANDARD, ISEND, i / WAITS, i % WAITS, i % 2, 1000 + i},
+                  (kind_t[]){DEVICE, DEVICE});
+}
+
+void staged_random_messages(uint64_t seed)
+{
+    uint64_t own = seed + 1000 * (uint64_t)rank;
+    shift_t s = {.recv_form = roll(&seed, RECV_FORMS), .seed = seed};
+    s.mode = roll(&own, MODES);
+    s.send_form = roll(&own, SEND_FORMS);
+    s.wait = roll(&own, WAITS);
+    s.is_large = roll(&own, 2);
+    const kind_t first = roll(&own, MEMORY_KINDS);
+    try_shift(s, (kind_t[]){first, roll(&own, MEMORY_KINDS)});
+}
+
+static void random_staged_messages(void)
+{
+    for (int i = 0; i < sim_option("TEST_STAGED_CALLS", 60); i++)
+        staged_random_messages(scramble((uint64_t)i));
+}
+
+/* ---- Particular cases ---- */
+
+/* Four requests on one array, whose edge columns get the neighbours' inner ones. */
+static void halos(void)
+{
+    enum { ROWS = 4096, COLUMNS = 6 };
+    double(*cells)[COLUMNS] = allocate(ROWS * sizeof *cells);
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        cells[i / COLUMNS][i % COLUMNS] = 1e6 * rank + i;
+    memory_t memory = memory_with(cells, ROWS * sizeof *cells);
+    double *array = (double *)memory.bytes;
+    MPI_Datatype column;
+    MPI_Type_vector(ROWS, 1, COLUMNS, MPI_DOUBLE, &column);
+    MPI_Type_commit(&column);
+    const long launches = sim ? sim->launches() : 0;
+
+    MPI_Request requests[4];
+    MPI_Irecv(array, 1, column, left(), 0, comm, &requests[0]);
+    MPI_Irecv(array + COLUMNS - 1, 1, column, right(), 1, comm, &requests[1]);
+    MPI_Issend(array + COLUMNS - 2, 1, column, right(), 0, comm, &requests[2]);
+    MPI_Issend(array + 1, 1, column, left(), 1, comm, &requests[3]);
+    EXPECT_STAGED();
+    MPI_Status statuses[4];
+    MPI_Waitall(4, requests, statuses);
+    if (sim && !getenv("SHUNT_STAGING_SIZE"))
+        EXPECT(sim->launches() == launches + 4 && strcmp(sim->last_kernel(), "shunt_packing") == 0);
+    for (int row = 0; row < ROWS; row++) {
+        cells[row][0] = 1e6 * left() + row * COLUMNS + COLUMNS - 2;
+        cells[row][COLUMNS - 1] = 1e6 * right() + row * COLUMNS + 1;
+    }
+    EXPECT_BYTES(array, cells, ROWS * sizeof *cells);
+    MPI_Type_free(&column);
+    memory_free(memory);
+    free(cells);
+}
+
+/* A program that probes with one Allreduce goes on to persistent requests. */
+static void a_probe_for_awareness_holds(void)
+{
+    memory_t send = ints_new(8, 0, 0), recv = ints_new(8, -1, 0);
+    EXPECT(MPI_Allreduce(send.bytes, recv.bytes, 8, MPI_INT, MPI_SUM, MPI_COMM_SELF) ==
+           MPI_SUCCESS);
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Send_init(send.bytes, 8, MPI_INT, right(), TAG, comm, &requests[0]);
+    MPI_Recv_init(recv.bytes, 8, MPI_INT, left(), TAG, comm, &requests[1]);
+    for (int round = 1; round <= 3; round++) {
+        CUDA(cuMemsetD32((CUdeviceptr)send.bytes, 100 * round + rank, 8));
+        MPI_Startall(2, requests);
+        MPI_Waitall(2, requests, statuses);
+        EXPECT_INTS(recv.bytes, 8, 100 * round + left(), 0);
+        /* A wait for an inactive request stores nothing. */
+        CUDA(cuMemsetD32((CUdeviceptr)recv.bytes, 9, 8));
+        MPI_Waitall(2, requests, statuses);
+        EXPECT_INTS(recv.bytes, 8, 9, 0);
+    }
+    /* Programs free their buffers first. */
+    memory_free(send);
+    memory_free(recv);
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
+static int receive_truncated(int way, void *buffer, MPI_Status *status)
+{
+    MPI_Request request;
+    if (way == 0)
+        return MPI_Recv(buffer, 4, MPI_INT, 0, TAG, comm, status);
+    MPI_Irecv(buffer, 4, MPI_INT, 0, TAG, comm, &request);
+    if (way == 1)
+        return MPI_Wait(&request, status);
+    EXPECT(error_class(MPI_Waitall(1, &request, status)) == MPI_ERR_IN_STATUS);
+    return status->MPI_ERROR;
+}
+
+static void truncation(void)
+{
+    /* MPICH 4.0 raises the errors of requests on the world. */
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (int way = 0; way < 3; way++) {
+        memory_t memory = ints_new(8, rank ? -1 : 0, rank ? 0 : 1);
+        int on_host[8], found[8];
+        memset(on_host, 0xff, sizeof on_host);
+        MPI_Status status;
+        for (int i = 0; i < 2 && rank == 0; i++)
+            MPI_Send(memory.bytes, 8, MPI_INT, 1, TAG, comm);
+        if (rank == 1) {
+            EXPECT(error_class(receive_truncated(way, on_host, &status)) == MPI_ERR_TRUNCATE);
+            EXPECT(error_class(receive_truncated(way, memory.bytes, &status)) == MPI_ERR_TRUNCATE);
+            copy(found, memory.bytes, sizeof found);
+            EXPECT(memcmp(found, on_host, sizeof found) == 0);
+        }
+        memory_free(memory);
+    }
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
+/* A receive may claim more than its allocation has, as long as the message fits. */
+static void counts_beyond_the_allocation(void)
+{
+    enum { COUNT = 1 << 19 };
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    memory_t memory = ints_new(COUNT, rank, 0);
+    char *tail = memory.bytes + (COUNT - 4) * sizeof(int);
+    if (rank == 0) {
+        EXPECT(error_class(MPI_Send(tail, 5, MPI_INT, 1, TAG, comm)) == MPI_ERR_ARG);
+        EXPECT(MPI_Send(tail, 4, MPI_INT, 1, TAG, comm) == MPI_SUCCESS);
+    } else {
+        EXPECT(MPI_Recv(tail, COUNT, MPI_INT, 0, TAG, comm, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+        EXPECT_INTS(tail, 4, 0, 0);
+    }
+    memory_free(memory);
+}
+
+static void calls_that_move_nothing(void)
+{
+    memory_t memory = ints_new(4, 1, 1);
+    MPI_Request requests[3];
+    MPI_Status statuses[3];
+    MPI_Message message;
+    int is_cancelled;
+    MPI_Irecv(memory.bytes, 4, MPI_INT, rank, TAG, comm, &requests[0]);
+    EXPECT_STAGED();
+    MPI_Irecv(memory.bytes, 4, MPI_INT, MPI_PROC_NULL, TAG, comm, &requests[1]);
+    MPI_Isend(memory.bytes, 4, MPI_INT, MPI_PROC_NULL, TAG, comm, &requests[2]);
+    MPI_Cancel(&requests[0]);
+    MPI_Waitall(3, requests, statuses);
+    MPI_Test_cancelled(&statuses[0], &is_cancelled);
+    EXPECT(is_cancelled);
+    MPI_Mprobe(MPI_PROC_NULL, TAG, comm, &message, MPI_STATUS_IGNORE);
+    MPI_Mrecv(memory.bytes, 4, MPI_INT, &message, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(memory.bytes, 0, MPI_INT, rank, TAG, memory.bytes, 4, MPI_INT, rank, TAG, comm,
+                 MPI_STATUS_IGNORE);
+    EXPECT_INTS(memory.bytes, 4, 1, 1);
+    memory_free(memory);
+}
+
+/* The data is there once the status is, and the wait that follows does not store it again. */
+static void get_status_stores_once(void)
+{
+    memory_t memory = ints_new(4, 0, 0);
+    MPI_Request requests[2];
+    int flag = 0, late;
+    MPI_Irecv(memory.bytes, 4, MPI_INT, rank, TAG, comm, &requests[0]);
+    MPI_Irecv(&late, 1, MPI_INT, rank, TAG + 1, comm, &requests[1]);
+    MPI_Send((int[]){1, 2, 3, 4}, 4, MPI_INT, rank, TAG, comm);
+    MPI_Status statuses[2];
+    MPI_Testall(2, requests, &flag, statuses);
+    EXPECT(!flag && requests[0] != MPI_REQUEST_NULL);
+    while (!flag)
+        MPI_Request_get_status(requests[0], &flag, MPI_STATUS_IGNORE);
+    EXPECT_INTS(memory.bytes, 4, 1, 1);
+    CUDA(cuMemsetD32((CUdeviceptr)memory.bytes, 7, 4));
+    MPI_Send(&flag, 1, MPI_INT, rank, TAG + 1, comm);
+    MPI_Waitall(2, requests, statuses);
+    EXPECT_INTS(memory.bytes, 4, 7, 0);
+    memory_free(memory);
+}
+
+static void freed_while_active(void)
+{
+    enum { COUNT = 100000, MESSAGES = 5 };
+    memory_t memory = ints_new(MESSAGES * COUNT, 0, rank ? 0 : 1);
+    MPI_Comm own;
+    MPI_Comm_dup(comm, &own);
+    for (int i = 0; i < MESSAGES; i++) {
+        MPI_Request request;
+        int *part = (int *)memory.bytes + (ptrdiff_t)i * COUNT;
+        if (rank == 0)
+            MPI_Issend(part, COUNT, MPI_INT, 1, i, own, &request);
+        else if (i % 2)
+            MPI_Irecv(part, COUNT, MPI_INT, 0, i, own, &request);
+        else if (MPI_Recv_init(part, COUNT, MPI_INT, 0, i, own, &request) == MPI_SUCCESS)
+            MPI_Start(&request);
+        MPI_Request_free(&request);
+        EXPECT(request == MPI_REQUEST_NULL);
+    }
+    /* Only a later call of MPI can store the data, and no call says when the messages are in. */
+    const int last = MESSAGES * COUNT - 1;
+    for (int round = 0, arrived = 0; !on_all_ranks(arrived == MESSAGES || rank == 0); round++) {
+        EXPECT(round < 100000);
+        MPI_Barrier(comm);
+        arrived = 0;
+        for (int i = 0, value; i < MESSAGES; i++) {
+            copy(&value, (int *)memory.bytes + last - (ptrdiff_t)i * COUNT, sizeof value);
+            arrived += value != 0;
+        }
+    }
+    EXPECT_INTS(memory.bytes, MESSAGES * COUNT, 0, 1);
+    MPI_Comm_free(&own);
+    memory_free(memory);
+}
+
+static void a_communicator_freed_meanwhile(void)
+{
+    memory_t send = ints_new(64, rank, 0), recv = ints_new(64, -1, 0);
+    MPI_Comm own;
+    MPI_Request requests[3];
+    MPI_Status statuses[3];
+    MPI_Comm_dup(comm, &own);
+    MPI_Irecv(recv.bytes, 32, MPI_INT, left(), TAG, own, &requests[0]);
+    MPI_Isend(send.bytes, 32, MPI_INT, right(), TAG, own, &requests[1]);
+    requests[2] = MPI_REQUEST_NULL;
+#ifndef OPEN_MPI /* Open MPI 4.1 crashes if a collective's communicator is freed. */
+    MPI_Iallreduce(send.bytes, (int *)recv.bytes + 32, 32, MPI_INT, MPI_MAX, own, &requests[2]);
+#endif
+    const bool has_maximum = requests[2] != MPI_REQUEST_NULL;
+    MPI_Comm_free(&own);
+    MPI_Waitall(3, requests, statuses);
+    EXPECT_INTS(recv.bytes, 32, left(), 0);
+    EXPECT_INTS((int *)recv.bytes + 32, 32, has_maximum ? ranks - 1 : -1, 0);
+    memory_free(send);
+    memory_free(recv);
+}
+
+/* They need about 8 MiB. The run that limits staging_size watches what is pinned. */
+static void thousands_of_requests(void)
+{
+    enum { REQUESTS = 4000, COUNT = 400 };
+    memory_t send = ints_new(REQUESTS / 2 * COUNT, rank, 1),
+             recv = ints_new(REQUESTS / 2 * COUNT, 0, 0);
+    MPI_Request *requests = allocate(REQUESTS * sizeof(MPI_Request));
+    const long pinned = sim ? sim->pinned_bytes() : 0;
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < REQUESTS / 2; i++) {
+            const ptrdiff_t offset = (ptrdiff_t)i * COUNT;
+            MPI_Irecv((int *)recv.bytes + offset, COUNT, MPI_INT, left(), i, comm, &requests[i]);
+            MPI_Isend((int *)send.bytes + offset, COUNT, MPI_INT, right(), i, comm,
+                      &requests[REQUESTS - 1 - i]);
+        }
+        MPI_Status *volatile ignored =
+            MPI_STATUSES_IGNORE; /* The compiler takes it for an array. */
+        MPI_Waitall(REQUESTS, requests, ignored);
+        EXPECT_INTS(recv.bytes, REQUESTS / 2 * COUNT, left(), 1);
+        CUDA(cuMemsetD8((CUdeviceptr)recv.bytes, 0, recv.size));
+    }
+    const long limit =
+        getenv("SHUNT_STAGING_SIZE") ? sim_option("SHUNT_STAGING_SIZE", 0) : 16L << 20;
+    EXPECT(!sim || sim->pinned_bytes() - pinned <= limit);
+    free(requests);
+    memory_free(send);
+    memory_free(recv);
+}
+
+enum { THREADS = 3, ROUNDS = 40 };
+
+typedef struct {
+    int tag;
+    memory_t send, recv;
+    MPI_Request handed_over;
+} worker_t;
+
+/* The thread has no context. Its first request was made by the main thread. */
+static void *exchange_in_thread(void *argument)
+{
+    worker_t *w = argument;
+    MPI_Wait(&w->handed_over, MPI_STATUS_IGNORE);
+    for (int round = 1; round < ROUNDS; round++) {
+        MPI_Request requests[4] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+        MPI_Status status;
+        MPI_Irecv((int *)w->recv.bytes + round, 1, MPI_INT, left(), w->tag, comm, &requests[0]);
+        MPI_Issend((int *)w->send.bytes + round, 1, MPI_INT, right(), w->tag, comm, &requests[1]);
+        complete((wait_t)(round % WAITS), 2, requests, &status);
+    }
+    return NULL;
+}
+
+static void requests_in_threads(void)
+{
+    worker_t workers[THREADS];
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        worker_t *w = &workers[i];
+        *w = (worker_t){i, ints_new(ROUNDS, 1000 * i + rank, 5), .recv = ints_new(ROUNDS, -1, 0)};
+        MPI_Irecv(w->recv.bytes, 1, MPI_INT, left(), i, comm, &w->handed_over);
+        MPI_Send(w->send.bytes, 1, MPI_INT, right(), i, comm);
+        EXPECT(pthread_create(&threads[i], NULL, exchange_in_thread, w) == 0);
+    }
+    for (int i = 0; i < THREADS; i++)
+        EXPECT(pthread_join(threads[i], NULL) == 0);
+    for (int i = 0; i < THREADS; i++) {
+        EXPECT_INTS(workers[i].recv.bytes, ROUNDS, 1000 * i + left(), 5);
+        memory_free(workers[i].send);
+        memory_free(workers[i].recv);
+    }
+}
+
+/* One request is freed after the reset, one is started in vain, and one is never freed. */
+static void requests_outlive_a_reset(void)
+{
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    memory_t memory = ints_new(4, 0, 0);
+    MPI_Request requests[3];
+    for (int i = 0; i < 3; i++)
+        MPI_Send_init(memory.bytes, 4, MPI_INT, rank, TAG, comm, &requests[i]);
+    memory_free(memory);
+    gpu_reset();
+    gpu_open();
+    EXPECT(MPI_Request_free(&requests[0]) == MPI_SUCCESS);
+    EXPECT(error_class(MPI_Start(&requests[1])) == MPI_ERR_ARG);
+    a_probe_for_awareness_holds();
+    EXPECT(MPI_Request_free(&requests[1]) == MPI_SUCCESS);
+    EXPECT(PMPI_Request_free(&requests[2]) == MPI_SUCCESS);
+}
+
+/* A receive whose data cannot reach the GPU is an error of its request, and of no other. */
+static void a_failed_store_is_reported(void)
+{
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    memory_t memory = ints_new(8, 0, 0);
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    for (int i = 0; i < 2; i++) {
+        MPI_Irecv((int *)memory.bytes + (ptrdiff_t)4 * i, 4, MPI_INT, rank, i, comm, &requests[i]);
+        MPI_Send((int[]){1, 2, 3, 4}, 4, MPI_INT, rank, i, comm);
+    }
+    sim->fail("cuMemcpy2DAsync", 2);
+    EXPECT(MPI_Waitall(2, requests, statuses) == MPI_ERR_IN_STATUS);
+    sim->fail(NULL, 0);
+    EXPECT(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_ERR_NO_MEM);
+    EXPECT_INTS(memory.bytes, 4, 1, 1);
+    memory_free(memory);
+}
+
+const test_t staged_message_tests[] = {
+    {"every_send_mode", .run = every_send_mode},
+    {"every_receive_and_completion", .run = every_receive_and_completion},
+    {"random_staged_messages", .run = random_staged_messages},
+    {"halos", .run = halos},
+    {"a_probe_for_awareness_holds", .run = a_probe_for_awareness_holds},
+    {"truncation", truncation, .ranks = 2},
+    {"counts_beyond_the_allocation", counts_beyond_the_allocation, .ranks = 2},
+    {"calls_that_move_nothing", calls_that_move_nothing, .ranks = 1},
+    {"get_status_stores_once", get_status_stores_once, .ranks = 1},
+    {"freed_while_active", freed_while_active, .ranks = 2},
+    {"a_communicator_freed_meanwhile", .run = a_communicator_freed_meanwhile},
+    {"thousands_of_requests", thousands_of_requests, .ranks = 2},
+    {"requests_in_threads", requests_in_threads, .ranks = 2},
+    {"requests_outlive_a_reset", requests_outlive_a_reset, .ranks = 1, .by_name = true},
+    {"a_failed_store_is_reported", a_failed_store_is_reported, .ranks = 1, .by_name = true},
+    {0},
+};
