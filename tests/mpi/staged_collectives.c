@@ -207,7 +207,11 @@ static size_t extent_of(MPI_Datatype type)
 /* An item is ITEM_ELEMENTS elements: that many of the element itself, or one of a derived type. */
 static MPI_Datatype choose_type(const call_t *c, uint64_t *own, int *count_per_item)
 {
+#ifdef OPEN_MPI /* Its algorithms need the ranks' types to have the same size. */
+    const bool is_plain = c->seed % 3 == 1;
+#else
     const bool is_plain = roll(own, 3) == 0;
+#endif
     *count_per_item = is_plain ? ITEM_ELEMENTS : 1;
     return is_plain ? c->element : random_type(own, c->element, ITEM_ELEMENTS);
 }

@@ -19,7 +19,7 @@ functions_in_header() {
 }
 
 # Their pointers are to attributes, state or addresses, or to buffers that an earlier call has checked.
-touch_no_data='_attr$|_keyval$|^MPI_(Attr|Keyval|T|Grequest|Register_datarep)|^MPIX_(Grequest|Async|Stream|Op_|.*_errhandler_x)'
+touch_no_data='_attr$|_keyval$|^MPI_(Attr|Keyval|T_|Grequest|Register_datarep)|^MPIX_(Grequest|Async|Stream|Op_|.*_errhandler_x)'
 touch_no_data+='|^MPI_(Alloc_mem|Free_mem|Get_address|Address|Test_cancelled|File_.*_end|.*_detach|.*_detach_buffer)(_c)?$'
 touch_no_data+='|^MPI_Win_(allocate|shared_query)'
 
