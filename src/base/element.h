@@ -58,6 +58,11 @@ static inline unsigned element_size(element_t element)
     return element_alignment(element) * (element >= ELEMENT_COMPLEX_F16 ? 2 : 1);
 }
 
+static inline bool element_has_16_bit_floats(element_t element)
+{
+    return element == ELEMENT_F16 || element == ELEMENT_BF16 || element == ELEMENT_COMPLEX_F16;
+}
+
 /* A call must not touch padding. That of the last element may even lie past the buffer's end. */
 static inline bool element_has_padding(element_t element)
 {

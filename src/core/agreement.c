@@ -233,8 +233,8 @@ static bool offer(task_t *task)
         return decline(task, reason);
     if (!offload->team->spans_hosts)
         hold_host_vote(task, after_offer);
-    task->has_put_off_stream = task->engine->small_calls_follow_stream && task_is_small(task);
-    if (task->has_put_off_stream)
+    task->defers_stream_wait = task->engine->small_calls_follow_stream && task_is_small(task);
+    if (task->defers_stream_wait)
         return true;
     default_stream_post(&task->default_stream, offload->team, offload->gpu, offload->call);
     return go_to(task, await_default_stream);
@@ -305,9 +305,8 @@ static bool propose_at_once(task_t *task)
 static bool go_without_room(task_t *task)
 {
     const call_t *call = task->offload.call;
-    const bool is_half = call->element == ELEMENT_F16 || call->element == ELEMENT_BF16 ||
-                         call->element == ELEMENT_COMPLEX_F16;
-    task->is_sender = !is_half && !(settings()->deterministic && call_depends_on_order(call));
+    task->is_sender = !element_has_16_bit_floats(call->element) &&
+                      !(settings()->deterministic && call_depends_on_order(call));
     return task->is_sender ? decline(task, REASON_FAR_AHEAD) : connect_or_offer(task);
 }
 

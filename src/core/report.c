@@ -105,12 +105,12 @@ void report_table(FILE *out, const report_t *report)
     row_t row;
     int cursor = 0;
     if (!next_row(report, &cursor, &row)) {
-        fprintf(out, "Shunt report: no call was intercepted\n");
+        fprintf(out, "Shunt report: no collective was intercepted\n");
         return;
     }
     fprintf(out, "Shunt report: calls, bytes and time, summed over %d rank%s\n", report->ranks,
             report->ranks == 1 ? "" : "s");
-    fprintf(out, "%-26s %-7s %12s %16s %14s  %s\n", "function", "route", "calls", "bytes",
+    fprintf(out, "%-26s %-7s %12s %16s %14s  %s\n", "collective", "route", "calls", "bytes",
             "seconds", "reason");
     do
         fprintf(out, "%-26s %-7s %12" PRIu64 " %16" PRIu64 " %14s%s%s\n", row.function, row.route,

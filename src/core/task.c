@@ -99,9 +99,8 @@ static bool plan(task_t *task)
     }
     offload->executor.follows_default_stream = false;
     task->verdict = offload->route->prepare(offload);
-    task->outcome = (outcome_t){offload->route->id, offload->uses_heap ? REASON_HEAP : REASON_NONE};
-    if (offload->route == &host_slots_route)
-        task->outcome.reason = REASON_HOST_SLOTS;
+    task->outcome =
+        (outcome_t){offload->route->id, offload->uses_heap ? REASON_HEAP : offload->route->reason};
     const bool follows_stream = offload->executor.follows_default_stream;
     if (task_is_small(task))
         task->engine->small_calls_follow_stream = follows_stream;
@@ -109,7 +108,7 @@ static bool plan(task_t *task)
         offload->executor.streams =
             (default_streams_t){offload->team, .vote = task->engine->vote.call};
         begin_run(task);
-    } else if (task->has_put_off_stream) {
+    } else if (task->defers_stream_wait) {
         default_stream_post(&task->default_stream, offload->team, offload->gpu, offload->call);
         task->stage = STAGE_OWN_STREAM;
     } else {

@@ -35,9 +35,8 @@ struct task {
      */
     shunt_status_t status;
     outcome_t outcome;
-    bool is_eager; /* It is to be made through the rings of eager.h, and not by the MPI. */
-    bool
-        is_sender; /* This rank only sends, and must not wait for others where the MPI would not. */
+    bool is_eager;  /* It is to be made through the rings of eager.h, and not by the MPI. */
+    bool is_sender; /* This rank only sends, and must not wait where the MPI would not. */
 
     /* The rest is private to src/core. */
     engine_t *engine;
@@ -49,7 +48,7 @@ struct task {
 
     agreement_step_t *step, *after_vote;
     bool is_unanimous;
-    bool has_put_off_stream; /* The rank has voted without waiting for its default stream. */
+    bool defers_stream_wait; /* The rank has voted without waiting for its default stream. */
     verdict_t verdict;       /* That of the route's prepare(). */
     bool may_be_eager;       /* The call's first vote on one host is not over. */
     uint64_t failures;

@@ -124,5 +124,6 @@ static shunt_status_t finish(offload_t *offload, shunt_status_t status)
     return SHUNT_ERROR_UNAVAILABLE;
 }
 
-const route_t host_slots_route = {ROUTE_PEER, propose,      set_up,    prepare,
-                                  finish,     .load = load, .run = run};
+const route_t host_slots_route = {
+    ROUTE_PEER, propose,      set_up,     prepare,
+    finish,     .load = load, .run = run, .reason = REASON_HOST_SLOTS};

@@ -68,8 +68,8 @@ static bool next_step(void *state, size_t number, step_t *step)
     step->kernel = only_copies && !element_has_padding(call->element)
                        ? KERNEL_COPY_U8
                        : kernel_for(call->op, call->element);
-    step->has_sequel = !plan_has_barrier(plan, number);
-    step->may_bounce = only_copies && !step->has_sequel && plan->leaders[call->rank] != call->rank;
+    step->defers_wait = !plan_has_barrier(plan, number);
+    step->may_bounce = only_copies && !step->defers_wait && plan->leaders[call->rank] != call->rank;
     step->await = AWAIT_WORKERS;
     step->workers = plan->workers;
     return number < plan->phases;

@@ -70,7 +70,6 @@ typedef struct {
         heap_t *heap;
         bool cannot_map; /* So all buffers go through the heap. */
         bool has_no_heap, has_barriers, is_broken;
-
     } peer;
     struct {
         bool is_broken;
@@ -164,6 +163,8 @@ struct route {
      */
     bool (*load)(offload_t *offload, team_wait_t *wait, verdict_t *verdict);
     bool (*run)(offload_t *offload, team_wait_t *wait);
+
+    reason_t reason; /* What the report says of its calls, unless they pass through the heap. */
 
     /*
      * Only set_up() can tell whether a call suits it, so the next route is proposed along with it.

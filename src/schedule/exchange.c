@@ -133,7 +133,7 @@ static void add_flow(exchange_t *x, const call_t *call, flow_t flow, int owner)
  * It takes all of the flow where that costs its link nothing more: through the switch, with one
  * other rank, and in a copy within one GPU.
  */
-static void share_out_flow(exchange_t *x, const exchange_request_t *request)
+static void add_slices_of_flow(exchange_t *x, const exchange_request_t *request)
 {
     const call_t *call = request->call;
     const flow_t whole = call_flow(call, SPACE_INPUT, 0);
@@ -160,7 +160,7 @@ static void shape_flows(exchange_t *x, const exchange_request_t *request)
     const call_t *call = request->call;
     x->pipeline.entry_count = (uint8_t)call->ranks;
     if (call_has_one_flow(call))
-        share_out_flow(x, request);
+        add_slices_of_flow(x, request);
     for (int rank = 0; rank < call->ranks && !call_has_one_flow(call); rank++)
         add_flow(x, call, call_flow(call, SPACE_INPUT, rank), rank);
     if (request->multicasts) {
@@ -256,7 +256,7 @@ static bool next_step(void *state, size_t number, step_t *step)
     step->phase = number - 1;
     step->kernel = (kernel_t)s->launch.argument.kernel;
     step->await = s->await;
-    step->has_sequel = number + 1 < steps;
+    step->defers_wait = number + 1 < steps;
     return number < steps;
 }
 

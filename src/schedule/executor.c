@@ -21,7 +21,7 @@ void executor_init(executor_t *e, const schedule_t *schedule, void *state, const
     e->comm = NULL;
     e->timeout_ns = settings()->barrier_timeout;
     e->status = SHUNT_OK;
-    e->has_enqueued = e->has_broken_barrier = e->is_sequel = false;
+    e->has_enqueued = e->has_broken_barrier = e->has_deferred_wait = false;
     e->steps = 0;
     e->pending = PENDING_NOTHING;
     e->table.multicasts = false;
@@ -167,12 +167,12 @@ static void post_step(executor_t *e)
 {
     const step_t *step = &e->step;
     /* Steps that are launched all at once share one barrier, so that any of them can fail in it. */
-    if (e->uses_flags && !e->is_sequel && (step->await == AWAIT_WORKERS || e->steps == 0))
+    if (e->uses_flags && !e->has_deferred_wait && (step->await == AWAIT_WORKERS || e->steps == 0))
         host_barrier_begin(&e->barrier, e->team, step->workers);
     e->steps++;
     switch (step->kind) {
     case STEP_IDLE:
-        if (!step->has_sequel)
+        if (!step->defers_wait)
             executor_await_workers(e);
         break;
     case STEP_MOVES:
@@ -212,7 +212,7 @@ bool executor_test(executor_t *e, team_wait_t *wait)
             abort_nccl(e);
             return true;
         }
-        e->is_sequel = e->steps > 0 && e->step.has_sequel;
+        e->has_deferred_wait = e->steps > 0 && e->step.defers_wait;
         e->step = (step_t){0};
         if (!e->schedule->next_step(e->state, e->steps, &e->step))
             return true;

@@ -33,9 +33,9 @@ typedef struct {
     bool uses_flags;    /* This rank arrives at a host barrier when its own work ends or fails. */
     const heap_t *heap; /* It holds the GPUs' barrier and the packets. */
     unsigned blocks; /* If an MPI call's kernels wait for each other: the blocks for its moves. */
-    bool may_pause;  /* So may its exchange. See FIRST_PAUSE_NS. */
-    bool
-        follows_default_stream; /* The exchange is launched behind it, for the vote of `streams`. */
+    bool may_pause;  /* An exchange that has waited long leaves the GPU. See FIRST_PAUSE_NS. */
+    /* The exchange is launched behind the default stream, for the vote of `streams`. */
+    bool follows_default_stream;
     default_streams_t streams;
     const topology_t *topology; /* NCCL steps need this on all ranks, and `comm` on leaders. */
     comm_t *comm;
@@ -51,7 +51,7 @@ typedef struct {
     pending_t pending;
     bool has_moves, has_broken_barrier;
     uint64_t resume_ns, broken_ns; /* Times within a wait: when to resume, or 0, and the break. */
-    bool is_sequel;                /* The step before has not been waited for. */
+    bool has_deferred_wait;        /* The step before has not been waited for. */
     step_t step;
     host_barrier_t barrier;
     round_t round;

@@ -70,7 +70,7 @@ static barrier_t barrier_of(const executor_t *e, bool multicasts)
 
 static bool is_awaited(const step_t *step)
 {
-    return step->await != AWAIT_NOTHING && !step->has_sequel;
+    return step->await != AWAIT_NOTHING && !step->defers_wait;
 }
 
 /* Returns the flag that the step's kernel raises, or 0. */
@@ -124,8 +124,8 @@ void kernel_step_post_moves(executor_t *e)
     launch_t *launch = &builder.launch;
     build_kernel(e, &builder);
     if (launch_is_empty(launch) && e->step.sync == SYNC_NONE && !e->blocks &&
-        !(e->is_sequel && e->has_enqueued)) {
-        if (!e->step.has_sequel)
+        !(e->has_deferred_wait && e->has_enqueued)) {
+        if (!e->step.defers_wait)
             executor_end_own_work(e, VERDICT_OK);
         return;
     }
@@ -287,7 +287,7 @@ bool kernel_step_test(executor_t *e, team_wait_t *wait)
     if (e->status != SHUNT_OK)
         return wait_is_over(wait);
     return e->follows_default_stream
-               ? default_streams_hold_up(wait, &e->streams)
+               ? default_streams_wait_goes_on(wait, &e->streams)
                : wait_goes_on(wait, team, e->blocks ? &together : &alone, NULL);
 }
 

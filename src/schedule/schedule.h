@@ -64,7 +64,7 @@ typedef struct {
     sync_t sync;         /* The barrier among the GPUs in which the kernel ends. */
     rank_set_t partners; /* The ranks of SYNC_PAIRWISE. */
     await_t await;
-    bool has_sequel;     /* Unless this step fails, the wait comes only after the next. */
+    bool defers_wait;    /* Unless this step fails, the wait comes only after the next. */
     const bool *workers; /* As in host_barrier_t. */
     portion_t *gathered; /* The result of STEP_GATHER_PORTIONS. */
 } step_t;

@@ -88,9 +88,8 @@ typedef struct {
 /* What the host's ranks know of one GPU. */
 typedef struct {
     _Atomic uint64_t gpu;
-    _Atomic uint64_t
-        bytes;            /* Those that are mapped by default. A charge is one allocation's part. */
-    atomic_int processes; /* Those whose latest offer was on this GPU. */
+    _Atomic uint64_t bytes; /* Those that are mapped by default. */
+    atomic_int processes;   /* Those whose latest offer was on this GPU. */
 } budget_t;
 
 typedef struct {

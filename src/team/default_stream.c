@@ -78,7 +78,7 @@ static bool is_missing(const team_t *team, int rank, const void *streams)
 static const awaited_t all_streams = {"to finish the work on the default stream",
                                       .is_missing = is_missing};
 
-bool default_streams_hold_up(team_wait_t *wait, const default_streams_t *streams)
+bool default_streams_wait_goes_on(team_wait_t *wait, const default_streams_t *streams)
 {
     const team_t *team = streams->team;
     const bool is_own = wait_is_long(&wait->loop) && is_missing(team, team->rank, streams);

@@ -51,7 +51,7 @@ bool default_streams_test(default_streams_t *streams, team_wait_t *wait);
  * For a test whose kernel is launched behind the default stream, and announces once it has begun.
  * Like wait_goes_on(), this returns false. It names the ranks that have not announced.
  */
-bool default_streams_hold_up(team_wait_t *wait, const default_streams_t *streams);
+bool default_streams_wait_goes_on(team_wait_t *wait, const default_streams_t *streams);
 
 /* Collective, after VERDICT_NO_DATA. Makes its cause every rank's last failure. */
 void default_streams_share_failure(const team_t *team, uint64_t vote);

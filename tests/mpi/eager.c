@@ -217,15 +217,6 @@ static void senders_wait(void)
         EXPECT(!broadcast_is_eager(sim_option("TEST_INTS", 1), false));
 }
 
-static void expect_failure(int code, int class, const char *cause)
-{
-    int found;
-    MPI_Error_class(code, &found);
-    if (found != class || !strstr(API(shunt_last_error)(), cause))
-        FAIL("error class %d, \"%s\"; expected %d, \"%s\"", found, API(shunt_last_error)(), class,
-             cause);
-}
-
 static const int numbers[8] = {1, 2, 3, 4, 5, 6, 7, 8}, zeros[8];
 
 /* Rank 0 has left its call when rank 1 makes another. */
@@ -260,7 +251,7 @@ static void late_rank_disagrees(void)
         if (rank == 0)
             EXPECT(code == MPI_SUCCESS);
         else
-            expect_failure(code, MPI_ERR_ARG, mismatches[i].cause);
+            expect_error(code, MPI_ERR_ARG, mismatches[i].cause);
         end_turn(0);
         EXPECT_BYTES(recv.bytes, zeros, sizeof zeros);
         take_turns((trial_t){BCAST, .count = 3, .seed = i}, DEVICE, DEVICE);
@@ -335,7 +326,7 @@ static void late_receive_overruns(void)
     begin_turn(0);
     const int code = MPI_Bcast(buffer.bytes + (rank ? buffer.size - 1 : 0), 2, MPI_BYTE, 0, comm);
     if (rank == 1)
-        expect_failure(code, MPI_ERR_ARG, "the receive buffer is too small");
+        expect_error(code, MPI_ERR_ARG, "the receive buffer is too small");
     end_turn(0);
     take_turns((trial_t){BCAST, .count = 3}, DEVICE, DEVICE);
     memory_free(buffer);
@@ -356,8 +347,8 @@ static void download_fails(void)
         const int code = reduces ? MPI_Reduce(send.bytes, recv.bytes, 8, MPI_INT, MPI_SUM, 1, comm)
                                  : MPI_Bcast(rank ? recv.bytes : send.bytes, 8, MPI_INT, 0, comm);
         sim->fail(NULL, 0);
-        expect_failure(code, rank == 0 ? MPI_ERR_NO_MEM : MPI_ERR_OTHER,
-                       rank == 0 ? "cuMemcpyAsync" : "failed on rank 0");
+        expect_error(code, rank == 0 ? MPI_ERR_NO_MEM : MPI_ERR_OTHER,
+                     rank == 0 ? "cuMemcpyAsync" : "failed on rank 0");
         end_turn(0);
         EXPECT_BYTES(recv.bytes, zeros, sizeof zeros);
     }
@@ -374,8 +365,8 @@ static void a_sender_stays_away(void)
     if (rank == 1)
         EXPECT(MPI_Reduce(send.bytes, NULL, 8, MPI_INT, MPI_SUM, 0, comm) == MPI_SUCCESS);
     if (rank == 0)
-        expect_failure(MPI_Reduce(send.bytes, recv.bytes, 8, MPI_INT, MPI_SUM, 0, comm),
-                       MPI_ERR_OTHER, "rank 2 to send the data");
+        expect_error(MPI_Reduce(send.bytes, recv.bytes, 8, MPI_INT, MPI_SUM, 0, comm),
+                     MPI_ERR_OTHER, "rank 2 to send the data");
     end_turn(1);
     EXPECT_BYTES(recv.bytes, zeros, sizeof zeros);
     memory_free(send);

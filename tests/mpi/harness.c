@@ -107,6 +107,20 @@ bool took_route(const char *route, const char *reason)
     return strcmp(last_route(), route) == 0 && strcmp(last_reason(), reason) == 0;
 }
 
+int error_class(int code)
+{
+    int class;
+    MPI_Error_class(code, &class);
+    return class;
+}
+
+void expect_error(int code, int class, const char *cause)
+{
+    if (error_class(code) != class || !strstr(API(shunt_last_error)(), cause))
+        FAIL("error class %d, \"%s\"; expected %d, \"%s\"", error_class(code),
+             API(shunt_last_error)(), class, cause);
+}
+
 const char *fallback_route(void)
 {
     int (*query)(void);

@@ -73,6 +73,11 @@ bool took_route(const char *route, const char *reason);
                                : FAIL("took route \"%s\" (%s), not \"%s\" (%s)", last_route(),     \
                                       last_reason(), route, reason))
 
+int error_class(int code);
+
+/* The call has failed with an error of this class, and Shunt's message has `cause` in it. */
+void expect_error(int code, int class, const char *cause);
+
 #define HEAP "through the heap"
 #define HOST_SLOTS "through host memory"
 #define OTHER_RANK "another rank declined"

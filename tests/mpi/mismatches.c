@@ -6,15 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void expect_error(int code, int class, const char *cause)
-{
-    int found;
-    MPI_Error_class(code, &found);
-    if (found != class || !strstr(API(shunt_last_error)(), cause))
-        FAIL("error class %d, \"%s\"; expected %d, \"%s\"", found, API(shunt_last_error)(), class,
-             cause);
-}
-
 typedef struct {
     collective_t collective;
     int count;

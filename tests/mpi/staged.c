@@ -130,10 +130,3 @@ void check_ints(const void *memory, int count, int first, int step, const char *
     check_bytes(memory, values, (size_t)count * sizeof *values, file, line);
     free(values);
 }
-
-int error_class(int code)
-{
-    int class;
-    MPI_Error_class(code, &class);
-    return class;
-}

@@ -41,8 +41,6 @@ void check_ints(const void *memory, int count, int first, int step, const char *
 #define EXPECT_INTS(memory, count, first, step)                                                    \
     check_ints(memory, count, first, step, __FILE__, __LINE__)
 
-int error_class(int code);
-
 /* Collective over `comm`. Makes one collective call of any function and form, and checks it. */
 void staged_random_collective(uint64_t seed);
 

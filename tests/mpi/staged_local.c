@@ -152,7 +152,7 @@ static void one_sided_calls_are_refused(void)
     handled = 0;
     EXPECT_REFUSAL(MPI_Win_create(memory.bytes, 16, 1, MPI_INFO_NULL, comm, &win));
 
-    MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, comm, &window, &win);
+    MPI_Win_allocate(KIB, sizeof(int), MPI_INFO_NULL, comm, &window, &win);
     MPI_Win_create_errhandler(on_win_error, &handler);
     MPI_Win_set_errhandler(win, handler);
     MPI_Errhandler_free(&handler);

@@ -20,7 +20,7 @@ static void both_forms(void)
 {
     static tally_t tally;
     expect_text(report_json, &tally, "{\"ranks\": 4, \"calls\": [\n]}\n");
-    expect_text(report_table, &tally, "Shunt report: no call was intercepted\n");
+    expect_text(report_table, &tally, "Shunt report: no collective was intercepted\n");
 
     tally.cells[0][ROUTE_PEER][REASON_NONE] = (tally_cell_t){12, 4096, 3, 500001000};
     tally.cells[1][ROUTE_MPI][REASON_HOST_BUFFER] = (tally_cell_t){1, 5000000000, 0, 0};
@@ -34,7 +34,7 @@ static void both_forms(void)
     expect_text(
         report_table, &tally,
         "Shunt report: calls, bytes and time, summed over 4 ranks\n"
-        "function                   route          calls            bytes        seconds  reason\n"
+        "collective                 route          calls            bytes        seconds  reason\n"
         "allreduce                  peer              12             4096       2.000004\n"
         "neighbor_alltoallw_init    mpi                1       5000000000              -  host "
         "buffer\n");
