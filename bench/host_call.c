@@ -46,6 +46,16 @@ static void send_to_self(bool is_direct, const double *send, double *recv)
     PMPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static MPI_Datatype derived;
+
+static void send_derived(bool is_direct, const double *send, double *recv)
+{
+    MPI_Request request;
+    PMPI_Irecv(recv, 1, MPI_DOUBLE, rank, 0, MPI_COMM_WORLD, &request);
+    CALL(Send, send, 1, derived, rank, 0, MPI_COMM_WORLD);
+    PMPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void wait_for_self(bool is_direct, const double *send, double *recv)
 {
     MPI_Request request;
@@ -84,6 +94,7 @@ static void compare(const char *driver, const char *where, double *send, double 
     *send = 1;
     compare_call(driver, where, "Allreduce", allreduce, send, recv);
     compare_call(driver, where, "Send", send_to_self, send, recv);
+    compare_call(driver, where, "Send (derived)", send_derived, send, recv);
     compare_call(driver, where, "Wait", wait_for_self, send, recv);
 }
 
@@ -123,6 +134,8 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    MPI_Type_vector(1, 1, 2, MPI_DOUBLE, &derived);
+    MPI_Type_commit(&derived);
     double sum, first = seconds_per_call(allreduce, false, &(double){1}, &sum, 1);
     if (rank == 0)
         printf("%d ranks. The first call takes %.2f ms.\n", ranks, first * 1e3);
@@ -135,6 +148,7 @@ int main(int argc, char **argv)
         compare_everywhere("A context");
     else if (rank == 0)
         puts("A context: skipped, since a rank cannot make one");
+    MPI_Type_free(&derived);
     MPI_Finalize();
     return EXIT_SUCCESS;
 }

@@ -114,6 +114,18 @@ uint64_t layout_address_bits(const layout_t *layout)
     return bits;
 }
 
+static bool items_are_one_run(const layout_t *layout, int64_t extent)
+{
+    return node_is_one_run(&layout->root) && extent == (int64_t)layout->root.bytes;
+}
+
+size_t layout_count_runs(const layout_t *layout, int64_t extent, size_t bytes)
+{
+    if (bytes == 0 || items_are_one_run(layout, extent))
+        return bytes > 0;
+    return layout->root.runs * divide_up(bytes, data_bytes(&layout->root));
+}
+
 typedef struct {
     const layout_node_t *children;
     size_t bytes_left;
@@ -140,7 +152,7 @@ void layout_visit(const layout_t *layout, uintptr_t origin, int64_t extent, size
                   run_visitor_t *visit, void *context)
 {
     const layout_node_t *root = &layout->root;
-    if (bytes > 0 && node_is_one_run(root) && extent == (int64_t)root->bytes) {
+    if (bytes > 0 && items_are_one_run(layout, extent)) {
         visit(context, origin + (uintptr_t)root->offset, bytes);
         return;
     }

@@ -55,9 +55,12 @@ void layout_free(layout_t *layout);
 /* The offsets, strides and sizes of all runs, ORed. Its lowest set bit is their alignment. */
 uint64_t layout_address_bits(const layout_t *layout);
 
+/* Counts the runs in the first `bytes` of an array of items, which start `extent` apart. */
+size_t layout_count_runs(const layout_t *layout, int64_t extent, size_t bytes);
+
 typedef void run_visitor_t(void *context, uintptr_t address, size_t bytes);
 
-/* Visits the runs of the first `bytes` of an array of items, which start `extent` apart. */
+/* Visits those runs, the first item being at `origin`. */
 void layout_visit(const layout_t *layout, uintptr_t origin, int64_t extent, size_t bytes,
                   run_visitor_t *visit, void *context);
 

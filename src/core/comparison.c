@@ -15,8 +15,7 @@ static size_t real_bytes(const call_t *call)
 
 bool comparison_is_possible(const call_t *call)
 {
-    return call->element != ELEMENT_F16 && call->element != ELEMENT_BF16 &&
-           call->element != ELEMENT_COMPLEX_F16;
+    return !element_has_16_bit_floats(call->element);
 }
 
 bool comparison_needs_magnitudes(const call_t *call)

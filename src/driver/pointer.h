@@ -28,6 +28,13 @@ size_t pointer_chunk_bytes_left(uintptr_t address);
 /* Returns whether `base` still lies in the allocation with this buffer id. */
 bool pointer_is_alive(uintptr_t base, uint64_t id);
 
+/* A page is wholly on the host or wholly not. */
+static inline bool are_in_one_page(uintptr_t first, uintptr_t second)
+{
+    enum { SMALLEST_PAGE = 4096 };
+    return (first ^ second) < SMALLEST_PAGE;
+}
+
 /* Linux reports a page of managed memory as resident only while the page is on the host. */
 bool page_is_resident(uintptr_t address);
 

@@ -84,6 +84,7 @@ typedef struct pool {
     } buffers[sizeof(size_t) * CHAR_BIT];
     int count;
     size_t total;
+    size_t taken;
     free_range_t *free;
 } pool_t;
 
@@ -94,10 +95,11 @@ static shunt_status_t create(const gpu_t *gpu, void *state)
     return SHUNT_OK;
 }
 
+/* What is still taken at the end belongs to a message that the MPI has yet to send. */
 static void destroy(void *state, bool alive)
 {
     pool_t *pool = state;
-    for (int i = 0; alive && i < pool->count; i++)
+    for (int i = 0; alive && pool->taken == 0 && i < pool->count; i++)
         CUDA_RELEASE(MemFreeHost, pool->buffers[i].bytes);
 }
 
@@ -131,6 +133,7 @@ static char *take(pool_t *pool, size_t size)
         if (range->size < size)
             continue;
         range->size -= size;
+        pool->taken += size;
         if (range->size == 0)
             *link = range->next;
         return (char *)range + range->size;
@@ -138,11 +141,11 @@ static char *take(pool_t *pool, size_t size)
     return NULL;
 }
 
-/* Each buffer at least doubles the pool, so there are few. */
+/* The pool grows fourfold, so buffers that are too small for a call add at most a third. */
 static bool grow(pool_t *pool, const gpu_t *gpu, size_t needed)
 {
     const size_t room = round_down(settings()->staging_size - pool->total, CACHE_LINE);
-    const size_t size = min_size(max_size(needed, max_size(pool->total, MIB)), room);
+    const size_t size = min_size(max_size(needed, max_size(3 * pool->total, MIB)), room);
     void *bytes;
     context_scope_t scope;
     if (size < needed || context_enter(gpu->context, &scope) != SHUNT_OK)
@@ -192,6 +195,7 @@ void staging_release(staging_t *staging)
     if (staging->pool) {
         pthread_mutex_lock(&staging->pool->lock);
         give(staging->pool, staging->bytes, staging->size);
+        staging->pool->taken -= staging->size;
         pthread_mutex_unlock(&staging->pool->lock);
     } else if (staging_is_sparse(staging->size)) {
         unmap_below(staging, staging->bytes, STAGING_GRANULES);

@@ -97,6 +97,8 @@ static bool is_significant(const arguments_t *a, const role_t *role)
 {
     if (role->holds != HOLDS_MESSAGE)
         return role->holds != HOLDS_NOTHING;
+    if (role->arguments->count == 0) /* Then MPICH accepts any datatype. */
+        return false;
     const bool only_fetches = role->arguments == &a->send && a->op == MPI_NO_OP;
     return role->arguments->peer != MPI_PROC_NULL && !only_fetches &&
            !(a->message && *a->message == MPI_MESSAGE_NO_PROC);

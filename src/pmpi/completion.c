@@ -235,17 +235,15 @@ COMPLETE_SOME(Request_get_status_some, const)
 static int load_all(const completion_t *c)
 {
     for (staged_request_t *request = c->taken; request; request = request->next) {
-        const staged_call_t *call = &request->call;
-        const bool is_lost = staging_is_lost(&call->staging);
-        request->is_waiting = !is_lost && (call->input.block_count > 0 || call->loads_output);
-        request->transfers =
-            is_lost ? log_failure(SHUNT_ERROR_ARGUMENT, "the request's device has been reset")
-                    : staged_load(call);
+        if (staging_is_lost(&request->call.staging))
+            request->transfers =
+                log_failure(SHUNT_ERROR_ARGUMENT, "the request's device has been reset");
+        else
+            request_load(request);
     }
     int code = MPI_SUCCESS;
     for (staged_request_t *request = c->taken; request; request = request->next) {
-        const shunt_status_t status =
-            request->is_waiting ? request_await(request) : request->transfers;
+        const shunt_status_t status = request_await(request);
         if (status == SHUNT_OK || code != MPI_SUCCESS)
             continue;
         code = request_raise(request, c->function, status);
@@ -291,12 +289,12 @@ int MPI_Request_free(MPI_Request *request)
     completion_t c;
     if (!take(&c, __func__, 1, request))
         return NEXT(Request_free)(request);
-    if (c.taken->is_active) {
-        request_abandon(c.taken);
+    if (c.taken->is_active && request_free_later(c.taken) == SHUNT_OK) {
         *request = MPI_REQUEST_NULL;
         return requests_after_call(MPI_SUCCESS);
     }
-    const int code = NEXT(Request_free)(request);
+    const int code = c.taken->is_active ? request_raise(c.taken, __func__, SHUNT_ERROR_NO_MEMORY)
+                                        : NEXT(Request_free)(request);
     requests_return(c.taken, request);
     return code;
 }

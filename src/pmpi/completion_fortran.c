@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 
+/* With wider integers, a Fortran status is not an array of as many bytes as a C one. */
+#ifndef FORTRAN_INTEGER_IS_NOT_INT
+
 enum { FEW_REQUESTS = 32, STATUS_SIZE = sizeof(MPI_Status) / sizeof(MPI_Fint) };
 
 /* The C side of one call. */
@@ -214,3 +217,5 @@ EXPORT(start, START);
 EXPORT(startall, STARTALL);
 EXPORT(request_free, REQUEST_FREE);
 EXPORT(barrier, BARRIER);
+
+#endif

@@ -27,8 +27,8 @@ static void unpack_run(void *context, uintptr_t address, size_t bytes)
     message->bytes_left -= bytes;
 }
 
-static shunt_status_t receive_copy(const staged_call_t *staged, const buffers_t *b,
-                                   engine_t *engine, ranks_t senders)
+static shunt_status_t receive_copy(staged_call_t *staged, const buffers_t *b, engine_t *engine,
+                                   ranks_t senders)
 {
     const operand_t *output = &b->output;
     const eager_t *eager = &engine->eager;
@@ -44,8 +44,8 @@ static shunt_status_t receive_copy(const staged_call_t *staged, const buffers_t 
     return status == SHUNT_OK ? operand_visit(output, unpack_run, &message) : status;
 }
 
-static shunt_status_t receive_reduction(const staged_call_t *staged, const buffers_t *b,
-                                        engine_t *engine, const call_t *call, ranks_t senders)
+static shunt_status_t receive_reduction(staged_call_t *staged, const buffers_t *b, engine_t *engine,
+                                        const call_t *call, ranks_t senders)
 {
     const operand_t *output = &b->output;
     const shunt_status_t status = eager_await(&engine->eager, &engine->team, senders);
@@ -60,7 +60,7 @@ static shunt_status_t receive_reduction(const staged_call_t *staged, const buffe
 }
 
 /* A sender's input is one run of bytes, apart from the padding of a reduction's elements. */
-static shunt_status_t move_data(const staged_call_t *staged, const buffers_t *b, engine_t *engine,
+static shunt_status_t move_data(staged_call_t *staged, const buffers_t *b, engine_t *engine,
                                 const call_t *call)
 {
     const operand_t *input = &b->input;

@@ -52,7 +52,7 @@ bool fallback_is_needed(const arguments_t *a, const operand_t *operand)
     return needs_staging(a, operand, false);
 }
 
-static int stage(const arguments_t *a, const buffers_t *b)
+static int stage_blocking(const arguments_t *a, const buffers_t *b)
 {
     staged_call_t staged;
     MPI_Status status = {0};
@@ -61,7 +61,7 @@ static int stage(const arguments_t *a, const buffers_t *b)
         with_status.status = &status;
 
     shunt_status_t loaded = staged_open(&staged, a, b, STAGE_PACKED), stored = SHUNT_OK;
-    if (loaded == SHUNT_OK && (staged.input.block_count > 0 || staged.loads_output))
+    if (loaded == SHUNT_OK)
         loaded = staged_await(&staged, staged_load(&staged));
     const int code = loaded == SHUNT_OK ? staged_forward(&staged, &with_status) : MPI_ERR_OTHER;
     if (staged_has_output(&staged, code))
@@ -84,7 +84,7 @@ int fallback(const arguments_t *a, buffers_t *b, bool must_stage, route_id_t *ro
     /* Staging must take the other operand for host memory, since the MPI gets it as it is. */
     if (!stages_input || !stages_output)
         (stages_input ? &b->output : &b->input)->span.memory = (memory_t){.kind = MEMORY_HOST};
-    return functions[a->id].form == FORM_BLOCKING ? stage(a, b) : request_stage(a, b);
+    return functions[a->id].form == FORM_BLOCKING ? stage_blocking(a, b) : request_stage(a, b);
 }
 
 static shunt_status_t await_default_stream(const operand_t *operand)
@@ -106,8 +106,7 @@ static shunt_status_t await_default_stream(const operand_t *operand)
     return status;
 }
 
-/* Only an operand that is not staged needs a wait: staging's transfers follow the default stream.
- */
+/* Only an operand that is not staged needs a wait: transfers follow the default stream. */
 shunt_status_t fallback_await_default_stream(const arguments_t *a, const buffers_t *b,
                                              bool must_stage)
 {

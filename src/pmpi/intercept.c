@@ -1,6 +1,5 @@
 #include "pmpi/intercept.h"
 
-#include "base/system.h"
 #include "base/wait.h"
 #include "config/settings.h"
 #include "core/report.h"
@@ -99,14 +98,23 @@ static int offload(const arguments_t *a, outcome_t *outcome, size_t *bytes)
     return note_result(engine, code);
 }
 
-/* Whether a report or a tracing tool wants calls timed. After the first call this is one load. */
-static bool calls_are_observed(void)
+typedef enum {
+    WATCH_UNKNOWN,
+    WATCH_NOTHING, /* Calls that Shunt never offloads go uncounted if they need no staging. */
+    WATCH_COUNTS,  /* Another rank wants a report, or this one a log. */
+    WATCH_TIMES,   /* This rank wants a report, or a tracing tool listens. */
+} watch_t;
+
+/* After the first call this is one load. */
+static watch_t watched(void)
 {
-    static _Atomic choice_t answer = CHOICE_AUTO;
-    choice_t known = atomic_load_explicit(&answer, memory_order_relaxed);
-    if (known == CHOICE_AUTO)
-        answer = known = settings()->report.wanted || trace_is_on() ? CHOICE_YES : CHOICE_NO;
-    return known == CHOICE_YES;
+    static _Atomic watch_t answer;
+    watch_t known = atomic_load_explicit(&answer, memory_order_relaxed);
+    if (known == WATCH_UNKNOWN)
+        answer = known = settings()->report.wanted || trace_is_on()   ? WATCH_TIMES
+                         : setup_has_report() || log_wants(LOG_DEBUG) ? WATCH_COUNTS
+                                                                      : WATCH_NOTHING;
+    return known;
 }
 
 /* shunt_last_route() tells of the offloaded functions, and of other calls if Shunt acts on them. */
@@ -154,7 +162,7 @@ typedef int handler_t(const arguments_t *a, outcome_t *outcome, size_t *bytes);
 
 static int observe(const arguments_t *a, handler_t *handle)
 {
-    const bool is_observed = calls_are_observed();
+    const bool is_observed = watched() == WATCH_TIMES;
     outcome_t outcome = {ROUTE_MPI, REASON_ARGUMENTS};
     size_t bytes = 0;
     uint64_t start = 0;
@@ -176,22 +184,9 @@ static int observe(const arguments_t *a, handler_t *handle)
 
 int intercept_offloaded(const arguments_t *a)
 {
-    engine_t *declined = calls_are_observed() ? NULL : decline_at_once(a);
+    engine_t *declined = watched() == WATCH_TIMES ? NULL : decline_at_once(a);
     return requests_after_call(declined ? note_result(declined, a->forward(a))
                                         : observe(a, offload));
-}
-
-/* Whether any rank wants a report, or this one a log. If not, calls that need nothing go uncounted.
- */
-static bool all_calls_are_counted(void)
-{
-    static _Atomic choice_t answer = CHOICE_AUTO;
-    choice_t known = atomic_load_explicit(&answer, memory_order_relaxed);
-    if (known == CHOICE_AUTO)
-        answer = known = calls_are_observed() || setup_has_report() || log_wants(LOG_DEBUG)
-                             ? CHOICE_YES
-                             : CHOICE_NO;
-    return known == CHOICE_YES;
 }
 
 /* Whether the side's data starts at its pointer. Otherwise a host pointer may lead to a GPU. */
@@ -200,11 +195,27 @@ static bool starts_at_pointer(const side_t *side)
     return !side->displacements && datatype_find(side->type);
 }
 
+/* Whether a message of a derived type surely begins and ends in host memory. */
+static bool message_is_on_host(const side_t *side)
+{
+    MPI_Count lb, extent, true_lb, true_extent;
+    if (side->count <= 0 || side->buffer == MPI_BOTTOM || side->type == MPI_DATATYPE_NULL)
+        return side->count == 0;
+    if (PMPI_Type_get_true_extent_x(side->type, &true_lb, &true_extent) != MPI_SUCCESS)
+        return false;
+    extent = 0;
+    if (side->count > 1 && PMPI_Type_get_extent_x(side->type, &lb, &extent) != MPI_SUCCESS)
+        return false;
+    const uintptr_t first = (uintptr_t)side->buffer + (uintptr_t)true_lb;
+    const uintptr_t last = first + (uintptr_t)((side->count - 1) * extent + true_extent - 1);
+    return pointers_are_surely_host(first, are_in_one_page(first, last) ? first : last);
+}
+
 /* A quick test that needs no description. It may fail for a call that needs nothing. */
 static bool goes_to_mpi_at_once(const arguments_t *a)
 {
     const function_info_t *function = &functions[a->id];
-    if (all_calls_are_counted())
+    if (watched() != WATCH_NOTHING)
         return false;
     if (settings()->disable || !fallback_may_be_needed(function))
         return true;
@@ -214,7 +225,9 @@ static bool goes_to_mpi_at_once(const arguments_t *a)
     const side_t *first = sends ? &a->send : &a->recv, *second = receives ? &a->recv : first;
     if (starts_at_pointer(first) && (second == first || starts_at_pointer(second)))
         return pointers_are_surely_host((uintptr_t)first->buffer, (uintptr_t)second->buffer);
-    return !cuda_is_loaded();
+    /* In a collective, a type that is not significant on this rank may be no valid handle. */
+    return !cuda_is_loaded() || (function->kind == KIND_MESSAGE && message_is_on_host(first) &&
+                                 (second == first || message_is_on_host(second)));
 }
 
 static reason_t reason_for_passing_on(const buffers_t *b)
@@ -238,7 +251,7 @@ static int stage_buffers(const arguments_t *a, buffers_t *b, outcome_t *outcome)
                                     status);
 }
 
-static int stage(const arguments_t *a, outcome_t *outcome, size_t *bytes)
+static int stage_or_pass_on(const arguments_t *a, outcome_t *outcome, size_t *bytes)
 {
     const bool is_collective = functions[a->id].kind == KIND_COLLECTIVE;
     if (settings()->disable)
@@ -260,54 +273,34 @@ static int stage(const arguments_t *a, outcome_t *outcome, size_t *bytes)
 
 int intercept_staged(const arguments_t *a)
 {
-    const int code = goes_to_mpi_at_once(a) ? a->forward(a) : observe(a, stage);
+    const int code = goes_to_mpi_at_once(a) ? a->forward(a) : observe(a, stage_or_pass_on);
     /* An operation's function may make a local call from within the MPI. */
     return functions[a->id].kind == KIND_LOCAL ? code : requests_after_call(code);
-}
-
-static int refuse(const unstaged_call_t *call)
-{
-    static const char *const uses[] = {
-        [KIND_ONE_SIDED] = "one-sided calls",
-        [KIND_FILE] = "file access",
-        [KIND_PARTITIONED] = "partitioned calls",
-        [KIND_ATTACHMENT] = "the space of buffered sends",
-    };
-    const arguments_t *a = &call->arguments;
-    log_once(LOG_ERROR,
-             "%s failed: this MPI cannot take device memory, and Shunt does not stage it for %s; "
-             "use host or managed memory there, or a CUDA-aware MPI",
-             a->function, uses[functions[a->id].kind]);
-    if (!call->win && !call->file)
-        return error_call_handler(a->comm, MPI_ERR_BUFFER);
-    launcher_await_reading();
-    if (call->win)
-        MPI_CALL(Win_call_errhandler, *call->win, MPI_ERR_BUFFER);
-    else
-        MPI_CALL(File_call_errhandler, *call->file, MPI_ERR_BUFFER);
-    return MPI_ERR_BUFFER;
 }
 
 int intercept_unstaged(const unstaged_call_t *call)
 {
     const arguments_t *a = &call->arguments;
-    if (!call->compare && goes_to_mpi_at_once(a))
+    const bool is_collective = a->id == FUNCTION_WIN_CREATE;
+    if (!call->compare && !is_collective && goes_to_mpi_at_once(a))
         return MPI_SUCCESS;
     if (settings()->disable) {
         count_call(a, (outcome_t){ROUTE_MPI, REASON_DISABLED}, 0, false);
         return MPI_SUCCESS;
     }
     buffers_t b;
-    const int code = buffers_find(a, NULL, &b);
+    int code = buffers_find(a, NULL, &b);
     if (code != MPI_SUCCESS)
         return code;
     operand_t compare = b.input;
     compare.base = call->compare;
     if (call->compare)
         operand_locate(&compare);
-    const bool is_refused = fallback_is_needed(a, &b.input) || fallback_is_needed(a, &b.output) ||
-                            fallback_is_needed(a, &compare);
+    bool is_refused = fallback_is_needed(a, &b.input) || fallback_is_needed(a, &b.output) ||
+                      fallback_is_needed(a, &compare);
+    if (is_collective)
+        code = refusal_share(a, &is_refused);
     count_call(a, (outcome_t){ROUTE_MPI, is_refused ? REASON_REFUSED : reason_for_passing_on(&b)},
                buffers_data_bytes(&b), false);
-    return is_refused ? refuse(call) : MPI_SUCCESS;
+    return is_refused && code == MPI_SUCCESS ? refusal_raise(call) : code;
 }

@@ -2,21 +2,13 @@
 #ifndef SHUNT_PMPI_INTERCEPT_H
 #define SHUNT_PMPI_INTERCEPT_H
 
-#include "pmpi/function.h"
+#include "pmpi/refusal.h"
 
 /* Offloads a blocking collective, or hands it to the MPI. */
 int intercept_offloaded(const arguments_t *arguments);
 
 /* Hands the call to the MPI, with staging buffers for the device buffers that it cannot take. */
 int intercept_staged(const arguments_t *arguments);
-
-/* A call that cannot be staged. If it has a window or a file, that is where its errors go. */
-typedef struct {
-    arguments_t arguments;
-    const void *compare; /* The third buffer of MPI_Compare_and_swap. */
-    const MPI_Win *win;
-    const MPI_File *file;
-} unstaged_call_t;
 
 /* Raises an error if the MPI cannot take the buffers. After success, the caller makes the call. */
 int intercept_unstaged(const unstaged_call_t *call);

@@ -1,5 +1,6 @@
 #include "pmpi/request.h"
 
+#include "driver/pointer.h"
 #include "pmpi/error.h"
 #include "pmpi/setup.h"
 
@@ -16,8 +17,6 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static staged_request_t *table[BUCKETS];
-static queue_t abandoned_sends, abandoned_receives;
-static atomic_int abandoned_count;
 
 static staged_request_t **bucket_of(MPI_Request handle)
 {
@@ -94,19 +93,24 @@ void requests_return(staged_request_t *taken, const MPI_Request handles[])
     }
 }
 
+void request_load(staged_request_t *request)
+{
+    staged_mark_default_stream(&request->call);
+    request->transfers = staged_load(&request->call);
+}
+
 void request_store(staged_request_t *request, int code, const MPI_Status *status)
 {
-    request->is_waiting = request->is_active && staged_has_output(&request->call, code);
-    request->is_active = false;
-    if (request->is_waiting)
+    if (request->is_active && staged_has_output(&request->call, code))
         request->transfers = staged_store(&request->call, status);
+    request->is_active = false;
 }
 
 shunt_status_t request_await(staged_request_t *request)
 {
-    const bool is_waiting = request->is_waiting;
-    request->is_waiting = false;
-    return is_waiting ? staged_await(&request->call, request->transfers) : SHUNT_OK;
+    const shunt_status_t status = staged_await(&request->call, request->transfers);
+    request->transfers = SHUNT_OK;
+    return status;
 }
 
 int request_raise(const staged_request_t *request, const char *function, shunt_status_t status)
@@ -139,10 +143,10 @@ static shunt_status_t prepare(staged_request_t *request, const arguments_t *a, c
     request->is_collective = functions[a->id].kind == KIND_COLLECTIVE;
     request->bytes = buffers_data_bytes(b);
     shunt_status_t status = staged_open(call, a, b, STAGE_PACKED);
-    if (status != SHUNT_OK || !request->is_active ||
-        !(call->input.block_count || call->loads_output))
+    if (status != SHUNT_OK || !request->is_active)
         return status;
-    return staged_await(call, staged_load(call));
+    request_load(request);
+    return request_await(request);
 }
 
 int request_stage(const arguments_t *a, const buffers_t *b)
@@ -183,70 +187,95 @@ void request_adopt_arrays(MPI_Request handle, form_t form, MPI_Datatype *const a
         enter(request, handle);
 }
 
-static queue_t *queue_of(const staged_request_t *request)
+/*
+ * The active requests that the program has freed, and the arrays for one MPI_Testsome of them. The
+ * lock is held until their output is stored, so that no other thread's call can return before that.
+ * It is recursive, since an error handler may call the MPI.
+ */
+static struct {
+    pthread_mutex_t lock;
+    atomic_int count;
+    int capacity;
+    bool is_being_tested;
+    staged_request_t **requests;
+    MPI_Status *statuses;
+    MPI_Request *handles;
+    int *indices;
+} freed = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+
+static bool resize(void *array, int count, size_t size)
 {
-    return request->call.output.block_count > 0 ? &abandoned_receives : &abandoned_sends;
+    void *resized = reallocarray(*(void **)array, (size_t)count, size);
+    if (resized)
+        *(void **)array = resized;
+    return resized != NULL;
 }
 
-void request_abandon(staged_request_t *request)
+shunt_status_t request_free_later(staged_request_t *request)
 {
-    pthread_mutex_lock(&lock);
-    append(queue_of(request), request);
-    abandoned_count++;
-    pthread_mutex_unlock(&lock);
-}
-
-static staged_request_t *take_abandoned(queue_t *queue)
-{
-    pthread_mutex_lock(&lock);
-    staged_request_t *request = queue->first;
-    if (request) {
-        queue->first = request->next;
-        abandoned_count--;
+    pthread_mutex_lock(&freed.lock);
+    const int larger = 2 * freed.capacity + 16;
+    if (freed.count == freed.capacity &&
+        resize(&freed.requests, larger, sizeof(staged_request_t *)) &&
+        resize(&freed.statuses, larger, sizeof(MPI_Status)) &&
+        resize(&freed.handles, larger, sizeof(MPI_Request)) &&
+        resize(&freed.indices, larger, sizeof(int)))
+        freed.capacity = larger;
+    const bool fits = freed.count < freed.capacity;
+    if (fits) {
+        freed.requests[freed.count] = request;
+        freed.handles[freed.count++] = request->handle;
     }
-    pthread_mutex_unlock(&lock);
-    return request;
+    pthread_mutex_unlock(&freed.lock);
+    return fits ? SHUNT_OK : log_no_memory("a request that is freed");
 }
 
-/* Destroys the request if it is complete, and returns whether it was. */
-static bool test_abandoned(staged_request_t *request)
+/* Not knowing when the request completes, the program may have freed its buffer too. */
+static void finish_freed(int index, int code, const MPI_Status *status)
 {
-    int is_complete = 0;
-    MPI_Status status = {0};
-    const int code = PMPI_Test(&request->handle, &is_complete, &status);
-    if (code == MPI_SUCCESS && !is_complete) {
-        request_abandon(request);
-        return false;
-    }
-    request_store(request, code, &status);
+    staged_request_t *request = freed.requests[index];
+    const memory_t *memory = &request->call.output.memory;
+    if (memory->kind != MEMORY_EXPORTABLE || pointer_is_alive(memory->base, memory->id))
+        request_store(request, code, status);
     const shunt_status_t stored = request_await(request);
     if (stored != SHUNT_OK)
         request_raise(request, "a request that was freed", stored);
-    if (request->handle != MPI_REQUEST_NULL)
-        MPI_CALL(Request_free, &request->handle);
+    if (freed.handles[index] != MPI_REQUEST_NULL)
+        MPI_CALL(Request_free, &freed.handles[index]);
+    freed.requests[index] = NULL;
     destroy(request);
-    return true;
 }
 
-/* A send only holds memory, so each call tests sends until it finds one that is not complete. */
-void requests_test_abandoned(void)
+static void test_freed(void)
 {
-    staged_request_t *request, *first_pending = NULL;
-    for (int left = abandoned_count; left > 0 && (request = take_abandoned(&abandoned_receives));
-         left--) {
-        if (request == first_pending) {
-            request_abandon(request);
-            break;
-        }
-        if (!test_abandoned(request) && !first_pending)
-            first_pending = request;
+    int done = 0, left = 0;
+    const int code =
+        PMPI_Testsome(freed.count, freed.handles, &done, freed.indices, freed.statuses);
+    for (int k = 0; k < done; k++)
+        finish_freed(freed.indices[k], code == MPI_SUCCESS ? code : freed.statuses[k].MPI_ERROR,
+                     &freed.statuses[k]);
+    for (int i = 0; i < freed.count; i++) {
+        freed.handles[left] = freed.handles[i];
+        freed.requests[left] = freed.requests[i];
+        left += freed.requests[i] != NULL;
     }
-    while (abandoned_count > 0 && (request = take_abandoned(&abandoned_sends)) &&
-           test_abandoned(request))
-        continue;
+    freed.count = left;
 }
 
-/* The MPI may still touch an active request's staging buffer, so that is left alone. */
+void requests_test_freed(void)
+{
+    if (freed.count == 0)
+        return;
+    pthread_mutex_lock(&freed.lock);
+    if (freed.count > 0 && !freed.is_being_tested) {
+        freed.is_being_tested = true;
+        test_freed();
+        freed.is_being_tested = false;
+    }
+    pthread_mutex_unlock(&freed.lock);
+}
+
+/* The MPI may still touch an active request's staging buffer, so that is left allocated. */
 static void close_request(staged_request_t *request)
 {
     if (request->is_active)
@@ -256,13 +285,16 @@ static void close_request(staged_request_t *request)
 
 void requests_close_all(void)
 {
-    for (int left = abandoned_count; left > 0; left--)
-        requests_test_abandoned();
-    for (staged_request_t *request; (request = take_abandoned(&abandoned_receives)) ||
-                                    (request = take_abandoned(&abandoned_sends));) {
-        MPI_CALL(Request_free, &request->handle);
-        close_request(request);
+    requests_test_freed();
+    for (int i = 0; i < freed.count; i++) {
+        MPI_CALL(Request_free, &freed.handles[i]);
+        close_request(freed.requests[i]);
     }
+    free(freed.requests);
+    free(freed.statuses);
+    free(freed.handles);
+    free(freed.indices);
+    freed = (__typeof__(freed)){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
     for (size_t i = 0; i < BUCKETS && requests_are_staged(); i++) {
         for (staged_request_t *next; table[i]; table[i] = next) {
             next = table[i]->next;

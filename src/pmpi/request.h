@@ -16,7 +16,7 @@ typedef struct staged_request {
     MPI_Request handle;
     MPI_Comm comm; /* It may have been freed since. */
     bool is_collective, is_persistent;
-    bool is_active; /* The MPI may be using the staging buffers, and the output is yet to be stored.
+    bool is_active; /* The MPI may be using the staging buffers.
                      */
     size_t bytes;   /* As the report counts them. */
     staged_call_t call;
@@ -24,8 +24,7 @@ typedef struct staged_request {
 
     struct staged_request *next; /* In a bucket of the table, or in a list of those taken. */
     int index;                   /* Of a taken one, in the program's array. */
-    bool is_waiting; /* Its transfers are enqueued, and `transfers` says how that went. */
-    shunt_status_t transfers;
+    shunt_status_t transfers;    /* How the enqueueing of those not yet waited for has gone. */
 } staged_request_t;
 
 /* Counts the entries, in the table or not. */
@@ -49,6 +48,9 @@ staged_request_t *requests_take(int count, const MPI_Request handles[]);
 /* Returns them to the table, but destroys those whose handle has become null. */
 void requests_return(staged_request_t *taken, const MPI_Request handles[]);
 
+/* Enqueues the transfers that precede a start of a taken request. */
+void request_load(staged_request_t *request);
+
 /* Notes that the MPI has completed a taken request, and enqueues the transfer of its output. */
 void request_store(staged_request_t *request, int code, const MPI_Status *status);
 
@@ -59,15 +61,15 @@ shunt_status_t request_await(staged_request_t *request);
 int request_raise(const staged_request_t *request, const char *function, shunt_status_t status);
 
 /* Keeps a taken, active request that the program has freed, until the MPI has completed it. */
-void request_abandon(staged_request_t *request);
+shunt_status_t request_free_later(staged_request_t *request);
 
-void requests_test_abandoned(void);
+void requests_test_freed(void);
 
 /* A message may tell the program that a request that it has freed is complete. */
 static inline int requests_after_call(int code)
 {
     if (requests_are_staged())
-        requests_test_abandoned();
+        requests_test_freed();
     return code;
 }
 

@@ -1,21 +1,18 @@
 #include "pmpi/staged.h"
 
 #include "kernels/module.h"
-#include "pmpi/error.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
 static size_t count_runs(const staged_block_t *block)
 {
-    const layout_node_t *root = block->type ? &block->type->layout.root : NULL;
-    if (!root || (node_is_one_run(root) && block->extent == (int64_t)root->bytes))
-        return block->bytes > 0;
-    return root->runs * (block->bytes / (root->count * root->bytes));
+    return block->type ? layout_count_runs(&block->type->layout, block->extent, block->bytes)
+                       : block->bytes > 0;
 }
 
 /* Copy engines are slow on short runs, and a launch costs as much as a few copies. */
-static bool suits_kernel(const staged_block_t *block)
+bool staged_block_suits_kernel(const staged_block_t *block)
 {
     enum { FEWEST_RUNS = 16, LONGEST_MEAN_RUN = 4096 };
     const size_t runs = count_runs(block);
@@ -132,7 +129,8 @@ static size_t place_tables(staged_buffer_t *buffer, size_t size)
     const staged_block_t *last = NULL;
     for (int i = 0; i < buffer->block_count; i++) {
         staged_block_t *block = &buffer->blocks[i];
-        if (!suits_kernel(block) || block->type->layout.children.count <= PACKING_CHILDREN)
+        if (!staged_block_suits_kernel(block) ||
+            block->type->layout.children.count <= PACKING_CHILDREN)
             continue;
         const bool is_shared = last && last->type == block->type;
         block->table_offset = is_shared ? last->table_offset : round_up(size, CACHE_LINE);
@@ -157,7 +155,7 @@ static void copy_tables(const staged_buffer_t *buffer)
     }
 }
 
-static void visit_block(const staged_block_t *block, size_t bytes, run_visitor_t *visit,
+void staged_block_visit(const staged_block_t *block, size_t bytes, run_visitor_t *visit,
                         void *context)
 {
     if (block->type)
@@ -192,7 +190,7 @@ static shunt_status_t acquire(staged_call_t *staged, staging_mode_t mode, size_t
         if (buffer->is_packed)
             staging_mark(staging, at[i].offset, at[i].size);
         for (int k = 0; k < buffer->block_count && !buffer->is_packed; k++)
-            visit_block(&buffer->blocks[k], buffer->blocks[k].bytes, mark_run, &at[i]);
+            staged_block_visit(&buffer->blocks[k], buffer->blocks[k].bytes, mark_run, &at[i]);
     }
     gpu_t *gpu = staged->input.gpu ? staged->input.gpu : staged->output.gpu;
     shunt_status_t status = staging_acquire(staging, mode == STAGE_PAGEABLE ? NULL : gpu, size);
@@ -375,122 +373,4 @@ int staged_forward(const staged_call_t *staged, const arguments_t *a)
     redirect(&redirected.send, &staged->input);
     redirect(&redirected.recv, &staged->output);
     return a->forward(&redirected);
-}
-
-/* The transfers. Only the bytes that the datatype names move, since the gaps are the program's. */
-
-typedef struct {
-    transfer_t transfer;
-    const staged_buffer_t *buffer;
-    uintptr_t next_packed;
-} copier_t;
-
-static void copy_run(void *context, uintptr_t address, size_t bytes)
-{
-    copier_t *copier = context;
-    const staged_buffer_t *buffer = copier->buffer;
-    transfer_add(&copier->transfer, address,
-                 buffer->is_packed ? copier->next_packed : address + buffer->shift, bytes);
-    copier->next_packed += bytes;
-}
-
-static bool launch_kernel(const copier_t *copier, const staged_block_t *block, size_t bytes)
-{
-    const staged_buffer_t *buffer = copier->buffer;
-    if (!buffer->is_packed || !buffer->is_pinned || !buffer->gpu || !buffer->memory.size ||
-        !suits_kernel(block))
-        return false;
-    packing_t packing = {block->origin, block->extent, copier->next_packed, bytes,
-                         .table = block->table_offset ? buffer->packed + block->table_offset : 0};
-    return transfer_by_kernel(&copier->transfer, buffer->gpu, &packing, &block->type->layout,
-                              block->type->address_bits);
-}
-
-static CUstream stream_of(const staged_buffer_t *buffer)
-{
-    return buffer->gpu ? buffer->gpu->stream : CU_STREAM_LEGACY;
-}
-
-/* Enqueues the transfer of the buffer's first `bytes`, or of all that it has. */
-static shunt_status_t enqueue(const staged_buffer_t *buffer, direction_t direction, size_t bytes)
-{
-    context_scope_t scope;
-    if (buffer->block_count == 0 || bytes == 0)
-        return SHUNT_OK;
-    shunt_status_t status = context_enter(buffer->context, &scope);
-    if (status != SHUNT_OK)
-        return status;
-    copier_t copier = {{stream_of(buffer), &buffer->memory, .direction = direction},
-                       .buffer = buffer};
-    for (int i = 0; i < buffer->block_count && bytes > 0; i++) {
-        const staged_block_t *block = &buffer->blocks[i];
-        const size_t part = min_size(block->bytes, bytes);
-        copier.next_packed = buffer->packed + block->offset;
-        if (!launch_kernel(&copier, block, part))
-            visit_block(block, part, copy_run, &copier);
-        bytes -= part;
-    }
-    status = transfer_end(&copier.transfer);
-    context_leave(&scope);
-    return status;
-}
-
-static shunt_status_t await(const staged_buffer_t *buffer, shunt_status_t before)
-{
-    static const progress_t progress = {.drive = bootstrap_drive_mpi};
-    context_scope_t scope;
-    if (buffer->block_count == 0)
-        return before;
-    shunt_status_t status = context_enter(buffer->context, &scope);
-    if (status == SHUNT_OK) {
-        status = context_wait(stream_of(buffer), &progress);
-        context_leave(&scope);
-    }
-    return before != SHUNT_OK ? before : status;
-}
-
-shunt_status_t staged_load(const staged_call_t *staged)
-{
-    shunt_status_t status = enqueue(&staged->input, TO_STAGING, SIZE_MAX);
-    return status == SHUNT_OK && staged->loads_output
-               ? enqueue(&staged->output, TO_STAGING, SIZE_MAX)
-               : status;
-}
-
-/* Of a message that is too long, Open MPI keeps what fits. MPICH may keep none, and miscount it. */
-bool staged_has_output(const staged_call_t *staged, int code)
-{
-    if (staged->output.block_count == 0 || code == MPI_SUCCESS)
-        return staged->output.block_count > 0;
-#ifdef OPEN_MPI
-    return (staged->loads_output || staged->stores_message) && error_is_truncation(code);
-#else
-    return staged->loads_output && error_is_truncation(code);
-#endif
-}
-
-shunt_status_t staged_store(const staged_call_t *staged, const MPI_Status *status)
-{
-    MPI_Count bytes = 0;
-    int is_cancelled = 0;
-    if (!staged->stores_message || staged->output.block_count == 0)
-        return enqueue(&staged->output, FROM_STAGING, SIZE_MAX);
-    shunt_status_t result = MPI_CALL(Test_cancelled, status, &is_cancelled);
-    if (result == SHUNT_OK && !is_cancelled)
-        result = MPI_CALL(Get_elements_x, status, MPI_BYTE, &bytes);
-    return result == SHUNT_OK && bytes > 0 ? enqueue(&staged->output, FROM_STAGING, (size_t)bytes)
-                                           : result;
-}
-
-shunt_status_t staged_await(const staged_call_t *staged, shunt_status_t enqueued)
-{
-    const shunt_status_t status = await(&staged->output, enqueued);
-    const bool is_same_stream = staged->output.block_count > 0 && staged->input.gpu &&
-                                staged->input.gpu == staged->output.gpu;
-    return is_same_stream ? status : await(&staged->input, status);
-}
-
-shunt_status_t staged_copy(const staged_buffer_t *buffer, direction_t direction)
-{
-    return await(buffer, enqueue(buffer, direction, SIZE_MAX));
 }

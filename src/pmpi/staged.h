@@ -26,6 +26,8 @@ typedef struct {
     memory_t memory; /* The allocation that holds all blocks, or else zeroed. */
     CUcontext context;
     gpu_t *gpu; /* NULL if Shunt's state for the context cannot be made. Staging works without. */
+    CUstream stream; /* It has transfers that have not been waited for, unless it is NULL. */
+    bool has_mark;   /* See staged_mark_default_stream(). */
 
     uintptr_t shift; /* Unless it is packed, a byte's staging address minus its own address. */
 
@@ -57,6 +59,18 @@ void staged_close(staged_call_t *staged);
 /* Has the MPI make the call on the staging buffers, and returns its error code. */
 int staged_forward(const staged_call_t *staged, const arguments_t *arguments);
 
+/* Whether the kernel moves a packed block faster than copies do. */
+bool staged_block_suits_kernel(const staged_block_t *block);
+
+/* Visits the runs of the block's first `bytes`. */
+void staged_block_visit(const staged_block_t *block, size_t bytes, run_visitor_t *visit,
+                        void *context);
+
+/* The rest is in staged_transfer.c. */
+
+/* Has the next staged_store() follow only the work that the default stream has now. */
+void staged_mark_default_stream(staged_call_t *staged);
+
 /* Whether the MPI has written any output to be stored, if the call has ended with `code`. */
 bool staged_has_output(const staged_call_t *staged, int code);
 
@@ -64,13 +78,13 @@ bool staged_has_output(const staged_call_t *staged, int code);
  * These enqueue the transfers before and after the MPI's call. They are ordered after the program's
  * work on the default stream. Call staged_await() afterwards, even if they fail.
  */
-shunt_status_t staged_load(const staged_call_t *staged);
-shunt_status_t staged_store(const staged_call_t *staged, const MPI_Status *status);
+shunt_status_t staged_load(staged_call_t *staged);
+shunt_status_t staged_store(staged_call_t *staged, const MPI_Status *status);
 
 /* Returns `enqueued` if that is a failure, and otherwise how the transfers have ended. */
-shunt_status_t staged_await(const staged_call_t *staged, shunt_status_t enqueued);
+shunt_status_t staged_await(staged_call_t *staged, shunt_status_t enqueued);
 
 /* Transfers one of the two buffers, and waits. */
-shunt_status_t staged_copy(const staged_buffer_t *buffer, direction_t direction);
+shunt_status_t staged_copy(staged_buffer_t *buffer, direction_t direction);
 
 #endif

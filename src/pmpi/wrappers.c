@@ -183,61 +183,38 @@
 #define STAGED_INIT STAGED_IN_MPI_4
 #endif
 
-/*
- * The functions that are refused on device memory. A file's errors return by default, so in a
- * collective call a refused rank takes part with a count of 0, or the others would wait for ever.
- */
+/* The functions that are refused on device memory. */
 
-#define CHECK(symbol, NAME, declare, ...)                                                          \
+#define C_REFUSER(symbol, NAME, declare, ...)                                                      \
     static int check_##symbol(EACH(declare, __VA_ARGS__))                                          \
     {                                                                                              \
         JOIN(MARK_USED, __VA_ARGS__)                                                               \
         return intercept_unstaged(&(unstaged_call_t){                                              \
             SET(function, #symbol) SET(id, FUNCTION_##NAME) JOIN(STORE, __VA_ARGS__)});            \
-    }
-
-#define C_LEAVES() return refusal
-#define C_TAKES_PART() count = 0
-#define C_REFUSER(symbol, NAME, action, declare, ...)                                              \
-    CHECK(symbol, NAME, declare, __VA_ARGS__)                                                      \
+    }                                                                                              \
     int symbol(EACH(declare, __VA_ARGS__))                                                         \
     {                                                                                              \
-        const int refusal = check_##symbol(EACH(PASS, __VA_ARGS__));                               \
-        if (refusal != MPI_SUCCESS)                                                                \
-            C_##action();                                                                          \
-        const int code = NEXT_FUNCTION(symbol)(EACH(PASS, __VA_ARGS__));                           \
-        return refusal != MPI_SUCCESS ? refusal : code;                                            \
+        const int code = check_##symbol(EACH(PASS, __VA_ARGS__));                                  \
+        return code == MPI_SUCCESS ? NEXT_FUNCTION(symbol)(EACH(PASS, __VA_ARGS__)) : code;        \
     }
 
-/* The MPI's own procedure makes the call, so the arguments that the check ignores stay as they are.
- */
-#define FORTRAN_LEAVES() (void)no_items
-#define FORTRAN_TAKES_PART() count = &no_items
-enum { GOES_ON_IF_LEAVES = false, GOES_ON_IF_TAKES_PART = true };
-#define FORTRAN_REFUSER(lower, upper, symbol, action, ...)                                         \
+/* The MPI's own procedure makes the call, so only what the check reads is converted. */
+#define FORTRAN_REFUSER(lower, upper, symbol, ...)                                                 \
     static void fortran_##lower(EACH(DECLARE_FORTRAN, __VA_ARGS__), MPI_Fint *error)               \
     {                                                                                              \
-        const int refusal = check_##symbol(EACH(CONVERT_FORTRAN, __VA_ARGS__));                    \
-        MPI_Fint code = refusal, no_items = 0;                                                     \
-        if (refusal != MPI_SUCCESS)                                                                \
-            FORTRAN_##action();                                                                    \
-        if (refusal == MPI_SUCCESS || GOES_ON_IF_##action)                                         \
+        MPI_Fint code = check_##symbol(EACH(CONVERT_FORTRAN, __VA_ARGS__));                        \
+        if (code == MPI_SUCCESS)                                                                   \
             NEXT_FORTRAN(lower, upper, fortran_##lower)(EACH(PASS, __VA_ARGS__), &code);           \
-        fortran_return(error, refusal != MPI_SUCCESS ? refusal : code);                            \
+        fortran_return(error, code);                                                               \
     }                                                                                              \
     FORTRAN_NAMES(lower, upper, fortran_##lower)
 
-#define REFUSERS(action, Name, name, NAME, form, ...)                                              \
-    C_REFUSER(MPI_##Name, NAME, action, DECLARE, __VA_ARGS__)                                      \
-    IF_FORTRAN(                                                                                    \
-        ALL_BINDINGS(FORTRAN_REFUSER, mpi_##name, MPI_##NAME, MPI_##Name, action, __VA_ARGS__);)
-#define LARGE_REFUSER(action, Name, name, NAME, form, ...)                                         \
-    IF_LARGE_COUNTS(C_REFUSER(MPI_##Name##_c, NAME, action, DECLARE_LARGE, __VA_ARGS__))
-
-#define REFUSED(...) REFUSERS(LEAVES, __VA_ARGS__) LARGE_REFUSER(LEAVES, __VA_ARGS__)
-#define REFUSED_COLLECTIVE(...)                                                                    \
-    REFUSERS(TAKES_PART, __VA_ARGS__) LARGE_REFUSER(TAKES_PART, __VA_ARGS__)
-#define REFUSED_WITHOUT_LARGE(...) REFUSERS(LEAVES, __VA_ARGS__)
+#define REFUSED_WITHOUT_LARGE(Name, name, NAME, form, ...)                                         \
+    C_REFUSER(MPI_##Name, NAME, DECLARE, __VA_ARGS__)                                              \
+    IF_FORTRAN(ALL_BINDINGS(FORTRAN_REFUSER, mpi_##name, MPI_##NAME, MPI_##Name, __VA_ARGS__);)
+#define REFUSED(Name, name, NAME, form, ...)                                                       \
+    REFUSED_WITHOUT_LARGE(Name, name, NAME, form, __VA_ARGS__)                                     \
+    IF_LARGE_COUNTS(C_REFUSER(MPI_##Name##_c, NAME, DECLARE_LARGE, __VA_ARGS__))
 #define REFUSED_IN_MPI_4(Name, ...)                                                                \
     IF_MPI_4(MAY_BE_MISSING(PMPI_##Name) REFUSED_WITHOUT_LARGE(Name, __VA_ARGS__))
 #define REFUSED_IN_MPI_4_1(...) IF_MPI_4_1(REFUSED(__VA_ARGS__))

@@ -149,6 +149,7 @@ contains
         call completions()
         call persistent_requests()
         call staged_collectives()
+        call neighbors()
         call local_calls()
         call refusals()
         call bad_argument()
@@ -317,6 +318,33 @@ contains
         call MPI_Wait(request, MPI_STATUS_IGNORE, error)
         call expect(all(on_host(:, 2) == series(0, 0, ranks)), 'Ialltoallw on the host')
         call MPI_Barrier(comm, error)
+    end subroutine
+
+    ! Each rank sends one integer to the right. Open MPI 4 has the persistent form under MPIX_.
+    subroutine neighbors()
+        HANDLE(MPI_Comm) :: ring
+        HANDLE(MPI_Request) :: request
+        HANDLE(MPI_Datatype) :: types(1)
+        integer(MPI_ADDRESS_KIND) :: places(1) = 4
+        integer :: ones(1) = 1
+        types = MPI_INTEGER
+        call MPI_Dist_graph_create_adjacent(comm, 1, [neighbor(-1)], ones, 1, [neighbor(1)], ones, &
+                                            MPI_INFO_NULL, .false., ring, error)
+        call upload(a, series(rank, 0, n))
+        call MPI_Neighbor_allgather(a, 2, MPI_INTEGER, b, 2, MPI_INTEGER, ring, error)
+        call check_staged('Neighbor_allgather', series(neighbor(-1), 0, 2))
+#ifndef USE_f08
+#ifndef HAS_SESSIONS
+#define MPI_Neighbor_alltoallw_init MPIX_Neighbor_alltoallw_init
+#endif
+        call MPI_Neighbor_alltoallw_init(a, ones, places, types, b, ones, places, types, ring, &
+                                         MPI_INFO_NULL, request, error)
+        call MPI_Start(request, error)
+        call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+        call MPI_Request_free(request, error)
+        call check_staged('Neighbor_alltoallw_init', [-1, neighbor(-1) + 1, -1])
+#endif
+        call MPI_Comm_free(ring, error)
     end subroutine
 
     subroutine local_calls()

@@ -118,6 +118,32 @@ static void a_long_vector(void)
     memory_free(memory);
 }
 
+/* Shunt asks the driver about the type's addresses in the first call alone. */
+static void a_host_type_is_searched_once(void)
+{
+    enum { RUNS = 200, STEP = 1000 };
+    memory_t from = memory_new(PINNED, sizeof(double[RUNS][STEP]));
+    MPI_Aint places[RUNS];
+    double got[RUNS];
+    for (size_t i = 0; i < RUNS; i++) {
+        double *word = (double *)from.bytes + i * STEP + i % 7;
+        *word = (double)i;
+        places[i] = (MPI_Aint)word;
+    }
+    MPI_Datatype type;
+    MPI_Type_create_hindexed_block(RUNS, 1, places, MPI_DOUBLE, &type);
+    MPI_Type_commit(&type);
+    for (int round = 0; round < 2; round++) {
+        sim->fail("cuPointerGetAttributes", 1 << 30);
+        MPI_Sendrecv(MPI_BOTTOM, 1, type, 0, 0, got, RUNS, MPI_DOUBLE, 0, 0, comm,
+                     MPI_STATUS_IGNORE);
+        EXPECT(got[RUNS - 1] == RUNS - 1 && (round ? sim->calls() < 10 : sim->calls() >= RUNS));
+    }
+    sim->fail(NULL, 0);
+    MPI_Type_free(&type);
+    memory_free(from);
+}
+
 static int handled;
 
 static void on_comm_error(MPI_Comm *object, int *code, ...)
@@ -150,7 +176,9 @@ static void one_sided_calls_are_refused(void)
     MPI_Request request;
     int *window, word = 0;
     handled = 0;
-    EXPECT_REFUSAL(MPI_Win_create(memory.bytes, 16, 1, MPI_INFO_NULL, comm, &win));
+    /* Rank 1 has no device memory, and must not be left waiting. */
+    EXPECT_REFUSAL(
+        MPI_Win_create(rank ? NULL : memory.bytes, rank ? 0 : 16, 1, MPI_INFO_NULL, comm, &win));
 
     MPI_Win_allocate(KIB, sizeof(int), MPI_INFO_NULL, comm, &window, &win);
     MPI_Win_create_errhandler(on_win_error, &handler);
@@ -205,6 +233,11 @@ static void file_calls_are_refused(void)
         EXPECT_REFUSAL(MPI_File_write_at_all(file, 0, memory.bytes, 1, MPI_INT, MPI_STATUS_IGNORE));
     else
         EXPECT(MPI_File_write_at_all(file, 0, &word, 1, MPI_INT, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+    /* A refused split call is over, so the next may begin. */
+    EXPECT_REFUSAL(MPI_File_read_all_begin(file, memory.bytes, 1, MPI_INT));
+    EXPECT(MPI_File_read_all_begin(file, &word, 1, MPI_INT) == MPI_SUCCESS);
+    EXPECT(MPI_File_read_all_end(file, &word, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+    EXPECT_REFUSAL(MPI_File_iread_at_all(file, 0, memory.bytes, 1, MPI_INT, &request));
     MPI_File_sync(file);
     MPI_Barrier(comm);
     word = 0;
@@ -272,6 +305,7 @@ const test_t staged_local_tests[] = {
     {"a_long_vector", a_long_vector, .ranks = 2},
     {"one_sided_calls_are_refused", one_sided_calls_are_refused, .ranks = 2},
     {"file_calls_are_refused", file_calls_are_refused, .ranks = 2},
+    {"a_host_type_is_searched_once", a_host_type_is_searched_once, .ranks = 1, .by_name = true},
     {"calls_for_the_report", calls_for_the_report, .ranks = 1, .by_name = true},
     {"nothing_is_refused_beside_an_aware_mpi", nothing_is_refused_beside_an_aware_mpi, .ranks = 1,
      .by_name = true},

@@ -4,6 +4,8 @@
 #include "values.h"
 
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -446,6 +448,26 @@ static void get_status_stores_once(void)
     memory_free(memory);
 }
 
+/* The receive follows the copy that was issued before it, and not the kernel after it. */
+static void only_earlier_work_is_awaited(void)
+{
+    memory_t memory = ints_new(4, 0, 0), pinned = memory_new(PINNED, 8 * sizeof(int));
+    volatile int *words = memset(pinned.bytes, 0, pinned.size);
+    MPI_Request request;
+    MPI_Sendrecv_replace(memory.bytes, 4, MPI_INT, rank, TAG, rank, TAG, comm, MPI_STATUS_IGNORE);
+    gpu_launch("test_fill", 1, NULL, (void *[]){&memory.bytes, &(int){0}, &(unsigned){1}});
+    CUDA(cuMemcpyHtoDAsync((CUdeviceptr)memory.bytes, pinned.bytes + 16, 16, NULL));
+    MPI_Irecv(memory.bytes, 4, MPI_INT, rank, TAG, comm, &request);
+    gpu_launch("test_wait", 1, NULL, (void *[]){&words});
+    MPI_Send((int[]){1, 2, 3, 4}, 4, MPI_INT, rank, TAG, comm);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT(words[2] == 0);
+    words[0] = 1;
+    EXPECT_INTS(memory.bytes, 4, 1, 1);
+    memory_free(memory);
+    memory_free(pinned);
+}
+
 static void freed_while_active(void)
 {
     enum { COUNT = 100000, MESSAGES = 5 };
@@ -574,6 +596,34 @@ static void requests_in_threads(void)
     }
 }
 
+static void *poll_until_told(void *stop)
+{
+    MPI_Request none = MPI_REQUEST_NULL;
+    for (int flag; !*(atomic_bool *)stop; sched_yield())
+        MPI_Test(&none, &flag, MPI_STATUS_IGNORE);
+    return NULL;
+}
+
+/* Whichever thread completes a freed receive, its data is there when a later message is. */
+static void a_freed_receive_beside_another_thread(void)
+{
+    memory_t memory = ints_new(1, 0, 0);
+    atomic_bool stop = false;
+    pthread_t thread;
+    EXPECT(pthread_create(&thread, NULL, poll_until_told, &stop) == 0);
+    for (int round = 1; round <= 100; round++) {
+        MPI_Request request;
+        MPI_Irecv(memory.bytes, 1, MPI_INT, rank, TAG, comm, &request);
+        MPI_Request_free(&request);
+        MPI_Ssend(&round, 1, MPI_INT, rank, TAG, comm);
+        MPI_Sendrecv(NULL, 0, MPI_INT, rank, 0, NULL, 0, MPI_INT, rank, 0, comm, MPI_STATUS_IGNORE);
+        EXPECT_INTS(memory.bytes, 1, round, 0);
+    }
+    stop = true;
+    EXPECT(pthread_join(thread, NULL) == 0);
+    memory_free(memory);
+}
+
 /* One request is freed after the reset, one is started in vain, and one is never freed. */
 static void requests_outlive_a_reset(void)
 {
@@ -621,10 +671,12 @@ const test_t staged_message_tests[] = {
     {"counts_beyond_the_allocation", counts_beyond_the_allocation, .ranks = 2},
     {"calls_that_move_nothing", calls_that_move_nothing, .ranks = 1},
     {"get_status_stores_once", get_status_stores_once, .ranks = 1},
+    {"only_earlier_work_is_awaited", only_earlier_work_is_awaited, .ranks = 1},
     {"freed_while_active", freed_while_active, .ranks = 2},
     {"a_communicator_freed_meanwhile", .run = a_communicator_freed_meanwhile},
     {"thousands_of_requests", thousands_of_requests, .ranks = 2},
     {"requests_in_threads", requests_in_threads, .ranks = 2},
+    {"a_freed_receive_beside_another_thread", a_freed_receive_beside_another_thread, .ranks = 1},
     {"requests_outlive_a_reset", requests_outlive_a_reset, .ranks = 1, .by_name = true},
     {"a_failed_store_is_reported", a_failed_store_is_reported, .ranks = 1, .by_name = true},
     {0},

@@ -107,57 +107,53 @@ static bool has_succeeded(int code)
     return code == MPI_SUCCESS;
 }
 
+enum { COUNT = 30, SPAN = COUNT * COUNT };
+
 /* A rank sends to itself, since after a failure no other rank could know whether to go on. */
-static void make_staged_messages(MPI_Comm team)
+static void make_staged_messages(MPI_Comm team, const int *from, int *to)
 {
-    enum { COUNT = 30, SPAN = COUNT * COUNT };
-    memory_t from = ints_new(SPAN, 0, 1), to = ints_new(COUNT, -1, 0);
     MPI_Datatype type = triangular_type(COUNT);
     MPI_Request requests[] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
     MPI_Status statuses[2];
-    if (has_succeeded(MPI_Irecv(to.bytes, COUNT, MPI_INT, rank, 0, team, &requests[0]))) {
+    if (has_succeeded(MPI_Irecv(to, COUNT, MPI_INT, rank, 0, team, &requests[0]))) {
         const bool is_sent =
-            has_succeeded(MPI_Send_init(from.bytes, 1, type, rank, 0, team, &requests[1])) &&
+            has_succeeded(MPI_Send_init(from, 1, type, rank, 0, team, &requests[1])) &&
             has_succeeded(MPI_Start(&requests[1]));
         if (!is_sent)
             MPI_Cancel(&requests[0]);
         if (has_succeeded(MPI_Waitall(2, requests, statuses)) && is_sent)
-            EXPECT_INTS((int *)to.bytes + COUNT - 1, 1, COUNT * (COUNT - 1) / 2, 0);
+            EXPECT_INTS(to + COUNT - 1, 1, COUNT * (COUNT - 1) / 2, 0);
     }
     if (requests[1] != MPI_REQUEST_NULL)
         MPI_Request_free(&requests[1]);
     MPI_Type_free(&type);
-    memory_free(from);
-    memory_free(to);
 }
 
-static void make_staged_collective(MPI_Comm team)
+static void make_staged_collective(MPI_Comm line, const int *from, int *to)
 {
-    memory_t from = ints_new(2, 10 * rank, 1), to = ints_new(2, -1, 0);
     const int ones[] = {1, 1};
     const MPI_Aint places[] = {0, sizeof(int)};
     const MPI_Datatype ints[] = {MPI_INT, MPI_INT};
-    MPI_Comm line;
     MPI_Request request;
-    PMPI_Cart_create(team, 1, &ranks, &(int){0}, 0, &line);
-    MPI_Comm_set_errhandler(line, MPI_ERRORS_RETURN);
-    const int code = MPI_Ineighbor_alltoallw(from.bytes, ones, places, ints, to.bytes, ones, places,
-                                             ints, line, &request);
+    const int code =
+        MPI_Ineighbor_alltoallw(from, ones, places, ints, to, ones, places, ints, line, &request);
     if (has_succeeded(code) && has_succeeded(MPI_Wait(&request, MPI_STATUS_IGNORE)))
-        EXPECT_INTS(to.bytes, 1, rank ? 10 * rank - 9 : -1, 0);
-    MPI_Comm_free(&line);
-    memory_free(from);
-    memory_free(to);
+        EXPECT_INTS(to, 1, rank ? 1 : -1, 0);
 }
 
 static void make_staged_calls(void)
 {
-    MPI_Comm team;
-    MPI_Comm_dup(comm, &team);
-    MPI_Comm_set_errhandler(team, MPI_ERRORS_RETURN);
-    make_staged_messages(team);
-    make_staged_collective(team);
-    MPI_Comm_free(&team);
+    int values[SPAN + COUNT + 2], *on_device = (int *)pool.bytes;
+    for (int i = 0; i < (int)COUNT_OF(values); i++)
+        values[i] = i < SPAN ? i : -1;
+    copy(on_device, values, sizeof values);
+    MPI_Comm line;
+    PMPI_Cart_create(comm, 1, &ranks, &(int){0}, 0, &line);
+    MPI_Comm_set_errhandler(line, MPI_ERRORS_RETURN);
+    make_staged_messages(line, on_device, on_device + SPAN);
+    if (count_ranks(cuCtxSynchronize() != CUDA_SUCCESS) == 0)
+        make_staged_collective(line, on_device, on_device + SPAN + COUNT);
+    MPI_Comm_free(&line);
 }
 
 static void make_mpi_calls(void)

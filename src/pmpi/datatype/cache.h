@@ -18,6 +18,7 @@ typedef struct {
      * not pack. It is MPI_DATATYPE_NULL for a predefined type, and for one that is too large.
      */
     MPI_Datatype packed;
+    atomic_bool is_on_host; /* From MPI_BOTTOM, one item has been found to be on the host. */
     atomic_int references;
 } cached_type_t;
 

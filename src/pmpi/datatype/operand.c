@@ -6,8 +6,6 @@
 #include "memory/symmetric.h"
 #include "pmpi/datatype/cache.h"
 
-enum { SMALLEST_PAGE = 4096 };
-
 /* Returns the range from a block's lowest byte to its highest, without looking up its memory. */
 static buffer_t block_span(const operand_t *operand, block_t block)
 {
@@ -37,14 +35,38 @@ static void measure(operand_t *operand)
     operand->span.bytes = operand->data_bytes ? high - low : 0;
 }
 
+typedef struct {
+    operand_t *operand;
+    uintptr_t last_on_host;
+} search_t;
+
 static void look_for_device(void *context, uintptr_t address, size_t bytes)
 {
     (void)bytes;
-    operand_t *operand = context;
-    if (operand_on_device(operand))
+    search_t *search = context;
+    operand_t *operand = search->operand;
+    if (operand_on_device(operand) || are_in_one_page(address, search->last_on_host))
         return;
+    search->last_on_host = address;
     operand->span.memory = pointer_query(address);
     operand->leaves_allocation = operand_on_device(operand);
+}
+
+/* A type of absolute addresses belongs to its variables, so a search that finds nothing is kept. */
+static void search_all_runs(search_t *search)
+{
+    const operand_t *operand = search->operand;
+    const block_t block = operand_block(operand, 0);
+    cached_type_t *cached = NULL;
+    if (operand->block_count == 1 && block.count == 1 && block.displacement == 0 &&
+        type_cache_get(block.type, &cached) != SHUNT_OK)
+        cached = NULL;
+    if (!cached || !cached->is_on_host) {
+        const bool is_whole = operand_visit(operand, look_for_device, search) == SHUNT_OK;
+        if (cached)
+            cached->is_on_host = is_whole && !operand_on_device(operand);
+    }
+    type_cache_release(cached);
 }
 
 void operand_locate(operand_t *operand)
@@ -60,9 +82,10 @@ void operand_locate(operand_t *operand)
             allocation_bytes_left(&span->memory, span->address, span->bytes) < span->bytes;
     } else if (span->bytes > operand->data_bytes && cuda_is_loaded()) {
         /* An operand with gaps may start in host memory and go on in device memory. */
-        look_for_device(operand, last_byte, 1);
+        search_t search = {operand, span->address};
+        look_for_device(&search, last_byte, 1);
         if (operand->base == MPI_BOTTOM && (operand->types || !operand->type->is_predefined))
-            operand_visit(operand, look_for_device, operand);
+            search_all_runs(&search);
     }
 }
 
@@ -70,21 +93,20 @@ bool operand_has_migrated_to_host(const operand_t *operand)
 {
     const uintptr_t first = operand->span.address, last = first + operand->span.bytes - 1;
     return operand_is_managed(operand) && page_is_resident(first) &&
-           ((first ^ last) < SMALLEST_PAGE || page_is_resident(last));
+           (are_in_one_page(first, last) || page_is_resident(last));
 }
 
 static size_t count_runs(block_t block)
 {
     const datatype_t *type = block.type;
-    size_t item_runs = 1;
-    if (!type->is_predefined || type->size != type->true_extent) {
-        cached_type_t *cached;
-        if (type_cache_get(type, &cached) != SHUNT_OK)
-            return 0;
-        item_runs = cached->layout.root.runs;
-        type_cache_release(cached);
-    }
-    return item_runs == 1 && type->extent == type->size ? 1 : item_runs * (size_t)block.count;
+    if (type->is_predefined && type->size == type->true_extent)
+        return type->extent == type->size ? 1 : (size_t)block.count;
+    cached_type_t *cached;
+    if (type_cache_get(type, &cached) != SHUNT_OK)
+        return 0;
+    const size_t runs = layout_count_runs(&cached->layout, type->extent, block_bytes(block));
+    type_cache_release(cached);
+    return runs;
 }
 
 bool operand_is_contiguous(const operand_t *operand)

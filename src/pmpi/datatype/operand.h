@@ -29,7 +29,7 @@ static inline MPI_Count int_array_at(const int_array_t *array, int index)
     return value;
 }
 
-/* `count` items. The displacement is in extents, or in bytes if each block has a type of its own.
+/* The displacement is in extents, or in bytes if each block has a type of its own.
  */
 typedef struct {
     MPI_Count count, displacement;
