@@ -359,7 +359,11 @@ static int receive_truncated(int way, void *buffer, MPI_Status *status)
     MPI_Irecv(buffer, 4, MPI_INT, 0, TAG, comm, &request);
     if (way == 1)
         return MPI_Wait(&request, status);
-    EXPECT(error_class(MPI_Waitall(1, &request, status)) == MPI_ERR_IN_STATUS);
+    /* With threads, Open MPI 4.1's MPI_Waitall hangs on a request that has failed already. */
+    int code = MPI_SUCCESS;
+    for (int flag = 0; !flag && code == MPI_SUCCESS;)
+        code = MPI_Testall(1, &request, &flag, status);
+    EXPECT(error_class(code) == MPI_ERR_IN_STATUS);
     return status->MPI_ERROR;
 }
 
