@@ -127,8 +127,8 @@ typedef struct {
     log_level_t log_level;
     bool verify;
     bool wait_default_stream;
-    choice_t mpi_cuda_aware;
     bool advertise_cuda;
+    choice_t mpi_cuda_aware;
     route_order_t routes;
     size_t min_size;
     bool deterministic;

@@ -16,6 +16,7 @@
  * and the initialisers that store it.
  */
 // clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and members.
 #define SENDBUF    (sendbuf, const void *, const void *, fortran_buffer, send.buffer, SET(send.buffer, sendbuf))
 #define RECVBUF    (recvbuf, void *, void *, fortran_buffer, recv.buffer, SET(recv.buffer, recvbuf))
 #define BUFFER     (buffer, void *, void *, fortran_buffer, recv.buffer, BOTH(buffer, buffer))
@@ -70,6 +71,7 @@
 #define SET(member, value) .arguments.member = (value),
 #define BOTH(member, value) SET(send.member, value) SET(recv.member, value)
 #define NO_COMM SET(comm, MPI_COMM_NULL)
+// NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
 /* Each of these turns a parameter into one part of a wrapper. */

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+// NOLINTBEGIN(clang-analyzer-optin.mpi.*): it knows no persistent request, and no MPI_Test.
+
 /* X(Name, name, arguments). The arguments use the macros of MAKE_CALL. */
 #define FOR_EACH_COLLECTIVE(X)                                                                     \
     X(Allreduce, allreduce, REDUCTION)                                                             \
@@ -582,3 +584,4 @@ const test_t staged_collective_tests[] = {
      .by_name = true},
     {0},
 };
+// NOLINTEND(clang-analyzer-optin.mpi.*)

@@ -44,7 +44,7 @@ static void pack_and_unpack(const memory_t buffers[3], MPI_Datatype type, bool i
         position = 3;
         MPI_Unpack(buffers[1].bytes, end, &position, buffers[2].bytes, 2, type, comm);
     }
-    EXPECT(end == 3 + 2 * 48 * sizeof(int) && position == end);
+    EXPECT(end == 3 + sizeof(int[2][48]) && position == end);
 }
 
 static void packing(void)
@@ -257,6 +257,7 @@ static void calls_for_the_report(void)
     for (int i = 0; i < 2; i++) {
         MPI_Start(&request);
         MPI_Recv(on_host, 8, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+        // NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it knows no persistent request.
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
     MPI_Request_free(&request);

@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+// NOLINTBEGIN(clang-analyzer-optin.mpi.*): it knows no persistent request, and no MPI_Test.
+
 enum { TAG = 5, BUFFERED_BYTES = 1 << 20 };
 
 static int left(void)
@@ -138,49 +140,69 @@ static void post_all(const shift_t *s, message_t out, message_t in, MPI_Request 
         MPI_Startall(1, &requests[1]);
 }
 
-/* Completes the requests, of which some may be null, and gives the status of the first. */
-static void complete(wait_t wait, int count, MPI_Request requests[], MPI_Status *first)
-{
-    MPI_Status statuses[4];
-    int indices[4], done = 0, flag = 0;
-    const bool has_first = requests[0] != MPI_REQUEST_NULL;
-    for (int i = 0; i < count && wait <= GET_STATUS; i++) {
-        for (flag = wait == WAIT; !flag;) {
-            if (wait == TEST)
-                MPI_Test(&requests[i], &flag, &statuses[i]);
-            else
-                MPI_Request_get_status(requests[i], &flag, &statuses[i]);
-        }
-        if (wait != TEST)
-            MPI_Wait(&requests[i], wait == WAIT ? &statuses[i] : MPI_STATUS_IGNORE);
-    }
-    if (wait == ALL)
-        MPI_Waitall(count, requests, statuses);
-    while (wait == TEST_ALL && !flag)
-        MPI_Testall(count, requests, &flag, statuses);
-    if (has_first && (wait <= GET_STATUS || wait == ALL || wait == TEST_ALL))
-        *first = statuses[0];
+enum { MOST_REQUESTS = 4 };
 
-    /* A persistent request that is complete is left out, since MPICH 4.0 may return it again. */
-    MPI_Request pending[4];
-    memcpy(pending, requests, (size_t)count * sizeof(MPI_Request));
-    while ((wait == ANY || wait == TEST_ANY || wait >= SOME) && done != MPI_UNDEFINED) {
-        flag = 1;
-        if (wait == ANY)
-            MPI_Waitany(count, pending, indices, statuses);
-        else if (wait == TEST_ANY)
-            MPI_Testany(count, pending, indices, &flag, statuses);
+static void complete_one(wait_t wait, MPI_Request *request, MPI_Status *status)
+{
+    for (int flag = wait == WAIT; !flag;) {
+        if (wait == TEST)
+            MPI_Test(request, &flag, status);
         else
-            (wait == SOME ? MPI_Waitsome : MPI_Testsome)(count, pending, &done, indices, statuses);
-        if (wait < SOME)
-            done = flag && indices[0] == MPI_UNDEFINED ? MPI_UNDEFINED : flag;
+            MPI_Request_get_status(*request, &flag, status);
+    }
+    if (wait != TEST)
+        MPI_Wait(request, wait == WAIT ? status : MPI_STATUS_IGNORE);
+}
+
+/* Returns how many requests have completed, or MPI_UNDEFINED if none is active. */
+static int complete_some(wait_t wait, int count, MPI_Request requests[], int indices[],
+                         MPI_Status statuses[])
+{
+    int done = 1;
+    if (wait == ANY)
+        MPI_Waitany(count, requests, indices, statuses);
+    else if (wait == TEST_ANY)
+        MPI_Testany(count, requests, indices, &done, statuses);
+    else
+        (wait == SOME ? MPI_Waitsome : MPI_Testsome)(count, requests, &done, indices, statuses);
+    return wait < SOME && done && indices[0] == MPI_UNDEFINED ? MPI_UNDEFINED : done;
+}
+
+/* A persistent request that is complete is left out, since MPICH 4.0 may return it again. */
+static void complete_in_any_order(wait_t wait, int count, MPI_Request requests[], MPI_Status all[])
+{
+    MPI_Request pending[MOST_REQUESTS];
+    MPI_Status statuses[MOST_REQUESTS];
+    int indices[MOST_REQUESTS];
+    memcpy(pending, requests, (size_t)count * sizeof(MPI_Request));
+    for (int done = 0; done != MPI_UNDEFINED;) {
+        done = complete_some(wait, count, pending, indices, statuses);
         for (int k = 0; k < done; k++) {
             requests[indices[k]] = pending[indices[k]];
             pending[indices[k]] = MPI_REQUEST_NULL;
-            if (indices[k] == 0)
-                *first = statuses[k];
+            all[indices[k]] = statuses[k];
         }
     }
+}
+
+/* Completes the requests, of which some may be null, and gives the status of the first. */
+static void complete(wait_t wait, int count, MPI_Request requests[], MPI_Status *first)
+{
+    MPI_Status statuses[MOST_REQUESTS] = {0};
+    const bool has_first = requests[0] != MPI_REQUEST_NULL;
+    if (wait <= GET_STATUS) {
+        for (int i = 0; i < count; i++)
+            complete_one(wait, &requests[i], &statuses[i]);
+    } else if (wait == ALL) {
+        MPI_Waitall(count, requests, statuses);
+    } else if (wait == TEST_ALL) {
+        for (int flag = 0; !flag;)
+            MPI_Testall(count, requests, &flag, statuses);
+    } else {
+        complete_in_any_order(wait, count, requests, statuses);
+    }
+    if (has_first)
+        *first = statuses[0];
 }
 
 static size_t span_of(message_t message)
@@ -685,3 +707,4 @@ const test_t staged_message_tests[] = {
     {"a_failed_store_is_reported", a_failed_store_is_reported, .ranks = 1, .by_name = true},
     {0},
 };
+// NOLINTEND(clang-analyzer-optin.mpi.*)

@@ -109,6 +109,7 @@ static bool has_succeeded(int code)
 
 enum { COUNT = 30, SPAN = COUNT * COUNT };
 
+// NOLINTBEGIN(clang-analyzer-optin.mpi.*): it knows neither of these kinds of request.
 /* A rank sends to itself, since after a failure no other rank could know whether to go on. */
 static void make_staged_messages(MPI_Comm team, const int *from, int *to)
 {
@@ -140,6 +141,7 @@ static void make_staged_collective(MPI_Comm line, const int *from, int *to)
     if (has_succeeded(code) && has_succeeded(MPI_Wait(&request, MPI_STATUS_IGNORE)))
         EXPECT_INTS(to, 1, rank ? 1 : -1, 0);
 }
+// NOLINTEND(clang-analyzer-optin.mpi.*)
 
 static void make_staged_calls(void)
 {

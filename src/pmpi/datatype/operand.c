@@ -111,7 +111,7 @@ static size_t count_runs(block_t block)
 
 bool operand_is_contiguous(const operand_t *operand)
 {
-    if (operand->type && datatype_is_dense(operand->type))
+    if (operand->data_bytes == 0 || (!operand->types && datatype_is_dense(operand->type)))
         return true;
     for (int i = 0; i < operand->block_count; i++) {
         const block_t block = operand_block(operand, i);
