@@ -213,7 +213,7 @@ static size_t span_of(message_t message)
 }
 
 /* The receive has more room than the message needs, and its last item is filled only in part. */
-static void run_shift(const shift_t *s, const kind_t kinds[2], memory_t buffers[2], int seen[3])
+static void run_shift(const shift_t *s, const kind_t kinds[2], memory_t buffers[2])
 {
     const MPI_Datatype elements[] = {MPI_CHAR, MPI_SHORT, MPI_FLOAT, MPI_DOUBLE};
     uint64_t shared = s->seed, own = s->seed + 77 * (uint64_t)rank;
@@ -237,7 +237,7 @@ static void run_shift(const shift_t *s, const kind_t kinds[2], memory_t buffers[
     /* A request on host memory and a null one are mixed in. */
     MPI_Request requests[] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL,
                               MPI_REQUEST_NULL};
-    MPI_Status status;
+    MPI_Status status = {0};
     post_all(s, out, in, requests, &status);
     if (kinds[0] == DEVICE && kinds[1] == DEVICE)
         EXPECT_STAGED();
@@ -254,20 +254,19 @@ static void run_shift(const shift_t *s, const kind_t kinds[2], memory_t buffers[
     MPI_Barrier(comm);
     if (s->recv_form >= ISENDRECV)
         return; /* MPICH 4.0 leaves their status empty. */
-    MPI_Get_count(&status, element, &seen[0]);
-    seen[1] = status.MPI_SOURCE;
-    seen[2] = status.MPI_TAG;
-    EXPECT(seen[0] == count * each && seen[1] == left() && seen[2] == TAG);
+    int received;
+    MPI_Get_count(&status, element, &received);
+    EXPECT(received == count * each && status.MPI_SOURCE == left() && status.MPI_TAG == TAG);
 }
 
 static void try_shift(shift_t s, const kind_t kinds[2])
 {
     memory_t expected[2], actual[2];
-    int seen[3], size;
+    int size;
     void *attached = allocate(BUFFERED_BYTES);
     MPI_Buffer_attach(attached, BUFFERED_BYTES);
-    run_shift(&s, (kind_t[]){PAGEABLE, PAGEABLE}, expected, seen);
-    run_shift(&s, kinds, actual, seen);
+    run_shift(&s, (kind_t[]){PAGEABLE, PAGEABLE}, expected);
+    run_shift(&s, kinds, actual);
     MPI_Buffer_detach(&attached, &size);
     free(attached);
     for (int i = 0; i < 2; i++) {
