@@ -1,12 +1,13 @@
 /*
  * A 3-D FFT of double-precision complex numbers, spread over the ranks in slabs and checked against
  * one GPU's transform of the whole cube. It is an ordinary MPI program that knows nothing of Shunt,
- * and passes device buffers to MPI_Alltoallv.
+ * and passes device buffers to MPI_Alltoallv. With `subarrays` it packs nothing itself, and gives
+ * MPI_Alltoallw a subarray type for each rank.
  *
  * The cube is indexed [x][y][z]. A rank starts with a range of x and transforms along y and z. A
  * transpose gives it that range of y instead, to transform along x, and another takes it back.
  *
- * Usage: mpiexec -n 4 fft [SIDE [REPEATS]]     SIDE^3 points, 150 by default, 10 times
+ * Usage: mpiexec -n 4 fft [SIDE [REPEATS [subarrays]]]     SIDE^3 points, 150 by default, 10 times
  */
 #include <cuda.h>
 #include <cufft.h>
@@ -16,6 +17,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define TOLERANCE 1e-12
 #define CHECK(call) check_driver(call, #call)
@@ -32,13 +34,17 @@ typedef struct {
     int *counts, *offsets;       /* Of the block for each rank, the same in both layouts below. */
     CUdeviceptr input, output;   /* [own x][y][z] */
     CUdeviceptr packed, columns; /* [rank][own x][its y][z] and [x][own y][z] */
+    /* MPI_Alltoallw's arguments. The types are each rank's block in `output` and in `columns`. */
+    int *ones, *zeros;
+    MPI_Datatype *in_output, *in_columns;
 } fft_t;
 
 typedef struct {
-    double total, transposes, alltoallv;
+    double total, transposes, mpi;
 } seconds_t;
 
 static int rank, ranks, side;
+static bool uses_subarrays;
 
 static _Noreturn void die(const char *what, const char *why)
 {
@@ -119,6 +125,19 @@ static CUdeviceptr make_input(int first_point, int points)
     return input;
 }
 
+/* The owner's range along one axis of an array that has this rank's range along the other. */
+static MPI_Datatype subarray_of(int owner, int axis)
+{
+    int sizes[] = {side, side, side}, box[] = {side, side, side}, starts[3] = {0};
+    sizes[!axis] = box[!axis] = width_of(rank);
+    box[axis] = width_of(owner);
+    starts[axis] = first_of(owner);
+    MPI_Datatype type;
+    MPI_Type_create_subarray(3, sizes, box, starts, MPI_ORDER_C, MPI_C_DOUBLE_COMPLEX, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
 static fft_t fft_create(void)
 {
     int row = width_of(rank) * side; /* The points that `columns` has for each x. */
@@ -127,10 +146,17 @@ static fft_t fft_create(void)
                  .input = make_input(first_of(rank) * side * side, points_of(rank)),
                  .output = device_array(points_of(rank)),
                  .packed = device_array(points_of(rank)),
-                 .columns = device_array(points_of(rank))};
+                 .columns = device_array(points_of(rank)),
+                 .ones = host_array(ranks, sizeof(int)),
+                 .zeros = host_array(ranks, sizeof(int)),
+                 .in_output = host_array(ranks, sizeof(MPI_Datatype)),
+                 .in_columns = host_array(ranks, sizeof(MPI_Datatype))};
     for (int r = 0; r < ranks; r++) {
         fft.counts[r] = width_of(r) * row;
         fft.offsets[r] = first_of(r) * row;
+        fft.ones[r] = 1;
+        fft.in_output[r] = subarray_of(r, 1);
+        fft.in_columns[r] = subarray_of(r, 0);
     }
     int lengths[] = {side, side};
     CHECK_FFT(cufftPlanMany(&fft.along_yz, 2, lengths, NULL, 1, 0, NULL, 1, 0, CUFFT_Z2Z,
@@ -150,6 +176,14 @@ static void fft_destroy(fft_t *fft)
     CHECK(cuMemFree(fft->columns));
     free(fft->counts);
     free(fft->offsets);
+    for (int r = 0; r < ranks; r++) {
+        MPI_Type_free(&fft->in_output[r]);
+        MPI_Type_free(&fft->in_columns[r]);
+    }
+    free(fft->ones);
+    free(fft->zeros);
+    free(fft->in_output);
+    free(fft->in_columns);
 }
 
 /* Each step waits for its own work, since MPI knows nothing of streams, and returns its time. */
@@ -192,17 +226,34 @@ static double exchange(const fft_t *fft, CUdeviceptr to, CUdeviceptr from)
     return MPI_Wtime() - start;
 }
 
+static double exchange_subarrays(const fft_t *fft, CUdeviceptr to, const MPI_Datatype *to_types,
+                                 CUdeviceptr from, const MPI_Datatype *from_types)
+{
+    double start = MPI_Wtime();
+    MPI_Alltoallw((void *)from, fft->ones, fft->zeros, from_types, (void *)to, fft->ones,
+                  fft->zeros, to_types, MPI_COMM_WORLD);
+    return MPI_Wtime() - start;
+}
+
 static void transform(const fft_t *fft, seconds_t *spent)
 {
-    double plans = run_plan(fft->along_yz, fft->output, fft->input);
-    double copies = rearrange(fft, PACK);
-    double exchanges = exchange(fft, fft->columns, fft->packed);
-    plans += run_plan(fft->along_x, fft->columns, fft->columns);
-    exchanges += exchange(fft, fft->packed, fft->columns);
-    copies += rearrange(fft, UNPACK);
+    double plans = run_plan(fft->along_yz, fft->output, fft->input), copies = 0, exchanges = 0;
+    if (uses_subarrays) {
+        exchanges +=
+            exchange_subarrays(fft, fft->columns, fft->in_columns, fft->output, fft->in_output);
+        plans += run_plan(fft->along_x, fft->columns, fft->columns);
+        exchanges +=
+            exchange_subarrays(fft, fft->output, fft->in_output, fft->columns, fft->in_columns);
+    } else {
+        copies += rearrange(fft, PACK);
+        exchanges += exchange(fft, fft->columns, fft->packed);
+        plans += run_plan(fft->along_x, fft->columns, fft->columns);
+        exchanges += exchange(fft, fft->packed, fft->columns);
+        copies += rearrange(fft, UNPACK);
+    }
     spent->total += plans + copies + exchanges;
     spent->transposes += copies + exchanges;
-    spent->alltoallv += exchanges;
+    spent->mpi += exchanges;
 }
 
 static double mean_over_ranks(double value)
@@ -221,7 +272,7 @@ static seconds_t time_transforms(const fft_t *fft, int repeats)
         transform(fft, &spent);
     spent.total = mean_over_ranks(spent.total / repeats);
     spent.transposes = mean_over_ranks(spent.transposes / repeats);
-    spent.alltoallv = mean_over_ranks(spent.alltoallv / repeats);
+    spent.mpi = mean_over_ranks(spent.mpi / repeats);
     return spent;
 }
 
@@ -287,9 +338,10 @@ static int run(int repeats)
     if (rank == 0) {
         printf("fft: %d^3 points on %d ranks, relative error %.1e%s\n", side, ranks, error,
                is_right ? "" : ": WRONG");
-        printf("fft: %.3f ms a transform, %.0f%% in transposes (%.0f%% in MPI_Alltoallv)\n",
+        printf("fft: %.3f ms a transform, %.0f%% in transposes (%.0f%% in %s)\n",
                seconds.total * 1e3, 100 * seconds.transposes / seconds.total,
-               100 * seconds.alltoallv / seconds.total);
+               100 * seconds.mpi / seconds.total,
+               uses_subarrays ? "MPI_Alltoallw" : "MPI_Alltoallv");
     }
     fflush(stdout);
     fft_destroy(&fft);
@@ -311,10 +363,12 @@ static bool parse(const char *name, const char *text, int least, int most, int *
 
 static bool parse_arguments(int argc, char **argv, int *repeats)
 {
-    if (argc > 3 && rank == 0)
-        fprintf(stderr, "usage: fft [SIDE [REPEATS]]\n");
+    uses_subarrays = argc == 4 && strcmp(argv[3], "subarrays") == 0;
+    const bool is_understood = argc <= 3 || uses_subarrays;
+    if (!is_understood && rank == 0)
+        fprintf(stderr, "usage: fft [SIDE [REPEATS [subarrays]]]\n");
     /* Every rank needs a plane. */
-    return argc <= 3 && parse("SIDE", argc > 1 ? argv[1] : "150", ranks, MAX_SIDE, &side) &&
+    return is_understood && parse("SIDE", argc > 1 ? argv[1] : "150", ranks, MAX_SIDE, &side) &&
            parse("REPEATS", argc > 2 ? argv[2] : "10", 1, MAX_REPEATS, repeats);
 }
 

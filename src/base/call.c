@@ -42,11 +42,29 @@ static flow_t reduce_scatter(const call_t *call, int k, int j)
     return (flow_t){everyone(call), only(k), .portion = {k, WHOLE_BUFFER}};
 }
 
-static flow_t alltoall(const call_t *call, int k, int j)
+static flow_t scan(const call_t *call, int k, int j)
+{
+    (void)call, (void)j;
+    return (flow_t){{0, k + 1}, only(k), .portion = {WHOLE_BUFFER, WHOLE_BUFFER}};
+}
+
+static flow_t exscan(const call_t *call, int k, int j)
+{
+    (void)call, (void)j;
+    return (flow_t){{0, k}, only(k), .portion = {WHOLE_BUFFER, WHOLE_BUFFER}};
+}
+
+/* What the buffers hold decides which of the portions have data. */
+static flow_t pairwise(const call_t *call, int k, int j)
 {
     (void)call;
     return (flow_t){only(k), only(j), .portion = {j, k}};
 }
+
+#define DENSE(name)                                                                                \
+    name, pairwise, HOLDS_BLOCK_OF_EACH_RANK, HOLDS_BLOCK_OF_EACH_RANK, FLOW_PER_PAIR
+#define SPARSE(name, input, output)                                                                \
+    name, pairwise, HOLDS_##input, HOLDS_##output, FLOW_PER_PAIR, .is_sparse = true
 
 const collective_info_t collectives[COLLECTIVE_COUNT] = {
     [ALLREDUCE] = {"allreduce", allreduce, HOLDS_VECTOR, HOLDS_VECTOR, ONE_FLOW, .reduces = true,
@@ -60,29 +78,40 @@ const collective_info_t collectives[COLLECTIVE_COUNT] = {
     [REDUCE_SCATTER_BLOCK] = {"reduce_scatter_block", reduce_scatter, HOLDS_BLOCK_OF_EACH_RANK,
                               HOLDS_OWN_BLOCK, FLOW_PER_RANK, .reduces = true,
                               .has_common_size = true, .synchronizes = true},
-    [REDUCE] = {"reduce", reduce, HOLDS_VECTOR, HOLDS_VECTOR_AT_ROOT, ONE_FLOW, .reduces = true,
-                .has_common_size = true},
-    [BCAST] = {"bcast", bcast, HOLDS_VECTOR_AT_ROOT, HOLDS_VECTOR_ELSEWHERE, ONE_FLOW,
+    [REDUCE] = {"reduce", reduce, HOLDS_VECTOR, HOLDS_VECTOR_AT_ROOT, ONE_FLOW, OTHERS_SEND,
+                .reduces = true, .has_common_size = true},
+    [BCAST] = {"bcast", bcast, HOLDS_VECTOR_AT_ROOT, HOLDS_VECTOR_ELSEWHERE, ONE_FLOW, ROOT_SENDS,
                .has_common_size = true},
-    [ALLTOALL] = {"alltoall", alltoall, HOLDS_BLOCK_OF_EACH_RANK, HOLDS_BLOCK_OF_EACH_RANK,
-                  FLOW_PER_PAIR, .has_common_size = true, .synchronizes = true},
-    [ALLTOALLV] = {"alltoallv", alltoall, HOLDS_BLOCK_OF_EACH_RANK, HOLDS_BLOCK_OF_EACH_RANK,
-                   FLOW_PER_PAIR, .has_common_size = false},
+    [ALLTOALL] = {DENSE("alltoall"), .has_common_size = true, .synchronizes = true},
+    [ALLTOALLV] = {DENSE("alltoallv"), .has_common_size = false},
+    [ALLTOALLW] = {DENSE("alltoallw"), .has_common_size = false},
+    [GATHER] = {SPARSE("gather", OWN_BLOCK, BLOCKS_AT_ROOT), .senders = OTHERS_SEND,
+                .has_common_size = true},
+    [GATHERV] = {SPARSE("gatherv", OWN_BLOCK, BLOCKS_AT_ROOT), .senders = OTHERS_SEND},
+    [SCATTER] = {SPARSE("scatter", BLOCKS_AT_ROOT, OWN_BLOCK), .senders = ROOT_SENDS,
+                 .has_common_size = true},
+    [SCATTERV] = {SPARSE("scatterv", BLOCKS_AT_ROOT, OWN_BLOCK), .senders = ROOT_SENDS},
+    [SCAN] = {"scan", scan, HOLDS_VECTOR, HOLDS_VECTOR, FLOW_PER_RANK, ROOT_SENDS, .reduces = true,
+              .has_common_size = true},
+    [EXSCAN] = {"exscan", exscan, HOLDS_VECTOR, HOLDS_VECTOR_AFTER_FIRST, FLOW_PER_RANK, ROOT_SENDS,
+                .reduces = true, .has_common_size = true},
+    [NEIGHBOR_ALLGATHER] = {SPARSE("neighbor_allgather", VECTOR, BLOCK_OF_EACH_NEIGHBOR)},
+    [NEIGHBOR_ALLGATHERV] = {SPARSE("neighbor_allgatherv", VECTOR, BLOCK_OF_EACH_NEIGHBOR)},
+    [NEIGHBOR_ALLTOALL] = {SPARSE("neighbor_alltoall", BLOCK_OF_EACH_NEIGHBOR,
+                                  BLOCK_OF_EACH_NEIGHBOR)},
+    [NEIGHBOR_ALLTOALLV] = {SPARSE("neighbor_alltoallv", BLOCK_OF_EACH_NEIGHBOR,
+                                   BLOCK_OF_EACH_NEIGHBOR)},
+    [NEIGHBOR_ALLTOALLW] = {SPARSE("neighbor_alltoallw", BLOCK_OF_EACH_NEIGHBOR,
+                                   BLOCK_OF_EACH_NEIGHBOR)},
 };
 
 bool call_uses_buffer(const call_t *call, int rank, space_t space)
 {
     const collective_info_t *info = &collectives[call->collective];
     const holds_t holds = space == SPACE_INPUT ? info->input : info->output;
-    return holds == HOLDS_VECTOR_AT_ROOT     ? rank == call->root
-           : holds == HOLDS_VECTOR_ELSEWHERE ? rank != call->root
-                                             : true;
-}
-
-bool call_has_root(const call_t *call)
-{
-    const collective_info_t *info = &collectives[call->collective];
-    return info->input == HOLDS_VECTOR_AT_ROOT || info->output == HOLDS_VECTOR_AT_ROOT;
+    if (holds_depends_on_root(holds))
+        return (rank == call->root) != (holds == HOLDS_VECTOR_ELSEWHERE);
+    return holds != HOLDS_VECTOR_AFTER_FIRST || rank > 0;
 }
 
 flow_t call_flow_between(const call_t *call, space_t side, int other)
@@ -102,7 +131,9 @@ flow_t call_flow_between(const call_t *call, space_t side, int other)
 size_t call_longest_flow(const call_t *call)
 {
     size_t longest = 0;
-    for (int index = 0; index < call_flow_count(call); index++) {
+    const int count = call_has_one_flow(call) ? 1 : call_partner_count(call);
+    for (int i = 0; i < count; i++) {
+        const int index = call_partner(call, i);
         longest = max_size(longest, call_flow(call, SPACE_INPUT, index).bytes);
         if (call_is_pairwise(call))
             longest = max_size(longest, call_flow(call, SPACE_OUTPUT, index).bytes);

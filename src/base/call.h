@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "base/element.h"
+#include "base/layout.h"
 #include "base/limits.h"
 
 typedef enum {
@@ -22,6 +23,18 @@ typedef enum {
     BCAST,
     ALLTOALL,
     ALLTOALLV,
+    ALLTOALLW,
+    GATHER,
+    GATHERV,
+    SCATTER,
+    SCATTERV,
+    SCAN,
+    EXSCAN,
+    NEIGHBOR_ALLGATHER,
+    NEIGHBOR_ALLGATHERV,
+    NEIGHBOR_ALLTOALL,
+    NEIGHBOR_ALLTOALLV,
+    NEIGHBOR_ALLTOALLW,
     COLLECTIVE_COUNT
 } collective_t;
 
@@ -76,6 +89,13 @@ typedef struct {
     size_t bytes;              /* The same, with the padding of its elements. */
     buffer_t input, output;
     const portion_t *portions; /* By rank. Only a buffer with a block for each rank uses them. */
+    /*
+     * By space_t, and NULL if each flow is one run of bytes in that buffer. Otherwise the buffer's
+     * size and its portions are those of its packed data, and only its own rank can reach it.
+     */
+    block_list_t *layouts[2];
+    const int *partners; /* If not NULL, the portions of all other ranks are empty. */
+    int partner_count;
 } call_t;
 
 /* Consecutive ranks. */
@@ -108,14 +128,17 @@ typedef enum {
     HOLDS_VECTOR_ELSEWHERE,   /* The whole vector on all ranks but the root. */
     HOLDS_OWN_BLOCK,          /* This rank's block of the vector. */
     HOLDS_BLOCK_OF_EACH_RANK, /* A block for each rank. */
-    /* The rest occur only in calls that are not offloaded. */
-    HOLDS_BLOCKS_AT_ROOT, /* A block for each rank on the root, and nothing on the others. */
+    HOLDS_BLOCKS_AT_ROOT,     /* A block for each rank on the root, and nothing on the others. */
     HOLDS_BLOCK_OF_EACH_NEIGHBOR,
     HOLDS_VECTOR_AFTER_FIRST, /* The whole vector on all ranks but rank 0. */
-    HOLDS_MESSAGE,            /* A message to or from one peer, unless that is MPI_PROC_NULL. */
-    HOLDS_PACKED,             /* The other buffer's data, packed, from some position on. */
+    /* The rest occur only in calls that are not offloaded. */
+    HOLDS_MESSAGE, /* A message to or from one peer, unless that is MPI_PROC_NULL. */
+    HOLDS_PACKED,  /* The other buffer's data, packed, from some position on. */
     HOLDS_NOTHING,
 } holds_t;
+
+/* The ranks that need no other rank's data. Without a root, rank 0 counts as one. */
+typedef enum { NO_SENDERS, ROOT_SENDS, OTHERS_SEND } senders_t;
 
 /* All that Shunt knows of a collective. */
 typedef struct {
@@ -124,7 +147,9 @@ typedef struct {
     flow_t (*flow)(const call_t *call, int k, int j);
     holds_t input, output;
     flow_count_t flows;
+    senders_t senders;
     bool reduces;
+    bool is_sparse;       /* It is pairwise, and most pairs of ranks exchange nothing. */
     bool has_common_size; /* MPI makes the call's size equal on all ranks. */
     bool synchronizes;    /* With a count above 0, no rank finishes before all have begun. */
 } collective_info_t;
@@ -154,6 +179,40 @@ static inline bool call_reduces(const call_t *call)
 static inline bool call_is_pairwise(const call_t *call)
 {
     return collectives[call->collective].flows == FLOW_PER_PAIR;
+}
+
+static inline bool call_is_sparse(const call_t *call)
+{
+    return collectives[call->collective].is_sparse;
+}
+
+static inline bool call_only_sends(const call_t *call)
+{
+    return collectives[call->collective].senders ==
+           (call->rank == call->root ? ROOT_SENDS : OTHERS_SEND);
+}
+
+static inline bool call_has_layouts(const call_t *call)
+{
+    return call->layouts[SPACE_INPUT] || call->layouts[SPACE_OUTPUT];
+}
+
+/* The `row_bytes` by which this rank would like its flows to be cut into tiles, or 0. */
+static inline size_t call_row_bytes(const call_t *call)
+{
+    const block_list_t *input = call->layouts[SPACE_INPUT], *output = call->layouts[SPACE_OUTPUT];
+    return output && output->row_bytes ? output->row_bytes : input ? input->row_bytes : 0;
+}
+
+/* These two list the ranks with which this one may have a flow in a pairwise call. */
+static inline int call_partner_count(const call_t *call)
+{
+    return call->partners ? call->partner_count : call->ranks;
+}
+
+static inline int call_partner(const call_t *call, int index)
+{
+    return call->partners ? call->partners[index] : index;
 }
 
 static inline bool call_has_one_flow(const call_t *call)
@@ -187,7 +246,21 @@ static inline const buffer_t *call_buffer(const call_t *call, space_t space)
 /* Whether the collective reads this rank's input, or writes its output. */
 bool call_uses_buffer(const call_t *call, int rank, space_t space);
 
-bool call_has_root(const call_t *call);
+static inline bool holds_depends_on_root(holds_t holds)
+{
+    return holds == HOLDS_VECTOR_AT_ROOT || holds == HOLDS_VECTOR_ELSEWHERE ||
+           holds == HOLDS_BLOCKS_AT_ROOT;
+}
+
+static inline bool collective_has_root(const collective_info_t *info)
+{
+    return holds_depends_on_root(info->input) || holds_depends_on_root(info->output);
+}
+
+static inline bool call_has_root(const call_t *call)
+{
+    return collective_has_root(&collectives[call->collective]);
+}
 
 /* The number of flows. In a pairwise call, it is the number that one rank sends or receives. */
 static inline int call_flow_count(const call_t *call)
@@ -209,8 +282,10 @@ static inline flow_t call_flow_of(const call_t *call, int rank, const portion_t 
     flow.is_copy = !info->reduces;
     if (destination != WHOLE_BUFFER && !is_sent)
         flow.bytes = portions[destination].output.bytes;
+    else if (source != WHOLE_BUFFER)
+        flow.bytes = portions[source].input.bytes;
     else
-        flow.bytes = source != WHOLE_BUFFER ? portions[source].input.bytes : call->bytes;
+        flow.bytes = flow.from.count > 0 ? call->bytes : 0;
     return flow;
 }
 
@@ -266,6 +341,11 @@ static inline flow_t flow_slice(flow_t flow, size_t offset, size_t bytes)
     flow.skipped += offset;
     flow.bytes = bytes < flow.bytes - offset ? bytes : flow.bytes - offset;
     return flow;
+}
+
+static inline extent_t *portion_extent(portion_t *portion, space_t space)
+{
+    return space == SPACE_INPUT ? &portion->input : &portion->output;
 }
 
 static inline bool memory_on_device(const memory_t *memory)

@@ -106,12 +106,12 @@ static uint64_t address_bits(const layout_node_t *node)
     return (uint64_t)node->offset | (uint64_t)node->stride | node->bytes;
 }
 
-uint64_t layout_address_bits(const layout_t *layout)
+void layout_set_root(layout_t *layout, layout_node_t root)
 {
-    uint64_t bits = address_bits(&layout->root);
+    layout->root = root;
+    layout->address_bits = address_bits(&root);
     for (size_t i = 0; i < layout->children.count; i++)
-        bits |= address_bits(&layout->children.nodes[i]);
-    return bits;
+        layout->address_bits |= address_bits(&layout->children.nodes[i]);
 }
 
 static bool items_are_one_run(const layout_t *layout, int64_t extent)
@@ -159,4 +159,37 @@ void layout_visit(const layout_t *layout, uintptr_t origin, int64_t extent, size
     walk_t walk = {layout->children.nodes, bytes, visit, context};
     for (; walk.bytes_left > 0 && root->count > 0; origin += (uintptr_t)extent)
         visit_node(&walk, root, origin);
+}
+
+static bool add_level(strides_t *s, uint64_t count, int64_t stride)
+{
+    struct stride_level *inner = s->level_count > 0 ? &s->levels[s->level_count - 1] : NULL;
+    if (count == 1)
+        return true;
+    if (!inner && stride == (int64_t)s->run)
+        s->run *= count;
+    else if (inner && stride == (int64_t)inner->count * inner->stride)
+        inner->count *= count;
+    else if (s->level_count < STRIDE_LEVELS)
+        s->levels[s->level_count++] = (struct stride_level){count, stride};
+    else
+        return false;
+    return true;
+}
+
+static bool add_node(strides_t *s, const layout_node_t *children, const layout_node_t *node)
+{
+    s->address += (uintptr_t)node->offset;
+    s->run = node->bytes;
+    return (node->child_count == 0 ||
+            (node->child_count == 1 && add_node(s, children, &children[node->first_child]))) &&
+           add_level(s, node->count, node->stride);
+}
+
+bool layout_block_strides(const layout_block_t *block, strides_t *strides)
+{
+    const layout_t *layout = block->layout;
+    *strides = (strides_t){block->origin, .run = block->bytes};
+    return !layout || (add_node(strides, layout->children.nodes, &layout->root) &&
+                       add_level(strides, block->bytes / data_bytes(&layout->root), block->extent));
 }

@@ -30,7 +30,10 @@ typedef struct {
 typedef struct {
     layout_node_t root;
     node_list_t children;
-    shunt_status_t status; /* Once this is a failure, the nodes mean nothing. */
+    shunt_status_t status;            /* Once this is a failure, the nodes mean nothing. */
+    int depth;                        /* That of the datatype's nested constructors. */
+    uint64_t address_bits;            /* See layout_set_root(). */
+    uint64_t table, table_generation; /* Its copy on a GPU. Private to memory/layout_tables.c. */
 } layout_t;
 
 layout_node_t layout_run(int64_t offset, uint64_t bytes);
@@ -52,8 +55,9 @@ layout_node_t layout_join(layout_t *layout, node_list_t *list);
 
 void layout_free(layout_t *layout);
 
-/* The offsets, strides and sizes of all runs, ORed. Its lowest set bit is their alignment. */
-uint64_t layout_address_bits(const layout_t *layout);
+/* Also ORs all offsets, strides and sizes into `address_bits`, whose lowest bit is their alignment.
+ */
+void layout_set_root(layout_t *layout, layout_node_t root);
 
 /* Counts the runs in the first `bytes` of an array of items, which start `extent` apart. */
 size_t layout_count_runs(const layout_t *layout, int64_t extent, size_t bytes);
@@ -63,5 +67,40 @@ typedef void run_visitor_t(void *context, uintptr_t address, size_t bytes);
 /* Visits those runs, the first item being at `origin`. */
 void layout_visit(const layout_t *layout, uintptr_t origin, int64_t extent, size_t bytes,
                   run_visitor_t *visit, void *context);
+
+/* An array of items, and its place in the packed data of a buffer. */
+typedef struct {
+    uintptr_t origin;
+    int64_t extent;
+    size_t start, bytes;
+    layout_t *layout; /* NULL if the block is one run of bytes from its origin. */
+} layout_block_t;
+
+/* A buffer's blocks, in the order of its packed data. None is empty. */
+typedef struct {
+    layout_block_t *blocks;
+    int count;
+
+    /* layout_tables_upload() sets the rest. */
+    uint64_t table;
+    uint64_t address_bits;
+    size_t row_bytes; /* If not 0, packed data this far apart lies side by side in the buffer. */
+} block_list_t;
+
+enum { STRIDE_LEVELS = 3 };
+
+/* A run of bytes that is repeated by nested loops, the innermost first. */
+typedef struct {
+    uintptr_t address;
+    size_t run;
+    int level_count;
+    struct stride_level {
+        uint64_t count;
+        int64_t stride;
+    } levels[STRIDE_LEVELS];
+} strides_t;
+
+/* Returns false if the block's runs are irregular, or need more loops. */
+bool layout_block_strides(const layout_block_t *block, strides_t *strides);
 
 #endif

@@ -172,11 +172,13 @@ static void measure_hardware(results_t *results, size_t largest_bytes)
 }
 
 /* Returns how many whole vectors such buffers hold on all ranks together. */
-static int vectors_in(holds_t holds)
+static double vectors_in(const collective_info_t *info, holds_t holds)
 {
-    if (holds == HOLDS_VECTOR_AT_ROOT || holds == HOLDS_OWN_BLOCK)
+    if (holds == HOLDS_VECTOR_AT_ROOT || holds == HOLDS_BLOCKS_AT_ROOT || holds == HOLDS_OWN_BLOCK)
         return 1;
-    return holds == HOLDS_VECTOR_ELSEWHERE ? this_job.ranks - 1 : this_job.ranks;
+    if (holds == HOLDS_VECTOR && info->output == HOLDS_BLOCK_OF_EACH_NEIGHBOR)
+        return (double)this_job.ranks / this_job.degree;
+    return this_job.ranks - (holds == HOLDS_VECTOR_ELSEWHERE || holds == HOLDS_VECTOR_AFTER_FIRST);
 }
 
 /*
@@ -185,6 +187,8 @@ static int vectors_in(holds_t holds)
  */
 static double link_crossings(collective_t collective, bool switch_reduces)
 {
+    if (collectives[collective].output == HOLDS_BLOCK_OF_EACH_NEIGHBOR)
+        return 1;
     /* Two ranks are enough to tell a flow's shape. */
     static const portion_t portions[2];
     const call_t call = {
@@ -203,7 +207,7 @@ static double limit_seconds(const results_t *results, collective_t collective, d
 {
     const collective_info_t *info = &collectives[collective];
     if (this_job.gpus == 1) {
-        int vectors = vectors_in(info->input) + vectors_in(info->output);
+        double vectors = vectors_in(info, info->input) + vectors_in(info, info->output);
         return results->launch_seconds + vectors * bytes / results->copy_rate;
     }
     if (link_rate == 0 || this_job.gpus != this_job.ranks)

@@ -46,6 +46,20 @@ static bool is_first_on_gpu(void)
     return first == this_job.rank;
 }
 
+static void create_ring(void)
+{
+    job_t *job = &this_job;
+    const int next = (job->rank + 1) % job->ranks,
+              before = (job->rank + job->ranks - 1) % job->ranks;
+    const int weights[] = {1, 1};
+    job->degree = job->ranks > 2 ? 2 : 1;
+    job->neighbors[0] = next;
+    job->neighbors[1] = before;
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, job->degree, job->neighbors, weights,
+                                   job->degree, job->neighbors, weights, MPI_INFO_NULL, 0,
+                                   &job->ring);
+}
+
 /* A rank reports its errors only after MPI_Init, since the others would wait for it there. */
 void job_start(void)
 {
@@ -69,6 +83,7 @@ void job_start(void)
         use_gpu(local_rank);
     this_job.hosts = count_ranks_where(local_rank == 0);
     this_job.gpus = count_ranks_where(is_first_on_gpu());
+    create_ring();
     if (this_job.ranks == 1)
         complain("warning: one rank moves no data to another; start this under mpiexec or srun");
 }
@@ -77,6 +92,7 @@ int job_end(bool has_succeeded)
 {
     int status = has_succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
     PMPI_Bcast(&status, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    MPI_Comm_free(&this_job.ring);
     if (MPI_Finalize() != MPI_SUCCESS)
         die("MPI_Finalize failed");
     CUDA(DevicePrimaryCtxRelease, this_job.device.handle);

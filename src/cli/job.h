@@ -14,6 +14,9 @@ typedef struct {
     int hosts, gpus;  /* How many the whole job uses. */
     int visible_gpus; /* How many this rank can see. */
     device_t device;
+    /* For neighbourhood collectives. No rank is a neighbour twice, on which the MPIs disagree. */
+    MPI_Comm ring;
+    int degree, neighbors[2]; /* The next rank, and then the one before. */
 } job_t;
 
 extern job_t this_job;

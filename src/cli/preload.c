@@ -96,6 +96,8 @@ static void *find(const char *name)
 
 void preload_self(char **subcommand_argv)
 {
+    /* Otherwise chance would decide which route a trial of a few bytes takes. */
+    set_variable("SHUNT_EAGER_SIZE", "0", true);
     if (!preload_is_loaded())
         restart(subcommand_argv);
 #define FIND(name) *(void **)&library.name = find("shunt_" #name)

@@ -46,8 +46,8 @@ static selftest_options_t read_options(int argc, char **argv)
 static bool is_unsupported(route_option_t asked, collective_t collective)
 {
     const collective_info_t *info = &collectives[collective];
-    bool is_alltoall = info->input == HOLDS_BLOCK_OF_EACH_RANK && info->output == info->input;
-    return (asked == USE_NVLS && is_alltoall) ||
+    const bool is_scan = collective == SCAN || collective == EXSCAN;
+    return (asked == USE_NVLS && info->flows == FLOW_PER_PAIR) || (asked != USE_PEER && is_scan) ||
            (asked != USE_PEER && settings()->deterministic && info->reduces);
 }
 
@@ -154,8 +154,10 @@ static bool selftest(const selftest_options_t *options)
 {
     workload_t workloads[ALLOCATOR_COUNT];
     size_t capacity = min_size(usual_sizes[COUNT_OF(usual_sizes) - 1], options->largest);
-    for (allocator_t allocator = 0; allocator < ALLOCATOR_COUNT; allocator++)
+    for (allocator_t allocator = 0; allocator < ALLOCATOR_COUNT; allocator++) {
         workloads[allocator] = workload_create(allocator, capacity);
+        workloads[allocator].is_strided = true;
+    }
     bool has_passed = true, has_run = false;
     for (int i = 0; i < options->routes.count; i++) {
         route_option_t asked = options->routes.indices[i];

@@ -18,10 +18,12 @@ const char *route_option_name(int asked)
                              : route_name(asked == USE_MPI ? ROUTE_MPI : (route_id_t)asked);
 }
 
-static void force_route(route_option_t asked)
+static void force_route(collective_t collective, route_option_t asked)
 {
     const char *routes = asked == USE_AUTO ? NULL : route_option_name(asked);
-    if (library.comm_set_routes && library.comm_set_routes(MPI_COMM_WORLD, routes) != SHUNT_OK)
+    const bool is_on_ring = collectives[collective].output == HOLDS_BLOCK_OF_EACH_NEIGHBOR;
+    MPI_Comm comm = is_on_ring ? this_job.ring : MPI_COMM_WORLD;
+    if (library.comm_set_routes && library.comm_set_routes(comm, routes) != SHUNT_OK)
         die("cannot choose a route: %s", library.last_error());
 }
 
@@ -55,7 +57,9 @@ trial_t trial_run(collective_t collective, const workload_t *workload, route_opt
                   double seconds)
 {
     trial_t trial = {.route = route_name(ROUTE_MPI), .reason = ""};
-    force_route(asked);
+    if (!workload_fits(workload, collective))
+        return (trial_t){.is_right = true, .route = trial.route, .reason = "its displacements overflow an int"};
+    force_route(collective, asked);
     workload_clear_result(workload, collective);
     double first = time_one_call(collective, workload);
     if (library.last_route) {

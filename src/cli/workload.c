@@ -4,6 +4,7 @@
 #include "cli/job.h"
 #include "cli/preload.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,10 +15,11 @@ enum { ROOT = 0, WEIGHTS = 251, LARGEST_EXACT_FLOAT = 1 << 24, ELEMENTS_PER_COMP
 /*
  * A rank's input is one sequence of whole numbers times the rank's weight. The numbers are small
  * enough that their sum is exact in every type and in any order. Every block of a result is thus
- * `count` elements of that sequence, from element `first` on, times a weight.
+ * `count` elements of that sequence, from element `first` on and with `skip` between
+ * them, times a weight.
  */
 typedef struct {
-    int count, first, weight;
+    int count, first, weight, skip;
 } values_t;
 
 /* The sequence runs between 1 and 2^bits. It has no short period, so a misplaced block shows. */
@@ -31,9 +33,10 @@ static int weight_of(int rank)
     return rank % WEIGHTS + 1;
 }
 
-static int sum_of_weights(void)
+/* Of the first so many ranks. */
+static int sum_of_weights(int ranks)
 {
-    int rounds = this_job.ranks / WEIGHTS, rest = this_job.ranks % WEIGHTS;
+    int rounds = ranks / WEIGHTS, rest = ranks % WEIGHTS;
     return rounds * (WEIGHTS * (WEIGHTS + 1) / 2) + rest * (rest + 1) / 2;
 }
 
@@ -41,7 +44,8 @@ static int sum_of_weights(void)
     static void name(void *to, values_t values, int bits)                                          \
     {                                                                                              \
         for (int i = 0; i < values.count; i++)                                                     \
-            ((type *)to)[i] = (type)(sequence_at(values.first + i, bits) * values.weight);         \
+            ((type *)to)[i] =                                                                      \
+                (type)(sequence_at(values.first + i * (values.skip + 1), bits) * values.weight);   \
     }
 
 DEFINE_WRITER(write_floats, float)
@@ -68,7 +72,7 @@ const char *type_name(int type)
 static void write_values(type_t type, void *to, values_t values)
 {
     int bits = 10;
-    while (bits > 1 && sum_of_weights() > LARGEST_EXACT_FLOAT >> bits)
+    while (bits > 1 && sum_of_weights(this_job.ranks) > LARGEST_EXACT_FLOAT >> bits)
         bits--;
     types[type].write(to, values, bits);
 }
@@ -78,7 +82,8 @@ static bool has_values(type_t type, const char *found, values_t values)
     int64_t expected[ELEMENTS_PER_COMPARISON];
     for (int done = 0; done < values.count; done += ELEMENTS_PER_COMPARISON) {
         size_t count = min_size((size_t)(values.count - done), ELEMENTS_PER_COMPARISON);
-        write_values(type, expected, (values_t){(int)count, values.first + done, values.weight});
+        const int first = values.first + done * (values.skip + 1);
+        write_values(type, expected, (values_t){(int)count, first, values.weight, values.skip});
         if (memcmp(found + done * types[type].bytes, expected, count * types[type].bytes) != 0)
             return false;
     }
@@ -134,6 +139,11 @@ workload_t workload_create(allocator_t allocator, size_t largest_bytes)
         .even = blocks_create(),
         .uneven_send = blocks_create(),
         .uneven_recv = blocks_create(),
+        .ones = allocate((size_t)this_job.ranks, sizeof(int)),
+        .send_offsets = allocate((size_t)this_job.ranks, sizeof(int)),
+        .recv_offsets = allocate((size_t)this_job.ranks, sizeof(int)),
+        .send_types = allocate((size_t)this_job.ranks, sizeof(MPI_Datatype)),
+        .recv_types = allocate((size_t)this_job.ranks, sizeof(MPI_Datatype)),
     };
     /* The two buffers share 2 MiB or more, since beside a CUDA-aware MPI Shunt maps no less. */
     size_t stride = round_up(workload.capacity, MIB);
@@ -156,6 +166,11 @@ void workload_destroy(workload_t *workload)
     blocks_destroy(&workload->even);
     blocks_destroy(&workload->uneven_send);
     blocks_destroy(&workload->uneven_recv);
+    free(workload->ones);
+    free(workload->send_offsets);
+    free(workload->recv_offsets);
+    free(workload->send_types);
+    free(workload->recv_types);
 }
 
 static void copy(void *to, const void *from, size_t bytes)
@@ -169,7 +184,7 @@ void workload_fill(workload_t *workload, type_t type)
 {
     int count = (int)(workload->capacity / types[type].bytes);
     workload->type = type;
-    write_values(type, workload->host, (values_t){count, 0, weight_of(this_job.rank)});
+    write_values(type, workload->host, (values_t){count, .weight = weight_of(this_job.rank)});
     copy(workload->send, workload->host, (size_t)count * types[type].bytes);
 }
 
@@ -200,11 +215,68 @@ size_t workload_resize(workload_t *workload, size_t bytes)
 
 /* ---- The calls and their results ---- */
 
+/* The table of types cannot hold these, since an MPI's handles need not be constants. */
+static MPI_Datatype handle_of(type_t type)
+{
+    return (MPI_Datatype[]){MPI_FLOAT, MPI_DOUBLE, MPI_INT32_T, MPI_INT64_T}[type];
+}
+
+/* Its displacements are ints that count bytes, which is why workload_fits() exists. */
+static void call_alltoallw(const workload_t *w)
+{
+    const int bytes = (int)types[w->type].bytes;
+    MPI_Datatype element = handle_of(w->type), sent = element;
+    if (w->is_strided) {
+        MPI_Type_vector(w->block_count, 1, this_job.ranks, element, &sent);
+        MPI_Type_commit(&sent);
+    }
+    for (int rank = 0; rank < this_job.ranks; rank++) {
+        w->ones[rank] = 1;
+        w->recv_offsets[rank] = w->even.displacements[rank] * bytes;
+        w->send_offsets[rank] = w->is_strided ? rank * bytes : w->recv_offsets[rank];
+        w->send_types[rank] = sent;
+        w->recv_types[rank] = element;
+    }
+    MPI_Alltoallw(w->send, w->is_strided ? w->ones : w->even.counts, w->send_offsets, w->send_types,
+                  w->recv, w->even.counts, w->recv_offsets, w->recv_types, MPI_COMM_WORLD);
+    if (w->is_strided)
+        MPI_Type_free(&sent);
+}
+
+bool workload_fits(const workload_t *workload, collective_t collective)
+{
+    const size_t last_block = (size_t)workload->even.displacements[this_job.ranks - 1];
+    return collective != ALLTOALLW || last_block * types[workload->type].bytes <= INT_MAX;
+}
+
+/* The neighbours share the vector. */
+static int neighbor_count(const workload_t *workload)
+{
+    return workload->block_count * this_job.ranks / this_job.degree;
+}
+
+static void call_neighbors(const workload_t *workload, collective_t collective)
+{
+    MPI_Comm ring = this_job.ring;
+    void *send = workload->send, *recv = workload->recv;
+    MPI_Datatype type = handle_of(workload->type), both[] = {type, type};
+    const int count = neighbor_count(workload), counts[] = {count, count}, places[] = {0, count};
+    const MPI_Aint offsets[] = {0, count * (MPI_Aint)types[workload->type].bytes};
+    if (collective == NEIGHBOR_ALLGATHER)
+        MPI_Neighbor_allgather(send, count, type, recv, count, type, ring);
+    else if (collective == NEIGHBOR_ALLGATHERV)
+        MPI_Neighbor_allgatherv(send, count, type, recv, counts, places, type, ring);
+    else if (collective == NEIGHBOR_ALLTOALL)
+        MPI_Neighbor_alltoall(send, count, type, recv, count, type, ring);
+    else if (collective == NEIGHBOR_ALLTOALLV)
+        MPI_Neighbor_alltoallv(send, counts, places, type, recv, counts, places, type, ring);
+    else
+        MPI_Neighbor_alltoallw(send, counts, offsets, both, recv, counts, offsets, both, ring);
+}
+
 void workload_call(const workload_t *workload, collective_t collective)
 {
-    /* The table of types cannot hold these, since an MPI's handles need not be constants. */
-    MPI_Datatype type =
-        (MPI_Datatype[]){MPI_FLOAT, MPI_DOUBLE, MPI_INT32_T, MPI_INT64_T}[workload->type];
+    MPI_Datatype type = handle_of(workload->type);
     MPI_Comm world = MPI_COMM_WORLD;
     void *send = workload->send, *recv = workload->recv;
     int block = workload->block_count, whole = block * this_job.ranks;
@@ -238,25 +310,66 @@ void workload_call(const workload_t *workload, collective_t collective)
         MPI_Alltoallv(send, out.counts, out.displacements, type, recv, in.counts, in.displacements,
                       type, world);
         break;
+    case ALLTOALLW:
+        call_alltoallw(workload);
+        break;
+    case GATHER:
+        MPI_Gather(send, block, type, recv, block, type, ROOT, world);
+        break;
+    case GATHERV:
+        MPI_Gatherv(send, block, type, recv, even.counts, even.displacements, type, ROOT, world);
+        break;
+    case SCATTER:
+        MPI_Scatter(send, block, type, recv, block, type, ROOT, world);
+        break;
+    case SCATTERV:
+        MPI_Scatterv(send, even.counts, even.displacements, type, recv, block, type, ROOT, world);
+        break;
+    case SCAN:
+        MPI_Scan(send, recv, whole, type, MPI_SUM, world);
+        break;
+    case EXSCAN:
+        MPI_Exscan(send, recv, whole, type, MPI_SUM, world);
+        break;
+    case NEIGHBOR_ALLGATHER:
+    case NEIGHBOR_ALLGATHERV:
+    case NEIGHBOR_ALLTOALL:
+    case NEIGHBOR_ALLTOALLV:
+    case NEIGHBOR_ALLTOALLW:
+        call_neighbors(workload, collective);
+        break;
     case COLLECTIVE_COUNT:
         break;
     }
 }
 
-/* Returns what this rank gets from the sender in an allgather or an all-to-all. */
-static values_t block_from(const workload_t *workload, const collective_info_t *info, int sender)
+/* Returns what this rank gets from the sender in a gather, an allgather or an all-to-all. */
+static values_t block_from(const workload_t *workload, collective_t collective, int sender)
 {
-    values_t values = {workload->block_count, 0, weight_of(sender)};
-    if (info->input == HOLDS_OWN_BLOCK)
+    values_t values = {workload->block_count, .weight = weight_of(sender)};
+    if (collectives[collective].input == HOLDS_OWN_BLOCK)
         return values;
-    if (info->has_common_size) {
-        values.first = this_job.rank * workload->block_count;
+    if (collective != ALLTOALLV) {
+        const bool is_strided = collective == ALLTOALLW && workload->is_strided;
+        values.first = this_job.rank * (is_strided ? 1 : workload->block_count);
+        values.skip = is_strided ? this_job.ranks - 1 : 0;
         return values;
     }
     values.count = uneven_count(workload, sender, this_job.rank);
     for (int receiver = 0; receiver < this_job.rank; receiver++)
         values.first += uneven_count(workload, sender, receiver);
     return values;
+}
+
+/* To the next rank this one is the rank before, and the other way round. */
+static values_t block_from_neighbor(const workload_t *workload, const collective_info_t *info,
+                                    int index)
+{
+    if (index >= this_job.degree)
+        return (values_t){0};
+    const int count = neighbor_count(workload), sent = this_job.degree - 1 - index;
+    return (values_t){count, info->input == HOLDS_VECTOR ? 0 : sent * count,
+                      .weight = weight_of(this_job.neighbors[index])};
 }
 
 /*
@@ -266,14 +379,22 @@ static values_t block_from(const workload_t *workload, const collective_info_t *
 static values_t expected_block(const workload_t *workload, collective_t collective, int index)
 {
     const collective_info_t *info = &collectives[collective];
-    if (info->output == HOLDS_BLOCK_OF_EACH_RANK)
-        return block_from(workload, info, index);
+    const int rank = this_job.rank;
+    if (info->output == HOLDS_BLOCK_OF_EACH_NEIGHBOR)
+        return block_from_neighbor(workload, info, index);
+    if (info->output == HOLDS_BLOCK_OF_EACH_RANK ||
+        (info->output == HOLDS_BLOCKS_AT_ROOT && rank == ROOT))
+        return block_from(workload, collective, index);
     bool is_held = info->output == HOLDS_VECTOR ||
-                   (info->output == HOLDS_VECTOR_AT_ROOT && this_job.rank == ROOT) ||
-                   (info->output == HOLDS_VECTOR_ELSEWHERE && this_job.rank != ROOT) ||
-                   (info->output == HOLDS_OWN_BLOCK && this_job.rank == index);
+                   (info->output == HOLDS_VECTOR_AT_ROOT && rank == ROOT) ||
+                   (info->output == HOLDS_VECTOR_ELSEWHERE && rank != ROOT) ||
+                   (info->output == HOLDS_VECTOR_AFTER_FIRST && rank > 0) ||
+                   (info->output == HOLDS_OWN_BLOCK && rank == index);
+    const int sources = collective == SCAN     ? rank + 1
+                        : collective == EXSCAN ? rank
+                                               : this_job.ranks;
     return (values_t){is_held ? workload->block_count : 0, index * workload->block_count,
-                      info->reduces ? sum_of_weights() : weight_of(ROOT)};
+                      .weight = info->reduces ? sum_of_weights(sources) : weight_of(ROOT)};
 }
 
 static size_t result_bytes(const workload_t *workload, collective_t collective)

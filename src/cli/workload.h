@@ -4,6 +4,8 @@
 
 #include "base/call.h"
 
+#include <mpi.h>
+
 typedef enum { TYPE_FLOAT, TYPE_DOUBLE, TYPE_INT32, TYPE_INT64, TYPE_COUNT } type_t;
 
 /* These stand for cudaMalloc, cudaMallocAsync and shunt_malloc. */
@@ -26,6 +28,9 @@ typedef struct {
     type_t type;
     int block_count; /* Elements in each rank's block of the vector. */
     blocks_t even, uneven_send, uneven_recv;
+    bool is_strided; /* Alltoallw deals out the elements in turn, by a vector type. */
+    int *ones, *send_offsets, *recv_offsets; /* Its arguments, by rank. */
+    MPI_Datatype *send_types, *recv_types;
 } workload_t;
 
 /* These two are collective. */
@@ -38,7 +43,10 @@ void workload_fill(workload_t *workload, type_t type);
 /* Rounds the vector's size to whole blocks of at least one element, and returns it. */
 size_t workload_resize(workload_t *workload, size_t bytes);
 
-/* Calls the collective on MPI_COMM_WORLD. A reduction is a sum. */
+/* Whether the collective's arguments can describe a vector of this size. */
+bool workload_fits(const workload_t *workload, collective_t collective);
+
+/* Calls the collective on MPI_COMM_WORLD, or on the job's ring. A reduction is a sum. */
 void workload_call(const workload_t *workload, collective_t collective);
 
 /* These two are local to the rank. */

@@ -51,6 +51,19 @@ static bool await_sender(task_t *task)
     return wait_goes_on(&task->wait, &task->engine->team, &awaited, NULL);
 }
 
+/* A rank that is in another collective than the sender gets its error from the eager call. */
+static bool follow_sender(task_t *task)
+{
+    engine_t *engine = task->engine;
+    const collective_t collective = task->offload.call->collective;
+    task->is_eager = eager_uses_rings(collective) ||
+                     eager_record(&engine->eager, &engine->team)->collective != collective;
+    if (task->is_eager)
+        return end(task);
+    eager_finish(&engine->eager, &engine->team, false);
+    return leave_to_mpi(task, REASON_SENDER_LEFT);
+}
+
 static bool await_decision(task_t *task)
 {
     engine_t *engine = task->engine;
@@ -64,8 +77,7 @@ static bool await_decision(task_t *task)
         return go_to(task, task->after_vote);
     }
     vote_cancel(&engine->vote);
-    task->is_eager = answer == EAGER_YES;
-    return end(task);
+    return answer == EAGER_YES ? follow_sender(task) : end(task);
 }
 
 /* This rank has counted the ballots or has declined, but a sender may have overruled the vote. */
@@ -343,9 +355,9 @@ static bool begin_as_sender(task_t *task)
 static bool may_leave_early(const task_t *task)
 {
     const call_t *call = task->offload.call;
-    if (task->obstacle != REASON_NONE || !collective_may_be_eager(call->collective) ||
-        call->ranks == 1 || call_uses_buffer(call, call->rank, SPACE_OUTPUT) ||
-        !memory_on_device(&call->input.memory) || call->bytes > settings()->eager_size ||
+    const size_t most = settings()->eager_size;
+    if (task->obstacle != REASON_NONE || !call_only_sends(call) || call->ranks == 1 ||
+        call->input.memory.kind == MEMORY_HOST || most == 0 || call_longest_flow(call) > most ||
         settings()->verify)
         return false;
     const route_order_t order =
@@ -362,11 +374,10 @@ static bool offer_or_decline(task_t *task)
         return decline(task, task->obstacle);
     if (!task->may_be_eager)
         return connect_or_offer(task);
-    task->is_eager = eager_find(&engine->eager, &engine->team, engine->vote.call + 1) == EAGER_YES;
-    if (!task->is_eager)
+    if (eager_find(&engine->eager, &engine->team, engine->vote.call + 1) != EAGER_YES)
         return may_leave_early(task) ? begin_as_sender(task) : connect_or_offer(task);
     engine_decline(engine);
-    return end(task);
+    return follow_sender(task);
 }
 
 /* A network vote is expensive, so all ranks skip it by the same rules. */
@@ -397,12 +408,13 @@ static bool choose_vote(task_t *task)
     engine_t *engine = task->engine;
     if (!engine->team.spans_hosts)
         return offer_or_decline(task);
-    if (!engine->shares_slots)
+    const bool is_voted = !engine_never_votes_on(engine, task->offload.call->collective);
+    if (is_voted && !engine->shares_slots)
         return skip_network_vote(task);
-    if (wants_to_offer(task))
+    if (is_voted && wants_to_offer(task))
         return hold_host_vote(task, skip_network_vote);
     engine_decline(engine);
-    return end(task);
+    return leave_to_mpi(task, REASON_NEVER_VOTED);
 }
 
 static bool leave_after_refusal(task_t *task)

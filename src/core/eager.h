@@ -2,7 +2,8 @@
  * Eager calls. Programs rely on a rank that only sends a small message to return before the others
  * have come, as it does in every MPI. So on one host such a sender may overrule the vote: it makes
  * the call an eager one, leaves its data in its ring in the control block, and returns. Every rank
- * then ends the call through the rings, whatever it has voted.
+ * then ends the call through the rings, whatever it has voted. A gather or a scatter that is eager
+ * goes to the MPI instead.
  *
  * A sender may do so only while no rank has declined and some rank has yet to vote. It takes the
  * lock in the team's `eager_calls`, makes a fence, reads the ballots, and counts the call as it
@@ -29,8 +30,13 @@ typedef struct {
 /* Whether the collective has ranks that only send. */
 static inline bool collective_may_be_eager(collective_t collective)
 {
-    const holds_t output = collectives[collective].output;
-    return output == HOLDS_VECTOR_AT_ROOT || output == HOLDS_VECTOR_ELSEWHERE;
+    return collectives[collective].senders != NO_SENDERS;
+}
+
+/* The other ranks of a pairwise call may have more data than a ring holds, so the MPI makes it. */
+static inline bool eager_uses_rings(collective_t collective)
+{
+    return collectives[collective].flows != FLOW_PER_PAIR;
 }
 
 /* Whether a sender is deciding, or has made an eager call that this rank has not finished. */

@@ -56,12 +56,25 @@ reason_t engine_enter_context(engine_t *engine, const call_t *call, context_scop
 void engine_note_refusal(engine_t *engine);
 
 /*
+ * Across hosts, a vote would make a rank wait for all others, where the MPI has it wait for a few
+ * or for none. If no common size shows that the call is large enough to gain, the user must ask.
+ */
+static inline bool engine_never_votes_on(engine_t *engine, collective_t collective)
+{
+    const collective_info_t *info = &collectives[collective];
+    return engine->team.spans_hosts && info->is_sparse && !info->has_common_size &&
+           !rules_name_routes(engine_rules(engine), &(call_t){.collective = collective});
+}
+
+/*
  * If this is true, a call on host buffers needs no task: engine_decline_unless_eager() does all
  * that one would.
  */
-static inline bool engine_can_decline_at_once(const engine_t *engine)
+static inline bool engine_can_decline_at_once(engine_t *engine, collective_t collective)
 {
-    return (engine->shares_slots || engine->team.size == 1) && !team_is_aborted(&engine->team);
+    return (engine->shares_slots || engine->team.size == 1 ||
+            engine_never_votes_on(engine, collective)) &&
+           !team_is_aborted(&engine->team);
 }
 
 static inline void engine_decline(engine_t *engine)

@@ -22,7 +22,9 @@ void network_vote_init(network_vote_t *vote, bool always)
 
 bool network_vote_is_too_small(const network_vote_t *vote, const call_t *call)
 {
-    return call_has_common_size(call) && call->data_bytes < max_size(1, vote->min_bytes);
+    /* In a gather or a scatter, it is the size of one block that lets its sender leave early. */
+    const size_t bytes = call->data_bytes / (call_is_sparse(call) ? (size_t)call->ranks : 1);
+    return call_has_common_size(call) && bytes < max_size(1, vote->min_bytes);
 }
 
 reason_t network_vote_exemption(network_vote_t *vote, const call_t *call, bool could_offer,

@@ -20,7 +20,7 @@ typedef struct {
     void (*destroy)(void *state, bool alive);
 } gpu_resource_t;
 
-enum { GPU_MAX_RESOURCES = 10 };
+enum { GPU_MAX_RESOURCES = 11 };
 
 struct gpu {
     CUcontext context;

@@ -46,6 +46,21 @@ KERNEL(shunt_pipeline_multicast, BLOCK_THREADS, 1, exchange_t, exchange)
     run_block<run_pipeline<KERNEL_NONE, true>>(exchange);
 }
 
+KERNEL(shunt_packets_layouts, BLOCK_THREADS, BLOCKS_PER_MULTIPROCESSOR, exchange_t, exchange)
+{
+    run_block<run_packets<KERNEL_COPY_U8, true>>(exchange);
+}
+
+KERNEL(shunt_pipeline_layouts, BLOCK_THREADS, BLOCKS_PER_MULTIPROCESSOR, exchange_t, exchange)
+{
+    run_block<run_pipeline<KERNEL_COPY_U8, false, true>>(exchange);
+}
+
+KERNEL(shunt_layout_copies, BLOCK_THREADS, BLOCKS_PER_MULTIPROCESSOR, layout_batch_t, batch)
+{
+    run_layout_copies(batch);
+}
+
 KERNEL(shunt_packing, PACKING_THREADS, 1, packing_t, packing)
 {
     run_packing(packing);

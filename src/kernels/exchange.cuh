@@ -4,6 +4,7 @@
 
 #include "kernels/barrier.cuh"
 #include "kernels/exchange.h"
+#include "kernels/layouts.cuh"
 #include "kernels/move.cuh"
 
 /* Returns the address of the barrier's state in a rank's heap. */
@@ -30,6 +31,12 @@ DEVICE unsigned rotated(const exchange_t &x, unsigned index, unsigned count)
 /* How far a block has come: 1 + the step in whose wait it is, or 0 before the first and at its end.
  */
 using Progress = uint32_t;
+
+/* Returns how much of a flow of `bytes` lies in the `most` bytes from `offset`. */
+DEVICE unsigned bytes_in(uint64_t offset, unsigned most, uint64_t bytes)
+{
+    return offset >= bytes ? 0 : bytes - offset < most ? unsigned(bytes - offset) : most;
+}
 
 /* Returns a bit for each byte of the vector at `offset` that is data and lies within `bytes`. */
 DEVICE unsigned bytes_at(const exchange_t &x, uint64_t offset, uint64_t bytes)
@@ -123,11 +130,12 @@ DEVICE unsigned kernel_of(const exchange_t &x)
     return K == KERNEL_NONE ? unsigned{x.kernel} : unsigned{K};
 }
 
-/* Reduces fetch(rank) over all ranks. Only the arithmetic depends on the operation and the type. */
+/* Reduces fetch(rank) over the sources. Only the arithmetic depends on the operation and the type.
+ */
 template <kernel_t K, class Fetch>
 DEVICE uint4 reduce(const exchange_t &x, const Fetch &fetch)
 {
-    const unsigned count = x.barrier.ranks;
+    const unsigned count = x.sources;
     Totals totals = {};
     ROLLED
     for (unsigned first = 0; first < count; first += LOADS_IN_FLIGHT) {

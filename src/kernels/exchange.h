@@ -5,7 +5,7 @@
 #ifndef SHUNT_KERNELS_EXCHANGE_H
 #define SHUNT_KERNELS_EXCHANGE_H
 
-#include "kernels/batch.h"
+#include "kernels/layouts.h"
 
 enum {
     PACKET_DATA_BYTES = 8,
@@ -44,7 +44,6 @@ typedef struct {
 
 /* In a step, a lane moves one chunk of each flow. See pipeline.cuh for the stages. */
 typedef struct {
-
     uint64_t combined;   /* The length of the flow that this rank combines. */
     uint32_t slots;      /* Their offset from the barrier's state. */
     uint32_t chunk;      /* A power of two, and at least WARP_TILE_BYTES. */
@@ -66,8 +65,9 @@ typedef struct {
     uint16_t kernel;    /* A kernel_t. */
     uint16_t data_mask; /* A bit for each byte of a vector that is not padding. */
     uint8_t rank;
+    uint8_t sources; /* A reduction on this rank combines the ranks below this. */
     /*
-     * A vote precedes the call. Then all ranks know `longest`, all are partners in every block, and
+     * A vote precedes the call. Then all ranks know `longest`, partners are so in every block, and
      * the state is zero before and after the call, so that any team can use the heap next.
      */
     uint8_t is_voted;
@@ -81,6 +81,8 @@ typedef struct {
     uint8_t width_shift;     /* A block has up to 2^width_shift vectors of packets for each rank. */
     uint32_t capacity;       /* The inbox holds this many data bytes for each sender and parity. */
     pipeline_shape_t pipeline;
+    tiling_t
+        tiling; /* If some rank has a layout. The pipeline's `longest` then counts whole tiles. */
     uint8_t heaps[MAX_RANKS]; /* Each rank's slot of the segment. */
     exchange_entry_t entries[MAX_RANKS];
 } exchange_t;

@@ -109,7 +109,10 @@ shunt_status_t launch_end(launch_t *launch, const launch_completion_t *completio
     launch->batch.barrier.syncs = (uint8_t)completion->syncs;
     launch->batch.header.flag = completion->flag;
     launch->batch.header.flag_value = completion->flag_value;
-    flush(launch);
+    const bool has_work = launch->batch.header.move_count > 0 || launch->kernels == 0 ||
+                          completion->flag || completion->syncs != SYNC_NONE;
+    if (has_work)
+        flush(launch);
     return launch->status;
 }
 

@@ -2,7 +2,7 @@
 #ifndef SHUNT_KERNELS_LAUNCH_H
 #define SHUNT_KERNELS_LAUNCH_H
 
-#include "kernels/batch.h"
+#include "kernels/layouts.h"
 #include "kernels/module.h"
 
 typedef struct {
@@ -33,9 +33,11 @@ void launch_add(launch_t *launch, size_t bytes, const uint64_t *addresses, int s
 void launch_add_multicast(launch_t *launch, size_t bytes, uint64_t source, uint64_t destination,
                           move_kind_t kind);
 
+/* Whether it has no moves, and has neither launched a kernel nor failed to. */
 static inline bool launch_is_empty(const launch_t *launch)
 {
-    return launch->batch.header.move_count == 0;
+    return launch->batch.header.move_count == 0 && launch->kernels == 0 &&
+           launch->status == SHUNT_OK;
 }
 
 /* What the GPU does when all the moves are done. */
@@ -46,6 +48,17 @@ typedef struct {
 } launch_completion_t;
 
 shunt_status_t launch_end(launch_t *launch, const launch_completion_t *completion);
+
+/*
+ * These are in layouts.c. The first takes the call's tables, which must be on the GPU. It cuts the
+ * flows into rows of `row_bytes`, unless that is 0 or the longest flow has less than a band of
+ * them.
+ */
+void tiling_init(tiling_t *tiling, const call_t *call, size_t row_bytes, size_t longest);
+size_t tiling_count_tiles(const tiling_t *tiling, size_t bytes);
+
+/* Launches the batch's copies, whose tiling this fills in, ahead of the launch's own moves. */
+void launch_layout_copies(launch_t *launch, layout_batch_t *batch, const call_t *call);
 
 /* A kernel with one argument, of which it reads the first `bytes`. */
 typedef struct {

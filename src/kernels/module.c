@@ -101,13 +101,18 @@ static shunt_status_t load_exchange_kernels(module_t *module)
             status =
                 find(&variants->pipeline, module->exchange_handle, "shunt_pipeline", suffixes[k]);
     }
-    if (status == SHUNT_OK)
-        status = find(&module->multicast_pipeline, module->exchange_handle,
-                      "shunt_pipeline_multicast", "");
-    if (status == SHUNT_OK)
-        status = find(&module->packing, module->exchange_handle, "shunt_packing", "");
-    return status == SHUNT_OK ? find(&module->delay, module->exchange_handle, "shunt_delay", "")
-                              : status;
+    const struct {
+        const char *name;
+        CUfunction *function;
+    } others[] = {{"shunt_pipeline_multicast", &module->multicast_pipeline},
+                  {"shunt_packets_layouts", &module->layout_packets},
+                  {"shunt_pipeline_layouts", &module->layout_pipeline},
+                  {"shunt_layout_copies", &module->layout_copies},
+                  {"shunt_packing", &module->packing},
+                  {"shunt_delay", &module->delay}};
+    for (size_t i = 0; i < COUNT_OF(others) && status == SHUNT_OK; i++)
+        status = find(others[i].function, module->exchange_handle, others[i].name, "");
+    return status;
 }
 
 /*

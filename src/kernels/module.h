@@ -25,6 +25,7 @@ typedef struct {
     kernel_variants_t kernels[KERNEL_COUNT];
     bulk_kernel_t copies[MOVER_COUNT];
     CUfunction multicast_pipeline, packing, delay;
+    CUfunction layout_packets, layout_pipeline, layout_copies;
 } module_t;
 
 /* Loads the kernels on first use, in the current context. Logs a failure and returns NULL. */

@@ -78,19 +78,30 @@ DEVICE uint64_t flag_of(uint32_t epoch)
     return uint64_t{epoch << 1U | 1U} << 32U;
 }
 
+/* Returns how much of a flow of `bytes` lies in the item. */
+DEVICE unsigned bytes_of(Item item, uint64_t bytes)
+{
+    return bytes_in(item.offset, VECTOR_BYTES, bytes);
+}
+
+template <bool HAS_LAYOUTS>
 DEVICE uint4 read_input(const exchange_t &x, Item item)
 {
     const exchange_entry_t &entry = x.entries[item.rank];
+    const buffer_table_t &buffer = x.tiling.buffers[SPACE_INPUT];
+    if (HAS_LAYOUTS && buffer.table)
+        return gather_vector(buffer, entry.input + item.offset, bytes_of(item, entry.sent));
     return read_vector(entry.input + item.offset, bytes_at(x, item.offset, entry.sent));
 }
 
+template <bool HAS_LAYOUTS>
 DEVICE void send(const exchange_t &x, Item item)
 {
     const unsigned packets = packets_in(x, item, x.entries[item.rank].sent);
     if (packets == 0)
         return;
     const uint32_t epoch = epoch_with(x, item.rank);
-    const uint4 data = read_input(x, item);
+    const uint4 data = read_input<HAS_LAYOUTS>(x, item);
     const uint64_t flag = flag_of(epoch);
     const uint64_t slot = heap_of(x, item.rank) + inbox_offset(x, epoch, x.rank, item.offset);
     store_halves(slot, {flag | data.x, flag | data.y});
@@ -129,18 +140,27 @@ DEVICE uint4 take(const exchange_t &x, Item item)
     return {U32(first.low), U32(first.high), U32(second.low), U32(second.high)};
 }
 
+template <bool HAS_LAYOUTS>
 DEVICE void write_output(const exchange_t &x, Item item, uint4 data)
 {
     const exchange_entry_t &entry = x.entries[item.rank];
-    write_vector(entry.output + item.offset, bytes_at(x, item.offset, entry.expected), data);
+    const buffer_table_t &buffer = x.tiling.buffers[SPACE_OUTPUT];
+    if (HAS_LAYOUTS && buffer.table)
+        scatter_vector(buffer, entry.output + item.offset, bytes_of(item, entry.expected), data);
+    else
+        write_vector(entry.output + item.offset, bytes_at(x, item.offset, entry.expected), data);
 }
 
+/* With layouts, equal addresses do not mean that the rank's own data is in its place already. */
+template <bool HAS_LAYOUTS>
 DEVICE void copy_out(const exchange_t &x, Item item)
 {
     const exchange_entry_t &entry = x.entries[item.rank];
     const bool is_own = item.rank == x.rank;
-    if (is_own ? entry.input != entry.output : packets_in(x, item, entry.expected) > 0)
-        write_output(x, item, is_own ? read_input(x, item) : take(x, item));
+    if (is_own ? HAS_LAYOUTS || entry.input != entry.output
+               : packets_in(x, item, entry.expected) > 0)
+        write_output<HAS_LAYOUTS>(x, item,
+                                  is_own ? read_input<HAS_LAYOUTS>(x, item) : take(x, item));
 }
 
 /* Every rank that has an output combines in rank order, so all get the same bits. */
@@ -149,22 +169,26 @@ DEVICE void reduce_out(const exchange_t &x, Item own, uint4 own_data)
 {
     if (own.offset >= x.entries[x.rank].expected && own.offset != block_start())
         return;
-    write_output(x, own, reduce<K>(x, [&](unsigned rank) {
-                     return rank == x.rank ? own_data : take(x, {rank, own.offset});
-                 }));
+    write_output<false>(x, own, reduce<K>(x, [&](unsigned rank) {
+                            return rank == x.rank ? own_data : take(x, {rank, own.offset});
+                        }));
+    /* In a scan, each later rank has sent one empty packet, which must be cleared too. */
+    ROLLED
+    for (unsigned rank = x.sources; rank < x.barrier.ranks && own.offset == block_start(); rank++)
+        take(x, {rank, own.offset});
 }
 
 /*
  * A block writes no output until it has all its packets. So a call that some rank has failed to
  * launch can be repeated on another route.
  */
-template <kernel_t K>
+template <kernel_t K, bool HAS_LAYOUTS = false>
 DEVICE Progress run_packets(const exchange_t &x, Progress progress)
 {
     const Item own = {x.rank, block_start() + thread_index() * VECTOR_BYTES};
     const bool reduces = kernel_of<K>(x) != KERNEL_COPY_U8,
                has_vector = thread_index() >> x.width_shift == 0;
-    const uint4 own_data = reduces && has_vector ? read_input(x, own) : uint4{};
+    const uint4 own_data = reduces && has_vector ? read_input<false>(x, own) : uint4{};
     /*
      * After a failure a stream call's input may be garbage, which a partner would accept. An MPI
      * call may have returned by now, if this kernel was held up by the default stream.
@@ -172,7 +196,7 @@ DEVICE Progress run_packets(const exchange_t &x, Progress progress)
     const bool has_failed = was_broken(x.barrier);
     bool ok = x.is_voted || !has_failed;
     if (ok && progress == 0)
-        for_each_item(x, [&](Item item) { send(x, item); });
+        for_each_item(x, [&](Item item) { send<HAS_LAYOUTS>(x, item); });
     block_sync(); /* No thread may wait for a packet before all have sent theirs. */
     for_each_item(x, [&](Item item) { ok = ok && await_packets(x, item); });
 
@@ -180,7 +204,7 @@ DEVICE Progress run_packets(const exchange_t &x, Progress progress)
     if (!block_all(ok && !has_failed))
         return 1;
     if (!reduces)
-        for_each_item(x, [&](Item item) { copy_out(x, item); });
+        for_each_item(x, [&](Item item) { copy_out<HAS_LAYOUTS>(x, item); });
     else if (has_vector)
         reduce_out<K>(x, own, own_data);
     if (x.is_voted)

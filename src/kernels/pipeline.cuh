@@ -43,17 +43,6 @@ DEVICE uint32_t result_slot(const exchange_t &x, const Chunk &chunk, unsigned en
     return input_slot(x, chunk, entry + x.pipeline.entry_count);
 }
 
-/* Returns how much of a flow of `bytes` lies in the `most` bytes from `offset`. */
-DEVICE unsigned bytes_in(uint64_t offset, unsigned most, uint64_t bytes)
-{
-    return offset >= bytes ? 0 : bytes - offset < most ? unsigned(bytes - offset) : most;
-}
-
-DEVICE unsigned warp_lane()
-{
-    return thread_index() % WARP_THREADS;
-}
-
 /* The program's buffers are touched once, and should not push the slots out of L2. */
 template <class Word>
 DEVICE void copy_words(uint64_t to, uint64_t from, unsigned bytes, bool writes_slot)
@@ -108,12 +97,18 @@ DEVICE void for_each_tile(const exchange_t &x, unsigned count, const Visit &visi
         visit(at >> shape.chunk_shift, at & (shape.chunk - 1));
 }
 
-/* The same for the entries that have slots on this rank. Its own entry comes last, if at all. */
+DEVICE bool has_own_entry(const exchange_t &x)
+{
+    return unsigned(x.rank - x.pipeline.first_entry) < x.pipeline.entry_count;
+}
+
+/* for_each_tile() for the entries that have slots on this rank. Its own entry comes last, if at
+ * all. */
 template <bool MULTICASTS, class Visit>
 DEVICE void for_each_tile_in_slots(const exchange_t &x, const Visit &visit)
 {
     const pipeline_shape_t &shape = x.pipeline;
-    const bool skips_own = !MULTICASTS && unsigned(x.rank - shape.first_entry) < shape.entry_count;
+    const bool skips_own = !MULTICASTS && has_own_entry(x);
     for_each_tile(x, shape.entry_count - skips_own, [&](unsigned index, unsigned start) {
         visit(shape.first_entry + rotated(x, index, shape.entry_count), start);
     });
@@ -145,7 +140,7 @@ DEVICE void copy_out(const exchange_t &x, const Chunk &chunk)
     });
 }
 
-/* With one source there is nothing to reduce.  */
+/* With one source there is nothing to reduce. */
 DEVICE void forward(const exchange_t &x, const Chunk &chunk)
 {
     const exchange_entry_t &own = x.entries[x.rank];
@@ -167,7 +162,6 @@ DEVICE void forward(const exchange_t &x, const Chunk &chunk)
     });
 }
 
-/* A reduction has all ranks as its sources. */
 template <kernel_t K>
 DEVICE void combine(const exchange_t &x, const Chunk &chunk)
 {
@@ -219,6 +213,67 @@ DEVICE void combine_on_switch(const exchange_t &x, const Chunk &chunk)
 #undef SWEEP
     default:
         break;
+    }
+}
+
+/* What one stage does with a tile of an entry. A slot of 0 stands for the program's buffer. */
+struct TileCopy {
+    uint64_t bytes, from_slot, to_slot;
+    bool writes_output;
+};
+
+DEVICE TileCopy tile_copy(const exchange_t &x, const Chunk &chunk, unsigned stage, unsigned i)
+{
+    const pipeline_shape_t &shape = x.pipeline;
+    const uint32_t for_this_rank = input_slot(x, chunk, x.rank);
+    if (stage == 0)
+        return {x.entries[i].sent, 0, x.barrier.own + input_slot(x, chunk, i), false};
+    if (stage == 1)
+        return {shape.combined,
+                shape.source == x.rank ? 0 : heap_of(x, shape.source) + for_this_rank,
+                shape.publishes ? x.barrier.own + result_slot(x, chunk, i) : 0,
+                x.entries[i].expected > 0};
+    return {x.entries[i].expected,
+            heap_of(x, i) + (shape.is_pairwise ? for_this_rank : result_slot(x, chunk, i)), 0,
+            true};
+}
+
+/*
+ * The stages of a copy in which some rank has a layout. A slot then holds whole tiles, which all
+ * ranks cut alike. The three share one loop, since the code for a tile is large.
+ */
+DEVICE void run_step_with_layouts(const exchange_t &x, unsigned lane, uint32_t step,
+                                  uint32_t chunks)
+{
+    const pipeline_shape_t &shape = x.pipeline;
+    const unsigned others = shape.entry_count - has_own_entry(x);
+    ROLLED
+    for (unsigned stage = 0; stage < 3; stage++) {
+        const uint32_t number = step - (stage == 0   ? 0
+                                        : stage == 1 ? shape.combine_delay
+                                                     : shape.last_delay);
+        if (number >= chunks)
+            continue;
+        const Chunk chunk = chunk_number(x, lane, number);
+        for_each_tile(x, stage == 1 ? 1 : others, [&](unsigned index, unsigned start) {
+            const unsigned i =
+                stage == 1 ? x.rank : shape.first_entry + rotated(x, index, shape.entry_count);
+            const TileCopy copy = tile_copy(x, chunk, stage, i);
+            const Tile tile = tile_number(
+                x.tiling, uint32_t((chunk.offset + start) / WARP_TILE_BYTES), copy.bytes);
+            if (tile.left == 0)
+                return;
+            if (copy.from_slot)
+                move_slot<TO_SHARED>(tile, copy.from_slot + start);
+            else
+                move_tile<TO_SHARED>(tile, x.tiling.buffers[SPACE_INPUT], x.entries[i].input);
+            warp_sync(); /* Orders the warp's stores to shared memory before its loads. */
+            if (copy.to_slot)
+                move_slot<FROM_SHARED>(tile, copy.to_slot + start);
+            if (copy.writes_output)
+                move_tile<FROM_SHARED>(tile, x.tiling.buffers[SPACE_OUTPUT], x.entries[i].output);
+            warp_sync(); /* Orders those loads before the next tile's stores. */
+        });
     }
 }
 
@@ -285,7 +340,7 @@ DEVICE void run_step(const exchange_t &x, unsigned lane, uint32_t step, uint32_t
  * Nothing that depends on another rank is written before the first barrier. So a call that some
  * rank has failed to launch can be repeated on another route.
  */
-template <kernel_t K, bool MULTICASTS>
+template <kernel_t K, bool MULTICASTS, bool HAS_LAYOUTS>
 DEVICE Progress run_lane(const exchange_t &x, unsigned lane, Progress progress)
 {
     const pipeline_shape_t &shape = x.pipeline;
@@ -303,7 +358,9 @@ DEVICE Progress run_lane(const exchange_t &x, unsigned lane, Progress progress)
     for (uint32_t step = progress ? progress - 1 : 0;
          chunks > 0 && step < chunks + shape.last_delay; step++) {
         const bool is_new = step >= progress; /* After a pause, only the step's wait is left. */
-        if (is_new)
+        if (is_new && HAS_LAYOUTS)
+            run_step_with_layouts(x, lane, step, chunks);
+        else if (is_new)
             run_step<K, MULTICASTS>(x, lane, step, chunks);
         block_sync(); /* Orders all threads' accesses before the release in meet(). */
         if (!block_all(step >= barriers || meet<MULTICASTS>(x, lane, first + step + 1, is_new)))
@@ -321,7 +378,7 @@ DEVICE Progress run_lane(const exchange_t &x, unsigned lane, Progress progress)
  * A stream call may have fewer blocks than lanes. All ranks take their lanes in ascending order, so
  * the lowest unfinished one is always running on all of them.
  */
-template <kernel_t K, bool MULTICASTS>
+template <kernel_t K, bool MULTICASTS, bool HAS_LAYOUTS = false>
 DEVICE Progress run_pipeline(const exchange_t &x, Progress progress)
 {
     /* After a failure the input may be garbage, which a partner would accept. */
@@ -330,7 +387,7 @@ DEVICE Progress run_pipeline(const exchange_t &x, Progress progress)
     unsigned lane = block_index();
     ROLLED
     do
-        progress = run_lane<K, MULTICASTS>(x, lane, progress);
+        progress = run_lane<K, MULTICASTS, HAS_LAYOUTS>(x, lane, progress);
     while (progress == 0 && (lane += block_count()) < x.pipeline.lanes);
     return progress;
 }

@@ -81,14 +81,14 @@ void transfer_add(transfer_t *t, uintptr_t address, uintptr_t staged, size_t byt
     }
 }
 
-bool transfer_by_kernel(const transfer_t *t, gpu_t *gpu, packing_t *p, const layout_t *layout,
-                        uint64_t address_bits)
+bool transfer_by_kernel(const transfer_t *t, gpu_t *gpu, packing_t *p, const layout_t *layout)
 {
     enum { WIDEST_WORD = 16, BLOCKS_PER_SM = 4 };
     const module_t *module = module_get(gpu);
     if (!module)
         return false;
-    address_bits |= p->origin | (uint64_t)p->extent | p->packed | p->bytes | WIDEST_WORD;
+    const uint64_t address_bits =
+        layout->address_bits | p->origin | (uint64_t)p->extent | p->packed | p->bytes | WIDEST_WORD;
     p->word_bytes = (uint32_t)(address_bits & -address_bits);
     p->unpacks = t->direction == FROM_STAGING;
     p->root = layout->root;

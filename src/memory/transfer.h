@@ -27,7 +27,7 @@ void transfer_add(transfer_t *transfer, uintptr_t address, uintptr_t staged, siz
  * be pinned. Returns false if the kernel cannot be launched.
  */
 bool transfer_by_kernel(const transfer_t *transfer, gpu_t *gpu, packing_t *packing,
-                        const layout_t *layout, uint64_t address_bits);
+                        const layout_t *layout);
 
 /* Enqueues what is left. Even after a failure, the stream may be using the staging buffer. */
 shunt_status_t transfer_end(transfer_t *transfer);

@@ -1,53 +1,16 @@
 #include "pmpi/buffers.h"
 
+#include "driver/cuda.h"
+#include "driver/pointer.h"
 #include "pmpi/error.h"
 
 #include <stdlib.h>
-
-/* The neighbours of a communicator's topology. The arrays of two are by space_t. */
-
-static int count_neighbors(MPI_Comm comm, int counts[2])
-{
-    int topology = MPI_UNDEFINED, number = 0;
-    shunt_status_t status = MPI_CALL(Topo_test, comm, &topology);
-    if (topology == MPI_DIST_GRAPH) {
-        status = MPI_CALL(Dist_graph_neighbors_count, comm, &counts[SPACE_OUTPUT],
-                          &counts[SPACE_INPUT], &number);
-    } else if (topology == MPI_CART) {
-        status = MPI_CALL(Cartdim_get, comm, &number);
-        counts[SPACE_INPUT] = counts[SPACE_OUTPUT] = 2 * number;
-    } else if (topology == MPI_GRAPH) {
-        status = MPI_CALL(Comm_rank, comm, &number);
-        if (status == SHUNT_OK)
-            status = MPI_CALL(Graph_neighbors_count, comm, number, &counts[SPACE_INPUT]);
-        counts[SPACE_OUTPUT] = counts[SPACE_INPUT];
-    }
-    return status == SHUNT_OK ? topology : MPI_UNDEFINED;
-}
-
-/* Each list has room for as many weights after it. */
-static shunt_status_t list_neighbors(const communicator_t *communicator, int topology,
-                                     const int counts[2], int *const lists[2])
-{
-    MPI_Comm comm = communicator->comm;
-    int *to = lists[SPACE_INPUT], *from = lists[SPACE_OUTPUT];
-    const int out = counts[SPACE_INPUT], in = counts[SPACE_OUTPUT];
-    if (topology == MPI_DIST_GRAPH)
-        return MPI_CALL(Dist_graph_neighbors, comm, in, from, from + in, out, to, to + out);
-    shunt_status_t status = topology == MPI_GRAPH
-                                ? MPI_CALL(Graph_neighbors, comm, communicator->rank, out, to)
-                                : SHUNT_OK;
-    for (int i = 0; topology == MPI_CART && i < out && status == SHUNT_OK; i += 2)
-        status = MPI_CALL(Cart_shift, comm, i / 2, 1, &to[i], &to[i + 1]);
-    memcpy(from, to, (size_t)in * sizeof *from);
-    return status;
-}
 
 int buffers_count_peers(MPI_Comm comm, space_t space, holds_t holds)
 {
     int counts[2] = {0}, is_inter;
     if (holds == HOLDS_BLOCK_OF_EACH_NEIGHBOR)
-        return count_neighbors(comm, counts) == MPI_UNDEFINED ? -1 : counts[space];
+        return neighbors_count(comm, counts) == MPI_UNDEFINED ? -1 : counts[space];
     shunt_status_t status = MPI_CALL(Comm_test_inter, comm, &is_inter);
     if (status == SHUNT_OK)
         status =
@@ -64,17 +27,6 @@ typedef struct {
     operand_t *operand;
 } role_t;
 
-static bool depends_on_root(holds_t holds)
-{
-    return holds == HOLDS_VECTOR_AT_ROOT || holds == HOLDS_VECTOR_ELSEWHERE ||
-           holds == HOLDS_BLOCKS_AT_ROOT;
-}
-
-static bool has_root(const collective_info_t *info)
-{
-    return depends_on_root(info->input) || depends_on_root(info->output);
-}
-
 static bool is_root(const arguments_t *a, const communicator_t *communicator)
 {
     return a->root == (communicator->is_inter ? MPI_ROOT : communicator->rank);
@@ -83,10 +35,10 @@ static bool is_root(const arguments_t *a, const communicator_t *communicator)
 static bool is_significant_in_collective(const arguments_t *a, const communicator_t *communicator,
                                          const buffers_t *b, const role_t *role)
 {
-    if (!has_root(b->info))
+    if (!collective_has_root(b->info))
         return role->holds != HOLDS_VECTOR_AFTER_FIRST || communicator->rank > 0;
     const bool at_root = is_root(a, communicator);
-    if (depends_on_root(role->holds))
+    if (holds_depends_on_root(role->holds))
         return at_root != (role->holds == HOLDS_VECTOR_ELSEWHERE);
     /* The root of an intercommunicator has no block, and that of a scatter may leave its own. */
     const bool stays = b->info->input == HOLDS_BLOCKS_AT_ROOT && a->recv.buffer == MPI_IN_PLACE;
@@ -132,38 +84,32 @@ static bool set_collective_roles(const arguments_t *a, const communicator_t *com
         roles[i].peers = peers;
         roles[i].is_significant = is_significant_in_collective(a, communicator, b, &roles[i]);
     }
-    if (has_root(info) && !is_root(a, communicator) && (a->root < 0 || a->root >= peers))
+    if (collective_has_root(info) && !is_root(a, communicator) && (a->root < 0 || a->root >= peers))
         return false;
     if (!roles[SPACE_INPUT].is_significant && !has_one_buffer(info))
         b->in_place = false;
+    b->keeps_own_block = info->is_sparse && collective_has_root(info) && is_root(a, communicator) &&
+                         (b->in_place || a->recv.buffer == MPI_IN_PLACE);
     if (!b->in_place || has_one_buffer(info))
         return true;
     roles[SPACE_INPUT].arguments = &a->recv;
     return !communicator->is_inter && info->input != HOLDS_BLOCKS_AT_ROOT &&
            info->output != HOLDS_BLOCK_OF_EACH_NEIGHBOR &&
-           (roles[SPACE_OUTPUT].is_significant || !has_root(info));
+           (roles[SPACE_OUTPUT].is_significant || !collective_has_root(info));
 }
 
 /* Leaves names_memory false if the communicator has no topology. */
-static shunt_status_t find_neighbors(const communicator_t *communicator, buffers_t *b,
-                                     role_t roles[2])
+static shunt_status_t find_neighbors(communicator_t *c, buffers_t *b, role_t roles[2])
 {
-    int counts[2] = {0}, *lists[2];
-    const int topology = count_neighbors(communicator->comm, counts);
-    b->names_memory = topology != MPI_UNDEFINED;
-    if (!b->names_memory)
-        return SHUNT_OK;
-    for (int i = 0; i < 2; i++) {
-        lists[i] = roles[i].operand->neighbors = calloc(2 * (size_t)counts[i] + 1, sizeof(int));
-        roles[i].peers = counts[i];
-        roles[i].is_significant = counts[i] > 0;
-    }
-    shunt_status_t status = lists[0] && lists[1]
-                                ? list_neighbors(communicator, topology, counts, lists)
-                                : log_no_memory("a list of neighbours");
-    if (roles[SPACE_INPUT].holds != HOLDS_BLOCK_OF_EACH_NEIGHBOR) {
-        free(b->input.neighbors);
-        b->input.neighbors = NULL;
+    const shunt_status_t status =
+        c->neighbors ? SHUNT_OK : neighbors_create(c->comm, c->rank, c->size, &c->neighbors);
+    b->neighbors = c->neighbors;
+    b->names_memory = b->neighbors != NULL;
+    for (int i = 0; i < 2 && b->neighbors; i++) {
+        roles[i].peers = b->neighbors->counts[i];
+        roles[i].is_significant = roles[i].peers > 0;
+        if (roles[i].is_significant && roles[i].holds == HOLDS_BLOCK_OF_EACH_NEIGHBOR)
+            roles[i].operand->neighbors = b->neighbors->ranks[i];
     }
     return status;
 }
@@ -232,10 +178,9 @@ static void set_blocks(const arguments_t *a, const buffers_t *b, const role_t *r
     operand_t *operand = role->operand;
     operand->base = side->buffer;
     operand->block_count = 1;
-    if (!role->is_significant) {
-        free(operand->neighbors);
-        operand->neighbors = NULL;
-    } else if (role->holds == HOLDS_OWN_BLOCK && b->in_place && operand == &b->input) {
+    if (!role->is_significant)
+        return;
+    if (role->holds == HOLDS_OWN_BLOCK && b->in_place && operand == &b->input) {
         operand->block = operand_block(&b->output, b->rank);
     } else if (role->holds == HOLDS_OWN_BLOCK) {
         operand->block.count = count_of_rank(side, b->rank);
@@ -244,10 +189,7 @@ static void set_blocks(const arguments_t *a, const buffers_t *b, const role_t *r
         for (int rank = 0; rank < role->peers; rank++)
             operand->block.count += count_of_rank(&a->recv, rank);
     } else {
-        const bool has_blocks = role->holds == HOLDS_BLOCK_OF_EACH_RANK ||
-                                role->holds == HOLDS_BLOCKS_AT_ROOT ||
-                                role->holds == HOLDS_BLOCK_OF_EACH_NEIGHBOR;
-        operand->block_count = has_blocks ? role->peers : 1;
+        operand->block_count = holds_blocks(role->holds) ? role->peers : 1;
         operand->block.count = side->count;
         operand->counts = side->counts;
         operand->displacements = side->displacements;
@@ -291,12 +233,13 @@ static int find_operands(const arguments_t *a, buffers_t *b, const role_t roles[
     return MPI_SUCCESS;
 }
 
-int buffers_find(const arguments_t *a, const communicator_t *communicator, buffers_t *b)
+int buffers_find(const arguments_t *a, communicator_t *communicator, buffers_t *b)
 {
     const collective_info_t *info = b->info = functions[a->id].buffers;
     b->input = b->output = (operand_t){0};
-    b->in_place = false;
+    b->in_place = b->keeps_own_block = false;
     b->rank = 0;
+    b->neighbors = NULL;
     role_t roles[] = {{&a->send, info->input, .peers = 1, .operand = &b->input},
                       {&a->recv, info->output, .peers = 1, .operand = &b->output}};
     for (int i = 0; i < 2 && !communicator; i++)
@@ -314,10 +257,44 @@ int buffers_find(const arguments_t *a, const communicator_t *communicator, buffe
 
 void buffers_release(buffers_t *b)
 {
-    if (!b->input.types && !b->output.types && !b->input.neighbors && !b->output.neighbors)
+    if (!b->input.types && !b->output.types)
         return;
     free(b->input.types);
     free(b->output.types);
-    free(b->input.neighbors);
-    free(b->output.neighbors);
+}
+
+/* Whether the side's data starts at its pointer. Otherwise a host pointer may lead to a GPU. */
+static bool starts_at_pointer(const side_t *side)
+{
+    return !side->displacements && datatype_find(side->type);
+}
+
+/* Whether a message of a derived type surely begins and ends in host memory. */
+static bool message_is_on_host(const side_t *side)
+{
+    MPI_Count lb, extent, true_lb, true_extent;
+    if (side->count <= 0 || side->buffer == MPI_BOTTOM || side->type == MPI_DATATYPE_NULL)
+        return side->count == 0;
+    if (PMPI_Type_get_true_extent_x(side->type, &true_lb, &true_extent) != MPI_SUCCESS)
+        return false;
+    extent = 0;
+    if (side->count > 1 && PMPI_Type_get_extent_x(side->type, &lb, &extent) != MPI_SUCCESS)
+        return false;
+    const uintptr_t first = (uintptr_t)side->buffer + (uintptr_t)true_lb;
+    const uintptr_t last = first + (uintptr_t)((side->count - 1) * extent + true_extent - 1);
+    return pointers_are_surely_host(first, are_in_one_page(first, last) ? first : last);
+}
+
+bool buffers_are_surely_host(const arguments_t *a)
+{
+    const function_info_t *function = &functions[a->id];
+    const bool sends = function->buffers->input != HOLDS_NOTHING && a->send.buffer != MPI_IN_PLACE;
+    const bool receives =
+        function->buffers->output != HOLDS_NOTHING && a->recv.buffer != MPI_IN_PLACE;
+    const side_t *first = sends ? &a->send : &a->recv, *second = receives ? &a->recv : first;
+    if (starts_at_pointer(first) && (second == first || starts_at_pointer(second)))
+        return pointers_are_surely_host((uintptr_t)first->buffer, (uintptr_t)second->buffer);
+    /* In a collective, a type that is not significant on this rank may be no valid handle. */
+    return !cuda_is_loaded() || (function->kind == KIND_MESSAGE && message_is_on_host(first) &&
+                                 (second == first || message_is_on_host(second)));
 }

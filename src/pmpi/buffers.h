@@ -7,20 +7,24 @@
 
 typedef struct {
     const collective_info_t *info;
-    bool names_memory;       /* If not, the operands are empty, and the MPI is left to judge. */
-    bool in_place;           /* The input lies in the output buffer. */
-    int rank;                /* Only in a collective. */
-    operand_t input, output; /* One that is not significant on this rank is empty. */
-    datatype_t types[2];     /* Storage for the operands' types, unless they are predefined. */
+    bool names_memory;    /* If not, the operands are empty, and the MPI is left to judge. */
+    bool in_place;        /* The input lies in the output buffer. */
+    bool keeps_own_block; /* This is the root of a gather or a scatter in place. */
+    int rank;             /* Only in a collective. */
+    const neighbors_t *neighbors; /* Only in a neighbourhood collective. */
+    operand_t input, output;      /* One that is not significant on this rank is empty. */
+    datatype_t types[2];          /* Storage for the operands' types, unless they are predefined. */
 } buffers_t;
 
 /*
  * `communicator` is NULL unless the call is a collective. Returns an MPI error code, which has been
  * raised already. Call buffers_release() afterwards, even if this fails.
  */
-int buffers_find(const arguments_t *arguments, const communicator_t *communicator,
-                 buffers_t *buffers);
+int buffers_find(const arguments_t *arguments, communicator_t *communicator, buffers_t *buffers);
 void buffers_release(buffers_t *buffers);
+
+/* A quick test that needs no buffers_find(). It may fail for a call on host memory. */
+bool buffers_are_surely_host(const arguments_t *arguments);
 
 /* Fails if a buffer is too small. A message may be shorter than its receive, so that is spared. */
 static inline shunt_status_t buffers_check_bounds(const buffers_t *b)
@@ -50,7 +54,8 @@ static inline bool buffers_on_device(const buffers_t *b)
 
 static inline bool holds_blocks(holds_t holds)
 {
-    return holds == HOLDS_OWN_BLOCK || holds == HOLDS_BLOCK_OF_EACH_RANK;
+    return holds == HOLDS_OWN_BLOCK || holds == HOLDS_BLOCK_OF_EACH_RANK ||
+           holds == HOLDS_BLOCKS_AT_ROOT || holds == HOLDS_BLOCK_OF_EACH_NEIGHBOR;
 }
 
 /* The root only sends and the others only receive, so MPI gives such a collective one buffer. */

@@ -100,6 +100,7 @@ static void destroy(communicator_t *communicator)
 {
     set_listed(communicator, MPI_COMM_NULL, false);
     close_team(communicator);
+    neighbors_destroy(communicator->neighbors);
     free(communicator);
 }
 

@@ -6,6 +6,7 @@
 #ifndef SHUNT_PMPI_COMMUNICATOR_H
 #define SHUNT_PMPI_COMMUNICATOR_H
 
+#include "pmpi/neighbors.h"
 #include "pmpi/node.h"
 
 #include "core/engine.h"
@@ -18,6 +19,7 @@ typedef struct communicator {
     int rank, size;
     int remote_size; /* Equals `size`, except on an intercommunicator. */
     bool is_inter;
+    neighbors_t *neighbors; /* NULL until the first neighbourhood collective. */
 
     /* setup.h explains keys. The three members after `node` mean nothing if it is NULL. */
     node_t *node;

@@ -5,39 +5,6 @@
 #include "driver/pointer.h"
 #include "pmpi/awareness.h"
 
-/* Returns where a block lies within its operand's span. The block must be contiguous. */
-static extent_t extent_of(const operand_t *operand, int index)
-{
-    block_t block = operand_block(operand, index);
-    size_t bytes = (size_t)(block.count * operand->type->size);
-    uintptr_t address = operand_origin(operand, block) + (uintptr_t)operand->type->true_lb;
-    return (extent_t){bytes ? address - operand->span.address : 0, bytes};
-}
-
-/*
- * The blocks of the two buffers may be interleaved, so overlapping spans prove nothing. If there
- * are too many blocks to compare in pairs, they are taken to overlap.
- */
-static bool blocks_overlap(const description_t *d)
-{
-    enum { MOST_BLOCKS = 512 };
-    const call_t *call = &d->call;
-    if (call->in_place || !buffer_overlaps(&call->input, call->output.address, call->output.bytes))
-        return false;
-    if (d->buffers.input.block_count > MOST_BLOCKS)
-        return true;
-    for (int index = 0; index < d->buffers.input.block_count; index++) {
-        const extent_t input = extent_of(&d->buffers.input, index);
-        const buffer_t sent = {call->input.address + input.offset, .bytes = input.bytes};
-        for (int rank = 0; rank < d->buffers.output.block_count; rank++) {
-            extent_t output = call->portions[rank].output;
-            if (buffer_overlaps(&sent, call->output.address + output.offset, output.bytes))
-                return true;
-        }
-    }
-    return false;
-}
-
 /* Warns of an erroneous call that some MPIs let pass. */
 static reason_t warn(const arguments_t *a, warning_t warning, const char *fault)
 {
@@ -63,33 +30,24 @@ static reason_t warn_of_operation(const arguments_t *a, const datatype_t *type)
 static reason_t describe_copy(const arguments_t *a, portion_t portions[], description_t *d)
 {
     call_t *call = &d->call;
-    const int rank = d->call.rank;
-    if (!operand_is_contiguous(&d->buffers.output) || !operand_is_contiguous(&d->buffers.input))
-        return REASON_LAYOUT;
+    const int rank = call->rank;
     call->bytes = call->data_bytes;
     call->op = OP_COPY;
     call->element = ELEMENT_U8;
-    if (has_one_buffer(d->buffers.info)) {
-        call->input = call->output =
-            rank == call->root ? d->buffers.input.span : d->buffers.output.span;
-        return REASON_NONE;
-    }
-    const bool sends_blocks = d->buffers.info->input == HOLDS_BLOCK_OF_EACH_RANK;
-    for (int other = 0; other < d->buffers.output.block_count; other++)
-        portions[other] =
-            (portion_t){sends_blocks ? extent_of(&d->buffers.input, other) : (extent_t){0},
-                        extent_of(&d->buffers.output, other)};
+    const reason_t reason = portions_find(call, &d->buffers, portions, d->layouts);
+    if (reason != REASON_NONE || has_one_buffer(d->buffers.info))
+        return reason;
 
     /* A rank can check its message to itself without the others. */
-    size_t sent = sends_blocks ? portions[rank].input.bytes : call->input.bytes;
-    size_t expected = portions[rank].output.bytes;
+    size_t sent = call_is_pairwise(call) ? call->portions[rank].input.bytes : call->input.bytes;
+    size_t expected = call->portions[rank].output.bytes;
     if (sent < expected) {
         mismatch_warn_of_short_message(call->collective, rank, rank, sent, expected);
         return REASON_MISMATCH;
     }
     if (sent > expected)
         return REASON_ARGUMENTS;
-    return blocks_overlap(d) ? warn_of_overlap(a) : REASON_NONE;
+    return portions_overlap(call) ? warn_of_overlap(a) : REASON_NONE;
 }
 
 /* The call's sizes include the padding of its elements, which the kernels leave unchanged. */
@@ -98,12 +56,13 @@ static reason_t describe_reduction(const arguments_t *a, int ranks, portion_t po
 {
     call_t *call = &d->call;
     const datatype_t *type = d->buffers.input.type;
-    reason_t reason = datatype_operation(type, a->op, &call->op);
+    const datatype_t *element = type->is_predefined ? type : type_cache_reduced_as(type);
+    reason_t reason = datatype_operation(element, a->op, &call->op);
     if (reason != REASON_NONE)
-        return reason == REASON_ARGUMENTS ? warn_of_operation(a, type) : reason;
+        return reason == REASON_ARGUMENTS ? warn_of_operation(a, element) : reason;
     if (!call->in_place && buffer_overlaps(&call->input, call->output.address, call->output.bytes))
         return warn_of_overlap(a);
-    call->element = type->element;
+    call->element = element->element;
     call->bytes = (size_t)(d->buffers.input.block.count * type->extent);
     size_t offset = 0;
     for (int rank = 0; rank < ranks && scatters_reduction(d->buffers.info); rank++) {
@@ -155,7 +114,8 @@ static reason_t describe_device_call(const arguments_t *a, const communicator_t 
     call->portions = portions;
     call->root = a->root;
     call->shares_ipc = mpi_is_cuda_aware();
-    call->sends_empty_messages = !d->buffers.info->has_common_size && mpi_sends_empty_messages();
+    call->sends_empty_messages =
+        d->buffers.neighbors || (a->collective == ALLTOALLV && mpi_sends_empty_messages());
     call->input = input->span;
     call->output = output->span;
     if (is_empty && !choose_gpu_without_data(a, call))
@@ -192,16 +152,36 @@ static reason_t describe_call(const arguments_t *a, const communicator_t *commun
     return describe_device_call(a, communicator, d);
 }
 
-int describe(const arguments_t *a, const communicator_t *communicator, description_t *d)
+/* Only the root of a gather or a scatter holds the whole vector, but all ranks know its size. */
+static size_t size_of_call(const buffers_t *b, const communicator_t *communicator, int root)
+{
+    const bool has_one_block = b->info->is_sparse && b->info->has_common_size &&
+                               !communicator->is_inter && communicator->rank != root;
+    return buffers_data_bytes(b) * (has_one_block ? (size_t)communicator->size : 1);
+}
+
+int describe(const arguments_t *a, communicator_t *communicator, description_t *d)
 {
     const int code = buffers_find(a, communicator, &d->buffers);
     d->obstacle = communicator->is_inter ? REASON_INTERCOMMUNICATOR : REASON_ARGUMENTS;
+    d->layouts[0] = d->layouts[1] = (layout_storage_t){0};
     d->call.collective = a->collective;
     d->call.rank = communicator->rank;
     d->call.ranks = communicator->size;
-    d->call.data_bytes = buffers_data_bytes(&d->buffers);
+    d->call.data_bytes = size_of_call(&d->buffers, communicator, a->root);
     d->call.in_place = d->buffers.in_place;
+    d->call.layouts[0] = d->call.layouts[1] = NULL;
+    d->call.partners = NULL;
     if (code == MPI_SUCCESS && d->buffers.names_memory)
         d->obstacle = describe_call(a, communicator, d);
     return code;
+}
+
+void description_release(description_t *d)
+{
+    for (int i = 0; i < 2; i++) {
+        if (d->layouts[i].list.blocks || d->layouts[i].types)
+            portions_release(&d->layouts[i]);
+    }
+    buffers_release(&d->buffers);
 }

@@ -2,16 +2,21 @@
 #ifndef SHUNT_PMPI_DESCRIBE_H
 #define SHUNT_PMPI_DESCRIBE_H
 
-#include "pmpi/buffers.h"
+#include "pmpi/portions.h"
 
 typedef struct {
-    buffers_t buffers; /* Those of an offloaded function need no buffers_release(). */
+    buffers_t buffers;
     reason_t obstacle; /* Why this rank cannot offload the call, or REASON_NONE. */
     call_t call; /* With an obstacle, only `collective`, `data_bytes` and `in_place` are set. */
+    layout_storage_t layouts[2];
 } description_t;
 
-/* Returns MPI_SUCCESS, or the code of an error about a datatype, which has been raised already. */
-int describe(const arguments_t *arguments, const communicator_t *communicator,
+/*
+ * Returns MPI_SUCCESS, or the code of an error about a datatype, which has been raised already.
+ * Call description_release() afterwards in any case.
+ */
+int describe(const arguments_t *arguments, communicator_t *communicator,
              description_t *description);
+void description_release(description_t *description);
 
 #endif

@@ -27,6 +27,22 @@ static void unpack_run(void *context, uintptr_t address, size_t bytes)
     message->bytes_left -= bytes;
 }
 
+static void pack_run(void *context, uintptr_t address, size_t bytes)
+{
+    message_t *message = context;
+    memcpy(message->next, (void *)(address + message->shift), bytes);
+    message->next += bytes;
+}
+
+/* A reduction's input keeps the padding of its elements. */
+static shunt_status_t leave_input(const staged_call_t *staged, const buffers_t *b, char *ring)
+{
+    if (!b->info->reduces)
+        return operand_visit(&b->input, pack_run, &(message_t){ring, .shift = staged->input.shift});
+    memcpy(ring, host_address(&b->input, staged->input.shift), b->input.span.bytes);
+    return SHUNT_OK;
+}
+
 static shunt_status_t receive_copy(staged_call_t *staged, const buffers_t *b, engine_t *engine,
                                    ranks_t senders)
 {
@@ -59,16 +75,13 @@ static shunt_status_t receive_reduction(staged_call_t *staged, const buffers_t *
     return SHUNT_OK;
 }
 
-/* A sender's input is one run of bytes, apart from the padding of a reduction's elements. */
 static shunt_status_t move_data(staged_call_t *staged, const buffers_t *b, engine_t *engine,
                                 const call_t *call)
 {
-    const operand_t *input = &b->input;
-    const flow_t flow = collectives[call->collective].flow(call, 0, 0);
+    const flow_t flow = collectives[call->collective].flow(call, call->rank, 0);
     shunt_status_t status = staged_copy(&staged->input, TO_STAGING);
-    if (status == SHUNT_OK && ranks_include(flow.from, call->rank))
-        memcpy(eager_data(&engine->eager, &engine->team, call->rank),
-               host_address(input, staged->input.shift), input->span.bytes);
+    if (status == SHUNT_OK && call_uses_buffer(call, call->rank, SPACE_INPUT))
+        status = leave_input(staged, b, eager_data(&engine->eager, &engine->team, call->rank));
     if (status != SHUNT_OK || !call_uses_buffer(call, call->rank, SPACE_OUTPUT))
         return status;
     status = !call_reduces(call) ? receive_copy(staged, b, engine, flow.from)
@@ -112,10 +125,15 @@ static shunt_status_t read_call(const arguments_t *a, const description_t *d, ca
         return SHUNT_OK;
     if (d->buffers.output.data_bytes > 0 && a->send.buffer == a->recv.buffer)
         return log_failure(SHUNT_ERROR_ARGUMENT, "the send and receive buffers are the same");
-    if (datatype_operation(d->buffers.input.type, a->op, &call->op) != REASON_NONE)
+    /* The sender's MPI has accepted a derived type, if this is one, though perhaps another handle.
+     */
+    const datatype_t *type = d->buffers.input.type;
+    const datatype_t *repeated = type->is_predefined ? NULL : datatype_find_repeated(type);
+    const datatype_t *element = repeated ? repeated : type;
+    if (datatype_operation(element, a->op, &call->op) != REASON_NONE)
         return log_failure(SHUNT_ERROR_ARGUMENT,
                            "the operation or the datatype is illegal, or is not the other ranks'");
-    call->element = d->buffers.input.type->element;
+    call->element = element->element;
     call->bytes = (size_t)(d->buffers.input.block.count * d->buffers.input.type->extent);
     return SHUNT_OK;
 }

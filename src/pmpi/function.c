@@ -7,12 +7,7 @@ _Static_assert((int)FUNCTION_COUNT <= (int)TALLY_FUNCTIONS, "each function needs
 #define BUFFERS(name, in, out, ...)                                                                \
     static const collective_info_t name = {.input = HOLDS_##in, .output = HOLDS_##out, __VA_ARGS__}
 
-BUFFERS(gathers, OWN_BLOCK, BLOCKS_AT_ROOT, );
-BUFFERS(scatters, BLOCKS_AT_ROOT, OWN_BLOCK, );
 BUFFERS(reduces, VECTOR, VECTOR, .reduces = true);
-BUFFERS(reduces_exclusively, VECTOR, VECTOR_AFTER_FIRST, .reduces = true);
-BUFFERS(gathers_from_neighbors, VECTOR, BLOCK_OF_EACH_NEIGHBOR, );
-BUFFERS(exchanges_with_neighbors, BLOCK_OF_EACH_NEIGHBOR, BLOCK_OF_EACH_NEIGHBOR, );
 BUFFERS(sends, MESSAGE, NOTHING, );
 BUFFERS(receives, NOTHING, MESSAGE, );
 BUFFERS(sends_and_receives, MESSAGE, MESSAGE, );

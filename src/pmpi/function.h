@@ -30,7 +30,7 @@ typedef enum { FORM_BLOCKING, FORM_NONBLOCKING, FORM_PERSISTENT } form_t;
 typedef struct {
     function_kind_t kind;
     form_t form;
-    /* Unless the function is offloaded, only `input`, `output` and `reduces` are set. */
+    /* Unless the function is a collective, only `input`, `output` and `reduces` are set. */
     const collective_info_t *buffers;
 } function_info_t;
 

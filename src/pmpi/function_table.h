@@ -7,17 +7,11 @@
  * `wrappers` and the parameters are macros of wrappers.c, and `buffers` is in function.c.
  */
 // clang-format off
-#define LATER_FORMS(Name, name, NAME, buffers, ...) \
-    FUNCTION(STAGED, I##name, i##name, I##NAME, KIND_COLLECTIVE, FORM_NONBLOCKING, buffers, __VA_ARGS__, REQUEST) \
-    FUNCTION(STAGED_INIT, Name##_init, name##_init, NAME##_INIT, KIND_COLLECTIVE, FORM_PERSISTENT, buffers, __VA_ARGS__, INFO, REQUEST)
-
 /* NAME is also the collective_t, whose row in base/call.c says what it moves. */
-#define OFFLOADED_COLLECTIVE(Name, name, NAME, ...) \
+#define COLLECTIVE(Name, name, NAME, ...) \
     FUNCTION(OFFLOADED, Name, name, NAME, KIND_COLLECTIVE, FORM_BLOCKING, collectives[NAME], __VA_ARGS__) \
-    LATER_FORMS(Name, name, NAME, collectives[NAME], __VA_ARGS__)
-#define COLLECTIVE(Name, name, NAME, buffers, ...) \
-    FUNCTION(STAGED, Name, name, NAME, KIND_COLLECTIVE, FORM_BLOCKING, buffers, __VA_ARGS__) \
-    LATER_FORMS(Name, name, NAME, buffers, __VA_ARGS__)
+    FUNCTION(STAGED, I##name, i##name, I##NAME, KIND_COLLECTIVE, FORM_NONBLOCKING, collectives[NAME], __VA_ARGS__, REQUEST) \
+    FUNCTION(STAGED_INIT, Name##_init, name##_init, NAME##_INIT, KIND_COLLECTIVE, FORM_PERSISTENT, collectives[NAME], __VA_ARGS__, INFO, REQUEST)
 
 #define SEND_DATA SENDBUF, SENDCOUNT, SENDTYPE
 #define RECV_DATA RECVBUF, RECVCOUNT, RECVTYPE
@@ -25,28 +19,28 @@
 #define RECV_V RECVBUF, RECVCOUNTS, RDISPLS, RECVTYPE
 #define REDUCTION SENDBUF, RECVBUF, COUNT, DATATYPE, OP
 
-OFFLOADED_COLLECTIVE(Allreduce, allreduce, ALLREDUCE, REDUCTION, COMM)
-OFFLOADED_COLLECTIVE(Allgatherv, allgatherv, ALLGATHERV, SEND_DATA, RECV_V, COMM)
-OFFLOADED_COLLECTIVE(Reduce_scatter, reduce_scatter, REDUCE_SCATTER, SENDBUF, RECVBUF, RECVCOUNTS, DATATYPE, OP, COMM)
-OFFLOADED_COLLECTIVE(Allgather, allgather, ALLGATHER, SEND_DATA, RECV_DATA, COMM)
-OFFLOADED_COLLECTIVE(Reduce_scatter_block, reduce_scatter_block, REDUCE_SCATTER_BLOCK, REDUCTION, COMM)
-OFFLOADED_COLLECTIVE(Reduce, reduce, REDUCE, REDUCTION, ROOT, COMM)
-OFFLOADED_COLLECTIVE(Bcast, bcast, BCAST, BUFFER, COUNT, DATATYPE, ROOT, COMM)
-OFFLOADED_COLLECTIVE(Alltoall, alltoall, ALLTOALL, SEND_DATA, RECV_DATA, COMM)
-OFFLOADED_COLLECTIVE(Alltoallv, alltoallv, ALLTOALLV, SEND_V, RECV_V, COMM)
-COLLECTIVE(Alltoallw, alltoallw, ALLTOALLW, collectives[ALLTOALLV],
+COLLECTIVE(Allreduce, allreduce, ALLREDUCE, REDUCTION, COMM)
+COLLECTIVE(Allgatherv, allgatherv, ALLGATHERV, SEND_DATA, RECV_V, COMM)
+COLLECTIVE(Reduce_scatter, reduce_scatter, REDUCE_SCATTER, SENDBUF, RECVBUF, RECVCOUNTS, DATATYPE, OP, COMM)
+COLLECTIVE(Allgather, allgather, ALLGATHER, SEND_DATA, RECV_DATA, COMM)
+COLLECTIVE(Reduce_scatter_block, reduce_scatter_block, REDUCE_SCATTER_BLOCK, REDUCTION, COMM)
+COLLECTIVE(Reduce, reduce, REDUCE, REDUCTION, ROOT, COMM)
+COLLECTIVE(Bcast, bcast, BCAST, BUFFER, COUNT, DATATYPE, ROOT, COMM)
+COLLECTIVE(Alltoall, alltoall, ALLTOALL, SEND_DATA, RECV_DATA, COMM)
+COLLECTIVE(Alltoallv, alltoallv, ALLTOALLV, SEND_V, RECV_V, COMM)
+COLLECTIVE(Alltoallw, alltoallw, ALLTOALLW,
            SENDBUF, SENDCOUNTS, SDISPLS, SENDTYPES, RECVBUF, RECVCOUNTS, RDISPLS, RECVTYPES, COMM)
-COLLECTIVE(Gather, gather, GATHER, gathers, SEND_DATA, RECV_DATA, ROOT, COMM)
-COLLECTIVE(Gatherv, gatherv, GATHERV, gathers, SEND_DATA, RECV_V, ROOT, COMM)
-COLLECTIVE(Scatter, scatter, SCATTER, scatters, SEND_DATA, RECV_DATA, ROOT, COMM)
-COLLECTIVE(Scatterv, scatterv, SCATTERV, scatters, SEND_V, RECV_DATA, ROOT, COMM)
-COLLECTIVE(Scan, scan, SCAN, reduces, REDUCTION, COMM)
-COLLECTIVE(Exscan, exscan, EXSCAN, reduces_exclusively, REDUCTION, COMM)
-COLLECTIVE(Neighbor_allgather, neighbor_allgather, NEIGHBOR_ALLGATHER, gathers_from_neighbors, SEND_DATA, RECV_DATA, COMM)
-COLLECTIVE(Neighbor_allgatherv, neighbor_allgatherv, NEIGHBOR_ALLGATHERV, gathers_from_neighbors, SEND_DATA, RECV_V, COMM)
-COLLECTIVE(Neighbor_alltoall, neighbor_alltoall, NEIGHBOR_ALLTOALL, exchanges_with_neighbors, SEND_DATA, RECV_DATA, COMM)
-COLLECTIVE(Neighbor_alltoallv, neighbor_alltoallv, NEIGHBOR_ALLTOALLV, exchanges_with_neighbors, SEND_V, RECV_V, COMM)
-COLLECTIVE(Neighbor_alltoallw, neighbor_alltoallw, NEIGHBOR_ALLTOALLW, exchanges_with_neighbors,
+COLLECTIVE(Gather, gather, GATHER, SEND_DATA, RECV_DATA, ROOT, COMM)
+COLLECTIVE(Gatherv, gatherv, GATHERV, SEND_DATA, RECV_V, ROOT, COMM)
+COLLECTIVE(Scatter, scatter, SCATTER, SEND_DATA, RECV_DATA, ROOT, COMM)
+COLLECTIVE(Scatterv, scatterv, SCATTERV, SEND_V, RECV_DATA, ROOT, COMM)
+COLLECTIVE(Scan, scan, SCAN, REDUCTION, COMM)
+COLLECTIVE(Exscan, exscan, EXSCAN, REDUCTION, COMM)
+COLLECTIVE(Neighbor_allgather, neighbor_allgather, NEIGHBOR_ALLGATHER, SEND_DATA, RECV_DATA, COMM)
+COLLECTIVE(Neighbor_allgatherv, neighbor_allgatherv, NEIGHBOR_ALLGATHERV, SEND_DATA, RECV_V, COMM)
+COLLECTIVE(Neighbor_alltoall, neighbor_alltoall, NEIGHBOR_ALLTOALL, SEND_DATA, RECV_DATA, COMM)
+COLLECTIVE(Neighbor_alltoallv, neighbor_alltoallv, NEIGHBOR_ALLTOALLV, SEND_V, RECV_V, COMM)
+COLLECTIVE(Neighbor_alltoallw, neighbor_alltoallw, NEIGHBOR_ALLTOALLW,
            SENDBUF, SENDCOUNTS, SADDRESSES, NEIGHBOR_SENDTYPES, RECVBUF, RECVCOUNTS, RADDRESSES, NEIGHBOR_RECVTYPES, COMM)
 
 #define MESSAGE(Name, name, NAME, buffers, ...) \

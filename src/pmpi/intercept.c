@@ -4,7 +4,6 @@
 #include "config/settings.h"
 #include "core/report.h"
 #include "core/task.h"
-#include "driver/cuda.h"
 #include "driver/pointer.h"
 #include "pmpi/eager_call.h"
 #include "pmpi/error.h"
@@ -53,7 +52,37 @@ static int fall_back(const arguments_t *a, description_t *d, bool must_stage, ro
                               : error_raise_alone(a->comm, a->function, status);
 }
 
-/* Describes the call, runs it as a task, and falls back to the MPI if it was not offloaded. */
+/* Runs the call as a task, and falls back to the MPI if it was not offloaded. */
+static int run_described(const arguments_t *a, description_t *d, int code, engine_t *engine,
+                         outcome_t *outcome)
+{
+    /* Even a rank with illegal arguments votes, so that the ranks' call numbers stay in step. */
+    bool is_sender = false;
+    if (engine) {
+        verification_t verification;
+        const bool verifies = d->obstacle == REASON_NONE && settings()->verify;
+        if (verifies)
+            verify_begin(&verification, a, d);
+        task_t task;
+        task_start(&task, engine, &d->call, d->obstacle);
+        wait_until(task_loop(&task), task_test, &task);
+        const shunt_status_t status = task.status;
+        *outcome = task.outcome;
+        if (verifies)
+            verify_end(&verification, status, outcome);
+        if (status != SHUNT_OK)
+            return error_raise(a->comm, a->function, status);
+        if (task.is_eager)
+            return code == MPI_SUCCESS ? eager_call(a, d, engine, outcome) : code;
+        is_sender = task.is_sender;
+    }
+    if (code == MPI_SUCCESS && outcome->route == ROUTE_MPI)
+        code = fall_back(a, d, is_sender, &outcome->route);
+    if (code == MPI_SUCCESS && d->obstacle == REASON_DATATYPE)
+        type_cache_note_reduction(d->buffers.input.type);
+    return note_result(engine, code);
+}
+
 static int offload(const arguments_t *a, outcome_t *outcome, size_t *bytes)
 {
     communicator_t *communicator = NULL;
@@ -71,31 +100,9 @@ static int offload(const arguments_t *a, outcome_t *outcome, size_t *bytes)
     code = describe(a, communicator, &d);
     outcome->reason = d.obstacle;
     *bytes = d.call.data_bytes;
-
-    /* Even a rank with illegal arguments votes, so that the ranks' call numbers stay in step. */
-    engine_t *engine = communicator->engine;
-    bool is_sender = false;
-    if (engine) {
-        verification_t verification;
-        const bool verifies = d.obstacle == REASON_NONE && settings()->verify;
-        if (verifies)
-            verify_begin(&verification, a, &d);
-        task_t task;
-        task_start(&task, engine, &d.call, d.obstacle);
-        wait_until(task_loop(&task), task_test, &task);
-        const shunt_status_t status = task.status;
-        *outcome = task.outcome;
-        if (verifies)
-            verify_end(&verification, status, outcome);
-        if (status != SHUNT_OK)
-            return error_raise(a->comm, a->function, status);
-        if (task.is_eager)
-            return code == MPI_SUCCESS ? eager_call(a, &d, engine, outcome) : code;
-        is_sender = task.is_sender;
-    }
-    if (code == MPI_SUCCESS && outcome->route == ROUTE_MPI)
-        code = fall_back(a, &d, is_sender, &outcome->route);
-    return note_result(engine, code);
+    code = run_described(a, &d, code, communicator->engine, outcome);
+    description_release(&d);
+    return code;
 }
 
 typedef enum {
@@ -143,16 +150,26 @@ static size_t host_vector_bytes(const arguments_t *a)
     return type && !may_need_warning ? (size_t)(a->recv.count * type->size) : 0;
 }
 
+/* Unless calls are counted, a copy on the host needs no size, and so none of its types is read. */
+static bool is_uncounted_host_copy(const arguments_t *a)
+{
+    return !collectives[a->collective].reduces && watched() == WATCH_NOTHING &&
+           buffers_are_surely_host(a);
+}
+
 /*
- * The quick path for the commonest calls, those on a few numbers in host memory. It declines with
- * one store, and describes nothing. Returns the engine if it has declined, or else NULL.
+ * The quick path for the commonest calls, those in host memory. It declines with one store, and
+ * describes nothing. Returns the engine if it has declined, or else NULL.
  */
 static engine_t *decline_at_once(const arguments_t *a)
 {
     const communicator_t *communicator = settings()->disable ? NULL : communicator_find(a->comm);
     engine_t *engine = communicator ? communicator->engine : NULL;
-    size_t bytes = engine && engine_can_decline_at_once(engine) ? host_vector_bytes(a) : 0;
-    if (bytes == 0 || !engine_decline_unless_eager(engine, a->collective))
+    if (!engine || !engine_can_decline_at_once(engine, a->collective))
+        return NULL;
+    const size_t bytes = host_vector_bytes(a);
+    if ((bytes == 0 && !is_uncounted_host_copy(a)) ||
+        !engine_decline_unless_eager(engine, a->collective))
         return NULL;
     count_call(a, (outcome_t){ROUTE_MPI, REASON_HOST_BUFFER}, bytes, true);
     return engine;
@@ -189,45 +206,12 @@ int intercept_offloaded(const arguments_t *a)
                                         : observe(a, offload));
 }
 
-/* Whether the side's data starts at its pointer. Otherwise a host pointer may lead to a GPU. */
-static bool starts_at_pointer(const side_t *side)
-{
-    return !side->displacements && datatype_find(side->type);
-}
-
-/* Whether a message of a derived type surely begins and ends in host memory. */
-static bool message_is_on_host(const side_t *side)
-{
-    MPI_Count lb, extent, true_lb, true_extent;
-    if (side->count <= 0 || side->buffer == MPI_BOTTOM || side->type == MPI_DATATYPE_NULL)
-        return side->count == 0;
-    if (PMPI_Type_get_true_extent_x(side->type, &true_lb, &true_extent) != MPI_SUCCESS)
-        return false;
-    extent = 0;
-    if (side->count > 1 && PMPI_Type_get_extent_x(side->type, &lb, &extent) != MPI_SUCCESS)
-        return false;
-    const uintptr_t first = (uintptr_t)side->buffer + (uintptr_t)true_lb;
-    const uintptr_t last = first + (uintptr_t)((side->count - 1) * extent + true_extent - 1);
-    return pointers_are_surely_host(first, are_in_one_page(first, last) ? first : last);
-}
-
 /* A quick test that needs no description. It may fail for a call that needs nothing. */
 static bool goes_to_mpi_at_once(const arguments_t *a)
 {
-    const function_info_t *function = &functions[a->id];
-    if (watched() != WATCH_NOTHING)
-        return false;
-    if (settings()->disable || !fallback_may_be_needed(function))
-        return true;
-    const bool sends = function->buffers->input != HOLDS_NOTHING && a->send.buffer != MPI_IN_PLACE;
-    const bool receives =
-        function->buffers->output != HOLDS_NOTHING && a->recv.buffer != MPI_IN_PLACE;
-    const side_t *first = sends ? &a->send : &a->recv, *second = receives ? &a->recv : first;
-    if (starts_at_pointer(first) && (second == first || starts_at_pointer(second)))
-        return pointers_are_surely_host((uintptr_t)first->buffer, (uintptr_t)second->buffer);
-    /* In a collective, a type that is not significant on this rank may be no valid handle. */
-    return !cuda_is_loaded() || (function->kind == KIND_MESSAGE && message_is_on_host(first) &&
-                                 (second == first || message_is_on_host(second)));
+    return watched() == WATCH_NOTHING &&
+           (settings()->disable || !fallback_may_be_needed(&functions[a->id]) ||
+            buffers_are_surely_host(a));
 }
 
 static reason_t reason_for_passing_on(const buffers_t *b)

@@ -25,8 +25,7 @@ static bool launch_kernel(const copier_t *copier, const staged_block_t *block, s
         return false;
     packing_t packing = {block->origin, block->extent, copier->next_packed, bytes,
                          .table = block->table_offset ? buffer->packed + block->table_offset : 0};
-    return transfer_by_kernel(&copier->transfer, buffer->gpu, &packing, &block->type->layout,
-                              block->type->address_bits);
+    return transfer_by_kernel(&copier->transfer, buffer->gpu, &packing, &block->type->layout);
 }
 
 static shunt_status_t create_stream(const gpu_t *gpu, void *stream)

@@ -29,8 +29,9 @@ static reason_t propose(offload_t *offload, const offer_t *offer, unsigned *trai
     if (state->has_failed || (state->comm && !state->comm->handle) ||
         (needs_group && state->has_no_group))
         return REASON_FAILURE;
-    *traits |=
-        (is_direct ? TRAIT_DIRECT : 0) | (direct_schedule_is_regular(call) ? TRAIT_REGULAR : 0);
+    *traits |= (is_direct ? TRAIT_DIRECT : 0) |
+               (direct_schedule_is_regular(call) ? TRAIT_REGULAR : 0) |
+               (leader_schedule_has_few_partners(call) ? TRAIT_FEW_PARTNERS : 0);
     return REASON_NONE;
 }
 
@@ -142,7 +143,8 @@ static verdict_t prepare(offload_t *offload)
     executor_t *executor = &offload->executor;
     if (offload->uses_heap)
         leader_schedule_init(&offload->leader, executor, offload->call, topology, &state->group,
-                             offload->gpu, state->heap, state->portions);
+                             offload->gpu, state->heap, state->portions,
+                             offload->consensus.traits & TRAIT_FEW_PARTNERS);
     else
         direct_schedule_init(&offload->direct, executor, offload->call, offload->team, offload->gpu,
                              offload->consensus.traits & TRAIT_REGULAR);

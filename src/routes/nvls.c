@@ -101,7 +101,8 @@ static shunt_status_t set_up_peer(offload_t *offload)
     bool in_place[MAX_RANKS];
     for (int rank = 0; rank < offload->team->size; rank++)
         in_place[rank] = offload->offers[rank]->access.in_place;
-    offload->uses_heap = !views_suffice(offload->call, offload->views, in_place);
+    offload->uses_heap = !views_suffice(offload->call, offload->views, in_place) ||
+                         !(offload->consensus.traits & TRAIT_NO_LAYOUTS);
     return SHUNT_OK;
 }
 
@@ -155,14 +156,10 @@ static unsigned block_count(const offload_t *offload)
 
 static void prepare_exchange(offload_t *offload)
 {
-    exchange_request_t request = {
-        offload->call,
-        offload->routes->nvls.heap,
-        .longest_flow = offers_longest_flow(offload->offers, offload->call),
-        .multicasts = offload->route->id == ROUTE_NVLS,
-        .lanes = exchange_lanes(&offload->routes->topology,
-                                offers_most_sharers(offload->offers, offload->team->size)),
-    };
+    exchange_request_t request = offers_request_exchange(offload->offers, offload->consensus,
+                                                         offload->call, &offload->routes->topology);
+    request.heap = offload->routes->nvls.heap;
+    request.multicasts = offload->route->id == ROUTE_NVLS;
     exchange_schedule_init(&offload->exchange, &offload->executor, offload->team, offload->gpu,
                            &request, AWAIT_OWN_WORK);
 }

@@ -6,8 +6,11 @@
 #include "memory/ipc.h"
 #include "memory/symmetric.h"
 
+/* An empty flow counts for nothing, since only one of its ends may list the other. */
 static uint64_t hash_of_flow(const flow_t *flow)
 {
+    if (flow->bytes == 0)
+        return 0;
     return hash_add(hash_add(hash_add(1, (uint64_t)flow->from.first), (uint64_t)flow->to.first),
                     flow->bytes);
 }
@@ -17,7 +20,8 @@ static void describe_pairwise(offer_t *offer, const call_t *call)
 {
     uint64_t balance = 0;
     size_t longest = 0;
-    for (int other = 0; other < call->ranks; other++) {
+    for (int index = 0; index < call_partner_count(call); index++) {
+        const int other = call_partner(call, index);
         const flow_t sent = call_flow(call, SPACE_INPUT, other),
                      expected = call_flow(call, SPACE_OUTPUT, other);
         balance += hash_of_flow(&sent) - hash_of_flow(&expected);
@@ -48,11 +52,13 @@ static uint64_t layout_of(const call_t *call)
 void offer_describe_call(offer_t *offer, const call_t *call)
 {
     offer->signature = signature_of(call);
-    offer->layout = call_has_own_layout(call) ? layout_of(call) : 0;
+    const bool shares_portions = call_has_own_layout(call) && call->ranks <= MAX_RANKS;
+    offer->layout = shares_portions ? layout_of(call) : 0;
     offer->balance = 0;
+    offer->row_bytes = call_row_bytes(call);
     if (call_is_pairwise(call))
         describe_pairwise(offer, call);
-    if (call_has_own_layout(call) && call->ranks <= MAX_RANKS)
+    if (shares_portions)
         memcpy(offer->portions, call->portions, (size_t)call->ranks * sizeof(portion_t));
 }
 
@@ -104,7 +110,7 @@ shunt_status_t offer_name_buffers(offer_t *offer, const call_t *call, const team
     buffer_name_t names[2] = {0};
     for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
         const buffer_t *buffer = call_buffer(call, space);
-        const bool is_named = may_map && buffer->bytes > 0;
+        const bool is_named = may_map && buffer->bytes > 0 && !call->layouts[space];
         exported[space] =
             is_named && may_export(call, team, topology, &buffer->memory) ? buffer : NULL;
         if (is_named && !exported[space])
@@ -124,7 +130,8 @@ shunt_status_t offer_name_buffers(offer_t *offer, const call_t *call, const team
             names[space] =
                 (buffer_name_t){buffer->memory.id, buffer->address - buffer->memory.base};
         offer->buffers[space] = names[space];
-        hidden[space] = !names[space].id && buffer->bytes > 0 && is_reached(team, topology);
+        hidden[space] = call->layouts[space] ||
+                        (!names[space].id && buffer->bytes > 0 && is_reached(team, topology));
     }
     offer->access =
         plan_access(call, team->rank, call->in_place, hidden[SPACE_INPUT], hidden[SPACE_OUTPUT]);
@@ -151,6 +158,23 @@ size_t offers_longest_flow(const offer_t *const offers[], const call_t *call)
     for (int rank = 0; rank < call->ranks && call_is_pairwise(call); rank++)
         longest = max_size(longest, offers[rank]->longest_flow);
     return longest;
+}
+
+exchange_request_t offers_request_exchange(const offer_t *const offers[], consensus_t consensus,
+                                           const call_t *call, const topology_t *topology)
+{
+    const bool has_layouts = !(consensus.traits & TRAIT_NO_LAYOUTS);
+    size_t sharers = 1, row_bytes = 0;
+    for (int rank = 0; rank < call->ranks; rank++) {
+        sharers = max_size(sharers, offers[rank]->sharers);
+        row_bytes = has_layouts ? max_size(row_bytes, offers[rank]->row_bytes) : 0;
+    }
+    return (exchange_request_t){call,
+                                .longest_flow = offers_longest_flow(offers, call),
+                                .has_layouts = has_layouts,
+                                .row_bytes = row_bytes,
+                                .is_one_gpu = topology->is_one_gpu,
+                                .lanes = exchange_lanes(topology, (unsigned)sharers)};
 }
 
 void offers_close_invalid_mappings(const offer_t *const offers[], int ranks, const gpu_t *gpu)

@@ -5,6 +5,7 @@
 #include <assert.h>
 
 #include "memory/ipc.h"
+#include "schedule/exchange.h"
 #include "schedule/plan.h"
 #include "team/topology.h"
 
@@ -23,10 +24,12 @@ enum {
     TRAIT_REGULAR = 1 << 4,    /* Its blocks are equal and in order. */
     TRAIT_ERRORS_END_JOB = 1 << 5,
     TRAIT_CONCURRENT = 1 << 6, /* Its kernels can run beside those of the other ranks on its GPU. */
-    TRAIT_MPI_CAN_MAP = 1 << 7, /* Its MPI can open its buffers by CUDA IPC. */
-    TRAIT_HOST_SLOTS = 1 << 8,  /* The host slots can take its part of the call. */
-    TRAIT_HOLDS_HEAP = 1 << 9,  /* It has the heap's lock, and so can be part of an exchange. */
-    FIRST_ROUTE_BIT = 10,       /* From here on, one bit for each route that offloads. */
+    TRAIT_MPI_CAN_MAP = 1 << 7,   /* Its MPI can open its buffers by CUDA IPC. */
+    TRAIT_HOST_SLOTS = 1 << 8,    /* The host slots can take its part of the call. */
+    TRAIT_HOLDS_HEAP = 1 << 9,    /* It has the heap's lock, and so can be part of an exchange. */
+    TRAIT_NO_LAYOUTS = 1 << 10,   /* Each of its flows is one run of bytes in its buffers. */
+    TRAIT_FEW_PARTNERS = 1 << 11, /* See leader_schedule_has_few_partners(). */
+    FIRST_ROUTE_BIT = 12,         /* From here on, one bit for each route that offloads. */
     TRAIT_COUNT = FIRST_ROUTE_BIT + ROUTE_STAGED
 };
 
@@ -51,6 +54,7 @@ typedef struct {
     uint64_t layout;  /* A hash of where the blocks lie in the output. */
     uint64_t balance; /* In a pairwise call these add up to 0 if all that is sent is expected. */
     size_t longest_flow;
+    size_t row_bytes; /* See call_row_bytes(). */
 
     /* The rest is not sent to other hosts. */
     portion_t portions[MAX_RANKS];
@@ -93,13 +97,9 @@ typedef struct {
 
 consensus_t offers_consensus(const offer_t *const offers[], int ranks, bool is_pairwise);
 
-static inline unsigned offers_most_sharers(const offer_t *const offers[], int ranks)
-{
-    size_t most = 1;
-    for (int rank = 0; rank < ranks; rank++)
-        most = max_size(most, offers[rank]->sharers);
-    return (unsigned)most;
-}
+/* Returns all of an exchange's request that follows from the vote and the topology. */
+exchange_request_t offers_request_exchange(const offer_t *const offers[], consensus_t consensus,
+                                           const call_t *call, const topology_t *topology);
 
 /* A rank that maps nothing in this call may still have mappings from its work in others. */
 void offers_close_invalid_mappings(const offer_t *const offers[], int ranks, const gpu_t *gpu);

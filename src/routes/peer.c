@@ -147,15 +147,9 @@ static bool map_buffers(offload_t *offload)
  */
 static verdict_t prepare_exchange(offload_t *offload)
 {
-    const topology_t *topology = &offload->routes->topology;
-    exchange_request_t request = {
-        offload->call,
-        offload->routes->peer.heap,
-        .longest_flow = offers_longest_flow(offload->offers, offload->call),
-        .is_one_gpu = topology->is_one_gpu,
-        .lanes =
-            exchange_lanes(topology, offers_most_sharers(offload->offers, offload->team->size)),
-    };
+    exchange_request_t request = offers_request_exchange(offload->offers, offload->consensus,
+                                                         offload->call, &offload->routes->topology);
+    request.heap = offload->routes->peer.heap;
     offers_close_invalid_mappings(offload->offers, offload->team->size, offload->gpu);
     exchange_schedule_init(&offload->exchange, &offload->executor, offload->team, offload->gpu,
                            &request, AWAIT_WORKERS);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/util.h"
+#include "memory/layout_tables.h"
 
 /* A rank proposes several routes only if all but the last may refuse the call. They are tried by
  * their ids. */
@@ -81,9 +82,22 @@ static unsigned describe_gpu(const offload_t *offload, offer_t *offer)
                  block ? (size_t)control_block_share_gpu(block, offload->gpu) : 1);
     offer->sharers = (uint16_t)sharers;
     return (sharers == 1 || offload->gpu->has_mps ? TRAIT_CONCURRENT : 0) |
-           (call->shares_ipc && is_exportable(&call->input) && is_exportable(&call->output)
+           (call_has_layouts(call) ? 0 : TRAIT_NO_LAYOUTS) |
+           (call->shares_ipc && !call_has_layouts(call) && is_exportable(&call->input) &&
+                    is_exportable(&call->output)
                 ? TRAIT_MPI_CAN_MAP
                 : 0);
+}
+
+/* This comes before the vote, so that a failure is one more reason to decline. */
+static reason_t upload_layouts(const offload_t *offload)
+{
+    const shunt_status_t status =
+        layout_tables_upload(offload->gpu, offload->call, &offload->team->progress);
+    if (status == SHUNT_OK || status == SHUNT_ERROR_UNAVAILABLE)
+        return status == SHUNT_OK ? REASON_NONE : REASON_LAYOUT;
+    log_fallback("the call goes to the MPI");
+    return REASON_FAILURE;
 }
 
 /*
@@ -100,11 +114,10 @@ static reason_t propose_kernels(offload_t *offload, const offer_t *offer, route_
         return reason;
     const bool takes_host_slots = (*traits & ROUTE_TRAITS) == trait_of_route(ROUTE_PEER) &&
                                   own & TRAIT_HOST_SLOTS && !(own & TRAIT_CONCURRENT) &&
-                                  access_uses_heap(offer->access) &&
-                                  !call_is_pairwise(offload->call);
+                                  access_uses_heap(offer->access) && call_reduces(offload->call);
     *traits = takes_host_slots ? 0 : lock_heap(offload, offer, own, *traits);
     if (*traits)
-        return REASON_NONE;
+        return call_has_layouts(offload->call) ? upload_layouts(offload) : REASON_NONE;
     return heap_is_poisoned() ? REASON_FAILURE : REASON_HEAP_BUSY;
 }
 

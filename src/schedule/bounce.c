@@ -67,8 +67,8 @@ static bool suits(const executor_t *e)
 {
     const call_t *call = e->call;
     total_t total = {0};
-    if (element_has_padding(call->element) || !is_in_one_range(&call->input) ||
-        !is_in_one_range(&call->output))
+    if (element_has_padding(call->element) || call_has_layouts(call) ||
+        !is_in_one_range(&call->input) || !is_in_one_range(&call->output))
         return false;
     e->schedule->list_moves(e->state, &e->step, add_to_total, &total);
     return total.bytes > 0 && total.bytes <= MOST_BYTES && !total.has_single_byte &&

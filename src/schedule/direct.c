@@ -8,7 +8,8 @@ static bool is_aligned(const call_t *call, const buffer_t *buffer)
 
 bool direct_schedule_suits(const call_t *call)
 {
-    return !(call->in_place && call_overwrites_input(call, call->rank)) &&
+    return !call_has_layouts(call) &&
+           !(call->in_place && call_overwrites_input(call, call->rank)) &&
            is_aligned(call, &call->input) && is_aligned(call, &call->output);
 }
 
@@ -80,8 +81,12 @@ static void list_transfers(const void *state, const address_table_t *table, nccl
     const call_t *call = schedule->call;
     if (schedule->is_regular)
         nccl_group_add_regular(group);
-    for (int index = 0; index < call_flow_count(call) && !schedule->is_regular; index++)
-        (call_is_pairwise(call) ? add_pairwise : add_flow)(call, index, table, group);
+    else if (call_is_pairwise(call))
+        for (int index = 0; index < call_partner_count(call); index++)
+            add_pairwise(call, call_partner(call, index), table, group);
+    else
+        for (int index = 0; index < call_flow_count(call); index++)
+            add_flow(call, index, table, group);
 }
 
 void direct_schedule_init(direct_schedule_t *schedule, executor_t *executor, const call_t *call,

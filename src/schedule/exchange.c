@@ -1,5 +1,7 @@
 #include "schedule/exchange.h"
 
+#include "kernels/launch.h"
+
 #include <string.h>
 
 /* A lane moves about this much in a step. On one GPU that keeps all ranks' slots in L2. */
@@ -27,10 +29,19 @@ static uint16_t data_mask_of(element_t element)
     return element == ELEMENT_I16_I32 ? 0xf3f3 : element_has_padding(element) ? 0x0fff : ALL_BYTES;
 }
 
+/* The vote has shown that the two ends of each flow agree on whether it is empty. */
 static bool includes(const exchange_request_t *request, int rank)
 {
-    return request->is_voted || !call_is_pairwise(request->call) ||
-           rank_set_has(&request->ranks, rank);
+    const call_t *call = request->call;
+    if (call_is_sparse(call))
+        return call->portions[rank].input.bytes > 0 || call->portions[rank].output.bytes > 0;
+    return request->is_voted || !call_is_pairwise(call) || rank_set_has(&request->ranks, rank);
+}
+
+/* In a reduction, the flow that this rank would receive. */
+static flow_t result_flow(const call_t *call)
+{
+    return call_flow(call, SPACE_OUTPUT, call_has_one_flow(call) ? 0 : call->rank);
 }
 
 /* Only the entries of the call's ranks are written, since the rest is large. */
@@ -42,6 +53,7 @@ static void begin(exchange_t *x, const exchange_request_t *request)
     x->kernel = (uint16_t)kernel_for(call->op, call->element);
     x->data_mask = data_mask_of(call->element);
     x->rank = (uint8_t)call->rank;
+    x->sources = (uint8_t)(call_reduces(call) ? result_flow(call).from.count : 1);
     x->is_voted = request->is_voted;
     x->has_common_size = request->is_voted || !call_is_pairwise(call);
     x->longest = request->longest_flow;
@@ -91,6 +103,11 @@ void exchange_make_packets(exchange_launch_t *launch, const exchange_request_t *
     /* A rank that has no part in the longest flow still has to launch as many blocks. */
     if (!call_is_pairwise(request->call))
         x->longest = call_longest_flow(request->call);
+    /* The result of an exclusive scan has no part of the rank's own. */
+    if (call_reduces(request->call) && x->sources == x->rank)
+        x->entries[x->rank].expected = result_flow(request->call).bytes;
+    if (request->has_layouts)
+        tiling_init(&x->tiling, request->call, 0, 0);
     x->capacity = (uint32_t)heap_packet_limit(ranks);
     x->width_shift =
         (uint8_t)log2_up(divide_up(min_size(x->longest, PACKET_BLOCK_BYTES), VECTOR_BYTES));
@@ -197,6 +214,10 @@ void exchange_make_pipeline(exchange_launch_t *launch, const exchange_request_t 
         shape_pairwise(x, request);
     else
         shape_flows(x, request);
+    if (request->has_layouts) {
+        tiling_init(&x->tiling, request->call, request->row_bytes, x->longest);
+        x->longest = tiling_count_tiles(&x->tiling, x->longest) * WARP_TILE_BYTES;
+    }
     choose_chunks(x, request);
     /* Through the switch, the last stage reads only the rank's own heap. */
     shape->ends_in_barrier = request->ends_in_barrier && !request->multicasts;

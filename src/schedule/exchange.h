@@ -20,6 +20,8 @@ typedef struct {
     const team_t *team;
     rank_set_t ranks;    /* Those whose flows are included, in a pairwise call that has no vote. */
     size_t longest_flow; /* Of any two ranks, in a pairwise call that has one. */
+    bool has_layouts;    /* On any rank. */
+    size_t row_bytes;    /* For tiling_init(). */
     bool is_voted;
     bool is_one_gpu;
     bool multicasts;

@@ -13,14 +13,33 @@ static bool has_inner_padding(const call_t *call)
            (call->element == ELEMENT_I16_I32 || call->bytes > size);
 }
 
+/* Whether a few 2D copies can pack or unpack the buffer. */
+static bool has_few_rows(const call_t *call, space_t space)
+{
+    enum { MOST_COPIES = 32 };
+    const block_list_t *list = call->layouts[space];
+    const memory_t *memory = &call_buffer(call, space)->memory;
+    bool has = !list || (memory_on_device(memory) && list->count <= MOST_COPIES);
+    for (int i = 0; has && list && i < list->count; i++) {
+        strides_t s;
+        has = layout_block_strides(&list->blocks[i], &s) && s.level_count <= 1;
+        const struct stride_level rows =
+            s.level_count ? s.levels[0] : (struct stride_level){1, (int64_t)s.run};
+        has = has && rows.stride >= (int64_t)s.run && (size_t)rows.stride <= CUDA_MAX_PITCH &&
+              memory_holds(memory, s.address, (rows.count - 1) * (size_t)rows.stride + s.run);
+    }
+    return has;
+}
+
 bool slot_copies_fit(const team_t *team, const call_t *call)
 {
     if (team->spans_hosts || team->size == 1 || has_inner_padding(call))
         return false;
-    if (call_is_pairwise(call))
-        return call->input.bytes <= HOST_SLOT_BYTES;
-    return call->bytes <= HOST_SLOT_BYTES ||
-           (call_has_own_layout(call) && call_longest_flow(call) <= HOST_SLOT_BYTES);
+    const bool fits = call_is_pairwise(call) ? call->input.bytes <= HOST_SLOT_BYTES
+                                             : call->bytes <= HOST_SLOT_BYTES ||
+                                                   (call_has_own_layout(call) &&
+                                                    call_longest_flow(call) <= HOST_SLOT_BYTES);
+    return fits && has_few_rows(call, SPACE_INPUT) && has_few_rows(call, SPACE_OUTPUT);
 }
 
 static bool is_on_device(const buffer_t *buffer)
@@ -71,11 +90,43 @@ static size_t bytes_in_one_range(const buffer_t *buffer, uintptr_t address, size
                                              : bytes;
 }
 
+static shunt_status_t enqueue_block(const layout_block_t *block, space_t space, uintptr_t host,
+                                    CUstream stream)
+{
+    strides_t s;
+    layout_block_strides(block, &s);
+    if (s.level_count == 0)
+        return space == SPACE_INPUT ? CUDA_CALL(MemcpyAsync, host, s.address, s.run, stream)
+                                    : gpu_enqueue_upload(s.address, host, s.run, stream);
+    const size_t pitch = (size_t)s.levels[0].stride, rows = s.levels[0].count;
+    return space == SPACE_INPUT
+               ? gpu_enqueue_copy_2d(host, s.run, s.address, pitch, s.run, rows, stream)
+               : gpu_enqueue_copy_2d(s.address, pitch, host, s.run, s.run, rows, stream);
+}
+
+/* A flow consists of whole blocks. */
+static void enqueue_blocks(slot_copies_t *copies, space_t space, extent_t extent, const char *host)
+{
+    const block_list_t *list = copies->call->layouts[space];
+    for (int i = 0; i < list->count && copies->status == SHUNT_OK; i++) {
+        const size_t offset = list->blocks[i].start - extent.offset;
+        if (offset >= extent.bytes)
+            continue;
+        copies->status =
+            enqueue_block(&list->blocks[i], space, (uintptr_t)host + offset, copies->gpu->stream);
+        copies->is_copying = true;
+    }
+}
+
 /* Downloads a part of the input to `host`, or uploads a part of the output from there. */
 static void enqueue(slot_copies_t *copies, space_t space, extent_t extent, const char *host)
 {
     const buffer_t *buffer = call_buffer(copies->call, space);
     CUstream stream = copies->gpu->stream;
+    if (copies->call->layouts[space]) {
+        enqueue_blocks(copies, space, extent, host);
+        return;
+    }
     for (size_t done = 0, bytes; done < extent.bytes && copies->status == SHUNT_OK; done += bytes) {
         const uintptr_t device = buffer->address + extent.offset + done;
         const uintptr_t staged = (uintptr_t)host + done;

@@ -24,8 +24,8 @@ typedef struct {
 } slot_copies_t;
 
 /*
- * Whether the host slots can take this rank's part of the call. Unless the call is pairwise, the
- * answer is the same on all ranks.
+ * Whether the host slots can take this rank's part of the call. In a reduction, the answer is the
+ * same on all ranks.
  */
 bool slot_copies_fit(const team_t *team, const call_t *call);
 

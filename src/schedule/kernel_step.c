@@ -6,8 +6,10 @@
 #include "schedule/exchange.h"
 
 typedef struct {
+    const executor_t *executor;
     const address_table_t *table;
     launch_t launch;
+    layout_batch_t layout_batch;
 } kernel_builder_t;
 
 static void add_unicast(launch_t *launch, const move_t *move, uint64_t addresses[], size_t skip,
@@ -44,9 +46,32 @@ static void add_multicast(kernel_builder_t *builder, const move_t *move, uint64_
     add_unicast(&builder->launch, move, addresses, head + body, move->bytes - head - body);
 }
 
+static bool has_layout(const executor_t *e, place_t place)
+{
+    return place.space != SPACE_HEAP && place.rank == e->team->rank &&
+           e->call->layouts[place.space];
+}
+
+/* Such a buffer is only ever copied to the heap or from it. */
+static void add_layout_copy(kernel_builder_t *builder, const move_t *move)
+{
+    layout_batch_t *batch = &builder->layout_batch;
+    const place_t from = move->places[0], to = move->places[1];
+    if (batch->count == COUNT_OF(batch->copies))
+        launch_layout_copies(&builder->launch, batch, builder->executor->call);
+    batch->copies[batch->count++] = (layout_copy_t){
+        address_of(builder->table, from), address_of(builder->table, to), move->bytes,
+        .from_space = (uint8_t)from.space, .to_space = (uint8_t)to.space};
+}
+
 static void add_move(void *context, const move_t *move)
 {
     kernel_builder_t *builder = context;
+    if (has_layout(builder->executor, move->places[0]) ||
+        has_layout(builder->executor, move->places[1])) {
+        add_layout_copy(builder, move);
+        return;
+    }
     uint64_t addresses[COUNT_OF(move->places)];
     for (int i = 0; i < move->sources + move->destinations; i++)
         addresses[i] = address_of(builder->table, move->places[i]);
@@ -85,7 +110,9 @@ static CUdeviceptr prepare_flag(const executor_t *e)
 static void build_kernel(const executor_t *e, kernel_builder_t *builder)
 {
     launch_t *launch = &builder->launch;
+    builder->executor = e;
     builder->table = &e->table;
+    builder->layout_batch.count = 0;
     launch_begin(launch, e->gpu, &module_get(e->gpu)->kernels[e->step.kernel], e->crosses_gpus);
     if (e->is_on_stream) {
         barrier_t barrier = barrier_of(e, false);
@@ -99,6 +126,8 @@ static void build_kernel(const executor_t *e, kernel_builder_t *builder)
         launch->stream = e->comm->stream; /* NCCL reads the result. Mere copies run beside it. */
     }
     e->schedule->list_moves(e->state, &e->step, add_move, builder);
+    if (builder->layout_batch.count > 0)
+        launch_layout_copies(launch, &builder->layout_batch, e->call);
 }
 
 /* The stream of an MPI call's kernels. */
@@ -168,9 +197,13 @@ static shunt_status_t launch_exchange(const executor_t *e)
     exchange_t *x = &launch->argument;
     const module_t *module = module_get(e->gpu);
     const kernel_variants_t *kernels = &module->kernels[x->kernel];
-    CUfunction pipeline = e->table.multicasts ? module->multicast_pipeline : kernels->pipeline;
+    const bool has_layouts = x->tiling.row_bytes > 0;
+    CUfunction packets = has_layouts ? module->layout_packets : kernels->packets;
+    CUfunction pipeline = has_layouts           ? module->layout_pipeline
+                          : e->table.multicasts ? module->multicast_pipeline
+                                                : kernels->pipeline;
     const grid_t grid = {
-        launch->is_pipeline ? pipeline : kernels->packets, launch->blocks, launch->threads, x,
+        launch->is_pipeline ? pipeline : packets, launch->blocks, launch->threads, x,
         offsetof(exchange_t, entries) + (size_t)e->call->ranks * sizeof *x->entries};
     const rank_set_t partners = x->barrier.partners;
     x->barrier = barrier_of(e, launch->is_pipeline && e->table.multicasts);

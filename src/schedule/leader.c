@@ -3,9 +3,11 @@
 #include "schedule/symmetric.h"
 
 /* The rows of the address table are the group's members. */
-static place_t in_heap(const leader_schedule_t *s, int member, space_t space, size_t offset)
+static place_t in_heap(const leader_schedule_t *s, leader_pass_t pass, int member, space_t space,
+                       size_t offset)
 {
-    return (place_t){member, SPACE_HEAP, (space == SPACE_OUTPUT ? s->area : 0) + offset};
+    const size_t area = 2 * (size_t)pass.is_odd + (space == SPACE_OUTPUT);
+    return (place_t){member, SPACE_HEAP, area * s->area + offset};
 }
 
 typedef struct {
@@ -51,7 +53,7 @@ static void copy_vector(const leader_schedule_t *s, leader_pass_t pass, space_t 
         const flow_t flow = call_flow(call, space, index);
         const flow_t window = vector_window(s, pass, flow, start, &offset);
         if (flow_touches(&flow, call->rank, space, call->in_place))
-            copy_window(s, &window, space, in_heap(s, owner, space, offset), visitor);
+            copy_window(s, &window, space, in_heap(s, pass, owner, space, offset), visitor);
         start += flow.bytes;
     }
 }
@@ -60,11 +62,12 @@ static void copy_vector(const leader_schedule_t *s, leader_pass_t pass, space_t 
 static void combine_vector(const leader_schedule_t *s, visitor_t visitor)
 {
     move_t move;
-    move.bytes = min_size(s->area, s->call->bytes - s->next.offset);
+    move.bytes = min_size(s->area, s->call->bytes - s->current.offset);
     move.sources = s->topology->group_size;
     move.destinations = 1;
     for (int member = 0; member <= move.sources; member++)
-        move.places[member] = in_heap(s, member == move.sources ? 0 : member, SPACE_INPUT, 0);
+        move.places[member] =
+            in_heap(s, s->current, member == move.sources ? 0 : member, SPACE_INPUT, 0);
     if (move.sources > 1 && call_reduces(s->call))
         visitor.visit(visitor.context, &move);
 }
@@ -88,9 +91,10 @@ static void transfer_vector(const leader_schedule_t *s, const address_table_t *t
                 break;
             run.bytes += flow.bytes;
         }
-        const flow_t window = vector_window(s, s->next, run, start, &offset);
-        nccl_group_add_flow(group, &window, address_of(table, in_heap(s, 0, SPACE_INPUT, offset)),
-                            address_of(table, in_heap(s, 0, SPACE_OUTPUT, offset)));
+        const flow_t window = vector_window(s, s->current, run, start, &offset);
+        nccl_group_add_flow(group, &window,
+                            address_of(table, in_heap(s, s->current, 0, SPACE_INPUT, offset)),
+                            address_of(table, in_heap(s, s->current, 0, SPACE_OUTPUT, offset)));
         start += run.bytes;
     }
 }
@@ -99,7 +103,8 @@ static void transfer_vector(const leader_schedule_t *s, const address_table_t *t
  * In a pairwise call, ranks a and b exchange in turn (a + b) mod p. So each sends a window in the
  * pass in which it gets the one that replaces it, as a call in place needs. A pass is one window
  * of a batch of turns. Both ends of a flow know its size, so a group leaves out the passes in which
- * it has nothing, and no rank needs to know the size of the whole.
+ * it has nothing, and no rank needs to know the size of the whole. If every rank has a GPU of its
+ * own and few neighbours, there is one batch, with a turn for each neighbour.
  */
 
 /* More turns would make the windows too small for a network. */
@@ -112,6 +117,8 @@ static int turns_per_batch(const leader_schedule_t *s)
 
 static int turns_in(const leader_schedule_t *s, leader_pass_t pass)
 {
+    if (s->is_by_partner)
+        return pass.batch == 0 ? s->call->partner_count : 0;
     int turns = turns_per_batch(s), left = s->call->ranks - pass.batch * turns;
     return left < turns ? left : turns;
 }
@@ -133,12 +140,14 @@ static transfer_t transfer_of(const leader_schedule_t *s, leader_pass_t pass, in
                               space_t side)
 {
     const int ranks = s->call->ranks, rank = s->topology->group[member];
-    const int sum = pass.batch * turns_per_batch(s) + turn,
-              partner = sum - rank + (sum < rank ? ranks : 0);
-    const flow_t flow =
-        call_flow_of(s->call, rank, s->portions + (size_t)member * ranks, side, partner);
+    const int sum = pass.batch * turns_per_batch(s) + turn;
+    const int partner =
+        s->is_by_partner ? s->call->partners[turn] : sum - rank + (sum < rank ? ranks : 0);
+    const portion_t *portions =
+        s->is_by_partner ? s->call->portions : s->portions + (size_t)member * ranks;
+    const flow_t flow = call_flow_of(s->call, rank, portions, side, partner);
     return (transfer_t){partner, flow_slice(flow, pass.offset, window_bytes(s)),
-                        in_heap(s, member, side, (size_t)turn * window_bytes(s))};
+                        in_heap(s, pass, member, side, (size_t)turn * window_bytes(s))};
 }
 
 /* The rank's place in this group, or -1. */
@@ -174,13 +183,13 @@ static void copy_pairwise(const leader_schedule_t *s, leader_pass_t pass, space_
 /* The leader copies what its group's members send to each other. */
 static void combine_pairwise(const leader_schedule_t *s, visitor_t visitor)
 {
-    for (int turn = 0; turn < turns_in(s, s->next); turn++) {
+    for (int turn = 0; turn < turns_in(s, s->current); turn++) {
         for (int member = 0; member < s->topology->group_size; member++) {
-            const transfer_t sent = transfer_of(s, s->next, turn, member, SPACE_INPUT);
+            const transfer_t sent = transfer_of(s, s->current, turn, member, SPACE_INPUT);
             const int other = member_of(s, sent.partner);
             if (other >= 0)
                 visit_copy(visitor.visit, visitor.context, sent.heap,
-                           transfer_of(s, s->next, turn, other, SPACE_OUTPUT).heap,
+                           transfer_of(s, s->current, turn, other, SPACE_OUTPUT).heap,
                            sent.window.bytes);
         }
     }
@@ -189,7 +198,7 @@ static void combine_pairwise(const leader_schedule_t *s, visitor_t visitor)
 static void add_transfer(const leader_schedule_t *s, int turn, int member, space_t side,
                          const address_table_t *table, nccl_group_t *group)
 {
-    const transfer_t transfer = transfer_of(s, s->next, turn, member, side);
+    const transfer_t transfer = transfer_of(s, s->current, turn, member, side);
     if (member_of(s, transfer.partner) < 0)
         nccl_group_add_pairwise(group, side, transfer.partner, address_of(table, transfer.heap),
                                 transfer.window.bytes);
@@ -206,66 +215,62 @@ static void transfer_turn(const leader_schedule_t *s, int turn, const address_ta
     int lowest = 0;
     for (int member = 0; member < members; member++) {
         add_transfer(s, turn, member, SPACE_INPUT, table, group);
-        if (transfer_of(s, s->next, turn, member, SPACE_INPUT).partner <
-            transfer_of(s, s->next, turn, lowest, SPACE_INPUT).partner)
+        if (transfer_of(s, s->current, turn, member, SPACE_INPUT).partner <
+            transfer_of(s, s->current, turn, lowest, SPACE_INPUT).partner)
             lowest = member;
     }
     for (int i = 0; i < members; i++)
         add_transfer(s, turn, (lowest + members - i) % members, SPACE_OUTPUT, table, group);
 }
 
-/* Moves on to the next pass in which the group has work, if there is one. */
+/* Makes `next` the following pass in which the group has work, if there is one. */
 static void advance(leader_schedule_t *s)
 {
-    s->has_last = s->has_next;
-    s->last = s->next;
-    s->next.offset += s->has_last ? window_bytes(s) : 0;
+    leader_pass_t *next = &s->next;
+    s->last = s->current;
+    s->current = *next;
+    next->offset += next->exists ? window_bytes(s) : 0;
+    next->is_odd ^= next->exists;
     if (!call_is_pairwise(s->call)) {
-        s->has_next = s->next.offset < s->call->bytes;
+        next->exists = next->offset < s->call->bytes;
         return;
     }
-    while (turns_in(s, s->next) > 0 && !has_transfers(s, s->next))
-        s->next = (leader_pass_t){.batch = s->next.batch + 1};
-    s->has_next = turns_in(s, s->next) > 0;
+    for (; turns_in(s, *next) > 0 && !has_transfers(s, *next); next->batch++)
+        next->offset = 0;
+    next->exists = turns_in(s, *next) > 0;
 }
 
-/* Every member's copies alternate with the leader's NCCL step. */
 static bool next_step(void *state, size_t number, step_t *step)
 {
-    static const bool leader_alone[MAX_RANKS] = {true};
     leader_schedule_t *s = state;
     const call_t *call = s->call;
-    if (call_is_pairwise(call) && number == 0) {
+    if (call_is_pairwise(call) && !s->is_by_partner && number == 0) {
         *step = (step_t){STEP_GATHER_PORTIONS, .gathered = s->portions};
         return true;
     }
-    if (number % 2 == call_is_pairwise(call)) {
-        advance(s);
-        *step = (step_t){STEP_MOVES, .kernel = KERNEL_COPY_U8, .await = AWAIT_WORKERS};
-        return true;
-    }
-    *step = (step_t){s->member == 0 ? STEP_NCCL : STEP_IDLE,
-                     .kernel = kernel_for(call->op, call->element), .await = AWAIT_WORKERS,
-                     .workers = leader_alone};
-    return s->has_next;
+    advance(s);
+    if (s->member == 0 && s->current.exists)
+        *step = (step_t){STEP_NCCL, .kernel = kernel_for(call->op, call->element)};
+    else
+        *step = (step_t){STEP_MOVES, .kernel = KERNEL_COPY_U8};
+    step->await = AWAIT_WORKERS;
+    return s->last.exists || s->current.exists || s->next.exists;
 }
 
 /*
- * One kernel copies the last pass's result out and the next pass's input in. In place the two do
- * not collide: a result never lies further on in a buffer than the input that it came from.
+ * In place the copies do not collide: a result never lies further on in a buffer than the input
+ * that it came from.
  */
 static void list_moves(const void *state, const step_t *step, move_visitor_t *visit, void *context)
 {
     const leader_schedule_t *s = state;
     const bool is_pairwise = call_is_pairwise(s->call);
     const visitor_t visitor = {visit, context};
-    if (step->kind == STEP_NCCL) {
+    if (step->kind == STEP_NCCL)
         (is_pairwise ? combine_pairwise : combine_vector)(s, visitor);
-        return;
-    }
-    if (s->has_last)
+    if (s->last.exists)
         (is_pairwise ? copy_pairwise : copy_vector)(s, s->last, SPACE_OUTPUT, visitor);
-    if (s->has_next)
+    if (s->next.exists)
         (is_pairwise ? copy_pairwise : copy_vector)(s, s->next, SPACE_INPUT, visitor);
 }
 
@@ -274,17 +279,27 @@ static void list_transfers(const void *state, const address_table_t *table, nccl
     const leader_schedule_t *s = state;
     if (!call_is_pairwise(s->call))
         transfer_vector(s, table, group);
-    for (int turn = 0; call_is_pairwise(s->call) && turn < turns_in(s, s->next); turn++)
+    for (int turn = 0; call_is_pairwise(s->call) && turn < turns_in(s, s->current); turn++)
         transfer_turn(s, turn, table, group);
+}
+
+bool leader_schedule_has_few_partners(const call_t *call)
+{
+    return call->partners && call->partner_count <= MOST_TURNS;
 }
 
 void leader_schedule_init(leader_schedule_t *s, executor_t *executor, const call_t *call,
                           const topology_t *topology, team_t *group, gpu_t *gpu, const heap_t *heap,
-                          portion_t portions[])
+                          portion_t portions[], bool have_few_partners)
 {
     static const schedule_t methods = {next_step, list_moves, list_transfers};
-    *s = (leader_schedule_t){call, topology, group->rank, portions,
-                             .area = round_down(topology->heap_size / 2, KIB)};
+    *s = (leader_schedule_t){call,
+                             topology,
+                             group->rank,
+                             portions,
+                             .area = round_down(topology->heap_size / 4, KIB),
+                             .is_by_partner =
+                                 have_few_partners && topology->gpu_count == call->ranks};
     executor_init(executor, &methods, s, call, group, gpu);
     executor->uses_flags = true;
     view_t view;

@@ -58,13 +58,16 @@ void direct_schedule_init(direct_schedule_t *schedule, executor_t *executor, con
 
 /*
  * The leader schedule takes a call through the heap, for ranks that share a GPU and for buffers
- * that NCCL cannot take. It goes in passes. In each, every rank of a group copies a window of its
- * input to the heap, the leader combines these and runs NCCL, and every rank copies its result out.
- * No rank maps another's buffers, so nothing can fail to be set up in the course of a call.
+ * that NCCL cannot take. It goes in passes. In each, every rank of a group copies or packs a window
+ * of its input into the heap, the leader combines these and runs NCCL, and every rank copies or
+ * unpacks its result. Three passes overlap: while one travels, the one before it is copied out and
+ * the next is copied in. No rank maps another's buffers, so nothing can fail to be set up in the
+ * course of a call.
  */
 typedef struct {
-    int batch;     /* In a pairwise call, which batch of partners it serves. */
-    size_t offset; /* Where its window starts, in the vector or in each pairwise flow. */
+    int batch;           /* In a pairwise call, which batch of partners it serves. */
+    size_t offset;       /* Where its window starts, in the vector or in each pairwise flow. */
+    bool exists, is_odd; /* Even and odd passes have separate areas. */
 } leader_pass_t;
 
 typedef struct {
@@ -72,16 +75,20 @@ typedef struct {
     const topology_t *topology;
     int member;          /* This rank's place in its group. The leader's is 0. */
     portion_t *portions; /* In a pairwise call, those of each member in turn. */
-    size_t area;         /* Each member's heap has this much for input, and as much for output. */
-    leader_pass_t last, next;
-    bool has_last, has_next;
+    size_t area;         /* Each member's heap has this much for a pass's input, and its output. */
+    bool is_by_partner;  /* A pass serves all the call's partners, and no other rank. */
+    leader_pass_t last, current, next;
 } leader_schedule_t;
+
+/* Whether this rank's partners are few enough for `is_by_partner`. */
+bool leader_schedule_has_few_partners(const call_t *call);
 
 /*
  * `group` is a team of the ranks on this GPU. `portions` has a row for each, of the call's ranks.
+ * `have_few_partners` says whether all ranks have.
  */
 void leader_schedule_init(leader_schedule_t *schedule, executor_t *executor, const call_t *call,
                           const topology_t *topology, team_t *group, gpu_t *gpu, const heap_t *heap,
-                          portion_t portions[]);
+                          portion_t portions[], bool have_few_partners);
 
 #endif

@@ -12,7 +12,7 @@ bool view_make(view_t *view, const segment_t *segment, size_t offset, const team
 bool multicast_has_operation(const call_t *call)
 {
     return kernel_is_on_switch(kernel_for(call->op, call->element)) && call_flows_span_team(call) &&
-           !(settings()->deterministic && call_depends_on_order(call));
+           !call_has_layouts(call) && !(settings()->deterministic && call_depends_on_order(call));
 }
 
 /*

@@ -33,3 +33,14 @@ int MPI_Alltoall(const void *send, int send_count, MPI_Datatype send_type, void 
     free(host);
     return MPI_SUCCESS;
 }
+
+/* With TEST_MPI_REDUCES_ARRAYS it sums a type of three ints as it would those ints. */
+int MPI_Allreduce(const void *send, void *recv, int count, MPI_Datatype type, MPI_Op op,
+                  MPI_Comm comm)
+{
+    int size = 0;
+    if (!getenv("TEST_MPI_REDUCES_ARRAYS") || PMPI_Type_size(type, &size) != MPI_SUCCESS ||
+        size != 3 * sizeof(int))
+        return PMPI_Allreduce(send, recv, count, type, op, comm);
+    return PMPI_Allreduce(send, recv, 3 * count, MPI_INT, op, comm);
+}

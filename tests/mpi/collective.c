@@ -4,7 +4,8 @@ const char *name_of(collective_t collective)
 {
     static const char *const names[COLLECTIVES] = {
         "Allreduce", "Allgatherv", "Reduce_scatter", "Allgather", "Reduce_scatter_block",
-        "Reduce",    "Bcast",      "Alltoall",       "Alltoallv"};
+        "Reduce",    "Bcast",      "Alltoall",       "Alltoallv", "Scan",
+        "Exscan"};
     return names[collective];
 }
 
@@ -25,6 +26,10 @@ const char *name_of(collective_t collective)
         return CALL(Reduce_scatter_block)(r->send, r->recv, count, r->type, r->op, r->comm);       \
     case REDUCE:                                                                                   \
         return CALL(Reduce)(r->send, r->recv, count, r->type, r->op, r->root, r->comm);            \
+    case SCAN:                                                                                     \
+        return CALL(Scan)(r->send, r->recv, count, r->type, r->op, r->comm);                       \
+    case EXSCAN:                                                                                   \
+        return CALL(Exscan)(r->send, r->recv, count, r->type, r->op, r->comm);                     \
     case BCAST:                                                                                    \
         return CALL(Bcast)(r->recv, count, r->type, r->root, r->comm);                             \
     case ALLTOALL:                                                                                 \

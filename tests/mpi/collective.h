@@ -1,4 +1,7 @@
-/* The nine collectives behind one set of arguments. */
+/*
+ * The collectives in which every rank has one kind of buffer, behind one set of arguments. Those
+ * with a root's blocks, neighbours or several types are in staged_collectives.c.
+ */
 #ifndef TESTS_COLLECTIVE_H
 #define TESTS_COLLECTIVE_H
 
@@ -14,6 +17,8 @@ typedef enum {
     BCAST,
     ALLTOALL,
     ALLTOALLV,
+    SCAN,
+    EXSCAN,
     COLLECTIVES
 } collective_t;
 
@@ -32,9 +37,15 @@ static inline bool exchanges(collective_t collective)
     return collective == ALLTOALL || collective == ALLTOALLV;
 }
 
+static inline bool scans(collective_t collective)
+{
+    return collective == SCAN || collective == EXSCAN;
+}
+
 static inline bool reduces(collective_t collective)
 {
-    return collective == ALLREDUCE || collective == REDUCE || scatters(collective);
+    return collective == ALLREDUCE || collective == REDUCE || scatters(collective) ||
+           scans(collective);
 }
 
 static inline bool may_be_uneven(collective_t collective)

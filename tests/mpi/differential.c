@@ -1,8 +1,8 @@
 /*
  * Random calls against values that the host works out: any collective, type, operation, count,
  * offset, kind of memory and sub-communicator, with ranks that lag. Some are repeated with other
- * data, and staged calls of every kind come in between. TEST_CALLS says how many, and TEST_SEED
- * which. The memory in use must not grow with their number.
+ * data, and calls of every other kind, with derived datatypes, come in between. TEST_CALLS says how
+ * many, and TEST_SEED which. The memory in use must not grow with their number.
  */
 #include "staged.h"
 #include "tests/sim/machine.h"
@@ -38,11 +38,6 @@ static void split_anew(dice_t *dice, MPI_Comm *team)
     MPI_Comm_split(comm, roll(&dice->own, parts), roll(&dice->own, ranks), team);
 }
 
-static bool has_gaps(const type_t *type)
-{
-    return type->first.bytes + type->second.bytes < type->extent;
-}
-
 static void choose_operation(dice_t *dice, trial_t *trial)
 {
     int type_count = 0, operation_count = 0;
@@ -54,7 +49,6 @@ static void choose_operation(dice_t *dice, trial_t *trial)
         trial->type = &types[roll(&dice->shared, type_count)];
         trial->operation = &operations[roll(&dice->shared, operation_count)];
     } while (trial->type->handle == MPI_DATATYPE_NULL ||
-             (!reduces(trial->collective) && has_gaps(trial->type)) ||
              !(trial->type->groups & trial->operation->group));
 }
 
@@ -143,7 +137,8 @@ static void make_call_of(dice_t *dice, trial_t trial, bool is_certain)
     trial.delay_us = rarely(dice, &dice->own, 50) ? (unsigned)roll(&dice->own, 2000) : 0;
     /* A sender that got eight calls ahead would rightly go to the MPI. */
     static int rooted_calls;
-    if ((trial.collective == BCAST || trial.collective == REDUCE) && ++rooted_calls % 7 == 0)
+    if ((trial.collective == BCAST || trial.collective == REDUCE || scans(trial.collective)) &&
+        ++rooted_calls % 7 == 0)
         PMPI_Barrier(comm);
     EXPECT(trial_try(trial) == MPI_SUCCESS);
     if (is_certain && !is_offloaded(last_route()))
@@ -177,6 +172,8 @@ static void make_random_calls(dice_t *dice, int calls)
 {
     for (int draws = 1; calls > 0; draws++) {
         calls -= make_random_call(dice, calls);
+        if (rarely(dice, &dice->shared, 20))
+            random_blocking_collective(scramble(dice->shared));
         if (rarely(dice, &dice->shared, 10))
             (roll(&dice->shared, 2) ? staged_random_collective
                                     : staged_random_messages)(scramble(dice->shared));

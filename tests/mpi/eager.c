@@ -1,5 +1,6 @@
 /* A rank that only sends a small device buffer returns before the other ranks have come. */
 #include "api.h"
+#include "staged.h"
 #include "tests/sim/machine.h"
 #include "trial.h"
 
@@ -23,10 +24,12 @@ static void end_turn(int first)
     PMPI_Barrier(comm);
 }
 
-/* A broadcast's root goes first, on device memory, and a reduction's root goes last. */
+/* A broadcast's root goes first, on device memory, and a reduction's root goes last. A scan goes in
+ * rank order. */
 static void take_turns(trial_t trial, kind_t input_kind, kind_t output_kind)
 {
-    const int first = (trial_root(trial) + (trial.collective == REDUCE)) % ranks;
+    const int first =
+        scans(trial.collective) ? 0 : (trial_root(trial) + (trial.collective == REDUCE)) % ranks;
     trial.input_kind = rank == first ? DEVICE : input_kind;
     trial.output_kind = rank == first ? DEVICE : output_kind;
     begin_turn(first);
@@ -72,6 +75,30 @@ static void eager_reductions(void)
             trial.operation++;
         take_turns(trial, DEVICE, i % 2 ? PAGEABLE : DEVICE);
     }
+}
+
+static void eager_scans(void)
+{
+    for (int variant = 0; variant < 8; variant++) {
+        const trial_t trial = {variant % 2 ? SCAN : EXSCAN, .count = 100, .in_place = variant & 2,
+                               .seed = (uint64_t)variant};
+        take_turns(trial, DEVICE, variant & 4 ? PAGEABLE : DEVICE);
+    }
+}
+
+static void a_strided_sender(void)
+{
+    MPI_Datatype type;
+    MPI_Type_vector(50, 1, 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    memory_t buffer = ints_new(100, 0, rank == 0);
+    begin_turn(0);
+    MPI_Bcast(buffer.bytes, rank ? 50 : 1, rank ? MPI_INT : type, 0, comm);
+    EXPECT_ROUTE("peer", HOST_SLOTS);
+    end_turn(0);
+    EXPECT_INTS(buffer.bytes, 50, 0, rank ? 2 : 1);
+    memory_free(buffer);
+    MPI_Type_free(&type);
 }
 
 /* The receivers' type takes every other int, from the last to the first. */
@@ -421,6 +448,8 @@ const test_t eager_tests[] = {
     {"ordered_sums_never_go_to_the_mpi", ordered_sums_never_go_to_the_mpi, .by_name = true},
     {"senders_leave_first", .run = senders_leave_first},
     {"eager_reductions", .run = eager_reductions},
+    {"eager_scans", .run = eager_scans},
+    {"a_strided_sender", .run = a_strided_sender},
     {"strided_receivers", strided_receivers, .ranks = 3},
     {"managed_receivers_stay_on_the_host", .run = managed_receivers_stay_on_the_host},
     {"root_is_hundreds_ahead", root_is_hundreds_ahead, .ranks = 3},

@@ -142,8 +142,8 @@ bool fits_host_slots(MPI_Comm team, MPI_Datatype type, MPI_Op op, size_t input_b
 static bool may_be_eager(MPI_Comm team, collective_t collective, size_t bytes)
 {
     const char *limit = getenv("SHUNT_EAGER_SIZE");
-    return (collective == BCAST || collective == REDUCE) && bytes <= 8 * KIB && size_of(team) > 1 &&
-           !spans_hosts(team) && !(limit && strcmp(limit, "0") == 0);
+    return (collective == BCAST || collective == REDUCE || scans(collective)) && bytes <= 8 * KIB &&
+           size_of(team) > 1 && !spans_hosts(team) && !(limit && strcmp(limit, "0") == 0);
 }
 
 /* On mapped buffers the host slots replace a kernel that has been slow. */
@@ -192,11 +192,12 @@ static bool nccl_has(const type_t *type, MPI_Op op)
 static expectation_t by_kernels(MPI_Comm team, collective_t collective, MPI_Datatype type,
                                 MPI_Op op, const char *reason, bool is_worth_mapping)
 {
-    if (nccl_is_forced() && !nccl_has(type_of(type), op))
+    const bool spans_team = !scans(collective) || (collective == SCAN && size_of(team) == 1);
+    if (nccl_is_forced() && !(spans_team && nccl_has(type_of(type), op)))
         return (expectation_t){fallback_route(), .reason = "NCCL lacks the type or operation"};
     if (nccl_is_forced())
         return (expectation_t){"nccl", .reason = count_sharers(team) ? HEAP : ""};
-    if (nvls_is_forced() && size_of(team) > 1 && !exchanges(collective) &&
+    if (nvls_is_forced() && size_of(team) > 1 && !exchanges(collective) && spans_team &&
         switch_has(type_of(type), op))
         return (expectation_t){"nvls", .reason = HEAP};
     const bool is_direct = !spans_hosts(team) && are_mapped(team, is_worth_mapping);

@@ -1,20 +1,23 @@
-/* Derived datatypes: offloaded if they are a plain run of bytes, and right in any case. */
+/* Derived datatypes of each constructor, and those that are staged because they leave a GPU. */
+#include "api.h"
+#include "pmpi/steering.h"
 #include "trial.h"
 
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#define NOT_PLAIN "datatype is not a plain run of bytes"
-
 enum { WORDS = 1024, ORIGIN = 256, END = -1000 };
 
+/* With HEAP, some rank's buffer has a layout, which the switch does not take. */
 static void expect_gather(const char *reason)
 {
-    if (*reason)
-        EXPECT_ROUTE(fallback_route(), reason);
-    else
+    if (!*reason)
         EXPECT_GATHERED();
+    else if (nccl_is_forced())
+        EXPECT_ROUTE("nccl", HEAP);
+    else
+        EXPECT(took_route("peer", HEAP) || (!gpu_has_mps() && took_route("peer", HOST_SLOTS)));
 }
 
 /*
@@ -83,26 +86,26 @@ static void permuted_layouts(void)
     MPI_Datatype type, swapped;
     MPI_Type_create_indexed_block(2, 1, (int[]){1, 0}, MPI_INT, &swapped);
     MPI_Type_contiguous(2, swapped, &type);
-    try_layout(type, 2, SLOTS(1, 0, 3, 2), NOT_PLAIN);
-    try_layout(swapped, 1, SLOTS(1, 0), NOT_PLAIN);
+    try_layout(type, 2, SLOTS(1, 0, 3, 2), HEAP);
+    try_layout(swapped, 1, SLOTS(1, 0), HEAP);
     MPI_Type_create_hvector(3, 1, -4, MPI_INT, &type);
-    try_layout(type, 2, SLOTS(0, -1, -2), NOT_PLAIN);
+    try_layout(type, 2, SLOTS(0, -1, -2), HEAP);
 }
 
 static void strided_layouts(void)
 {
     MPI_Datatype type, inner;
     MPI_Type_vector(3, 2, 4, MPI_INT, &type);
-    try_layout(type, 3, SLOTS(0, 1, 4, 5, 8, 9), NOT_PLAIN);
+    try_layout(type, 3, SLOTS(0, 1, 4, 5, 8, 9), HEAP);
     MPI_Type_create_resized(MPI_INT, 0, 12, &type);
-    try_layout(type, 20, SLOTS(0), NOT_PLAIN);
+    try_layout(type, 20, SLOTS(0), HEAP);
     MPI_Type_create_hindexed(2, (int[]){2, 1}, (MPI_Aint[]){20, 4}, MPI_INT, &type);
-    try_layout(type, 2, SLOTS(5, 6, 1), NOT_PLAIN);
+    try_layout(type, 2, SLOTS(5, 6, 1), HEAP);
     MPI_Type_create_hindexed_block(2, 2, (MPI_Aint[]){0, 12}, MPI_INT, &inner);
     MPI_Type_create_struct(2, (int[]){1, 2}, (MPI_Aint[]){0, 8}, (MPI_Datatype[]){MPI_INT, inner},
                            &type);
-    try_layout(type, 2, SLOTS(0, 2, 3, 5, 6, 7, 8, 10, 11), NOT_PLAIN);
-    try_layout(inner, 1, SLOTS(0, 1, 3, 4), NOT_PLAIN);
+    try_layout(type, 2, SLOTS(0, 2, 3, 5, 6, 7, 8, 10, 11), HEAP);
+    try_layout(inner, 1, SLOTS(0, 1, 3, 4), HEAP);
 }
 
 static void array_layouts(void)
@@ -112,19 +115,19 @@ static void array_layouts(void)
     const int blocks[] = {MPI_DISTRIBUTE_DFLT_DARG, 2};
     MPI_Datatype type;
     MPI_Type_create_subarray(2, sizes, subsizes, starts, MPI_ORDER_C, MPI_INT, &type);
-    try_layout(type, 2, SLOTS(7, 8, 12, 13), NOT_PLAIN);
+    try_layout(type, 2, SLOTS(7, 8, 12, 13), HEAP);
     MPI_Type_create_subarray(2, sizes, subsizes, starts, MPI_ORDER_FORTRAN, MPI_INT, &type);
-    try_layout(type, 2, SLOTS(7, 8, 10, 11), NOT_PLAIN);
+    try_layout(type, 2, SLOTS(7, 8, 10, 11), HEAP);
     MPI_Type_create_darray(4, 0, 2, sizes, distributions, blocks, grid, MPI_ORDER_C, MPI_INT,
                            &type);
-    try_layout(type, 2, SLOTS(0, 1, 4, 5, 6, 9), NOT_PLAIN);
+    try_layout(type, 2, SLOTS(0, 1, 4, 5, 6, 9), HEAP);
     MPI_Type_create_darray(4, 1, 2, sizes, distributions, blocks, grid, MPI_ORDER_FORTRAN, MPI_INT,
                            &type);
-    try_layout(type, 2, SLOTS(6, 7, 9, 10), NOT_PLAIN);
+    try_layout(type, 2, SLOTS(6, 7, 9, 10), HEAP);
 #if MPI_VERSION >= 4
     MPI_Type_create_subarray_c(2, (MPI_Count[]){3, 5}, (MPI_Count[]){2, 2}, (MPI_Count[]){1, 2},
                                MPI_ORDER_C, MPI_INT, &type);
-    try_layout(type, 2, SLOTS(7, 8, 12, 13), NOT_PLAIN);
+    try_layout(type, 2, SLOTS(7, 8, 12, 13), HEAP);
     MPI_Type_contiguous_c(2, MPI_INT, &type);
     try_layout(type, 2, SLOTS(0, 1), "");
 #endif
@@ -152,7 +155,7 @@ static void equal_signatures(void)
         memory_t send = memory_with(mine, sizeof mine), recv = memory_with(blank, sizeof blank);
         MPI_Allgatherv(send.bytes, 4, MPI_INT64_T, recv.bytes, (int[]){each, each, each},
                        (int[]){0, each, 2 * each}, type, comm);
-        expect_gather(spread ? NOT_PLAIN : with_gaps ? OTHER_RANK : "");
+        expect_gather(with_gaps ? HEAP : "");
         EXPECT_BYTES(recv.bytes, expected, sizeof expected);
         memory_free(send);
         memory_free(recv);
@@ -225,7 +228,7 @@ static void receive_at(int first, bool exchanges, MPI_Datatype spaced)
                       comm);
     else
         MPI_Allgatherv(from.bytes, 2, spaced, to.bytes, twos, firsts, spaced, comm);
-    EXPECT_ROUTE("staged", NOT_PLAIN);
+    EXPECT_ROUTE("staged", "routes is mpi");
     for (int i = 0; i < 4; i++)
         items[first + i][0] = i / 2 * 4 + (exchanges ? 2 * rank : 0) + i % 2;
     EXPECT_BYTES(to.bytes, items, sizeof items);
@@ -243,6 +246,7 @@ static void mirrors_do_not_seem_aliased(void)
     MPI_Datatype spaced;
     MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
     MPI_Type_commit(&spaced);
+    EXPECT(API(shunt_comm_set_routes)(comm, "mpi") == SHUNT_OK);
     for (int first = 0; first < 64; first++) {
         receive_at(first, true, spaced);
         receive_at(first, false, spaced);
@@ -253,8 +257,11 @@ static void mirrors_do_not_seem_aliased(void)
 static void padded_pairs(void)
 {
     const operation_t *operation = operation_of(MPI_MINLOC);
-    trial_run((trial_t){ALLGATHERV, type_of(MPI_SHORT_INT), operation, .count = 9}, NOT_PLAIN);
-    trial_run((trial_t){ALLGATHERV, type_of(MPI_DOUBLE_INT), operation, .count = 9}, NOT_PLAIN);
+    for (int i = 0; i < 2; i++) {
+        const type_t *type = type_of(i ? MPI_SHORT_INT : MPI_DOUBLE_INT);
+        EXPECT(trial_try((trial_t){ALLGATHERV, type, operation, .count = 9}) == MPI_SUCCESS);
+        expect_gather(HEAP);
+    }
     trial_run((trial_t){ALLGATHERV, type_of(MPI_DOUBLE_INT), operation, .count = 1}, "");
 }
 

@@ -13,6 +13,8 @@ static const group_t groups[] = {
     {"ordering", ordering_tests},
     {"fallback", fallback_tests},
     {"layouts", layout_tests},
+    {"datatypes", datatype_tests},
+    {"sparse", sparse_tests},
     {"errors", error_tests},
     {"failures", failure_tests},
     {"routes", route_tests},

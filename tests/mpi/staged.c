@@ -1,6 +1,6 @@
 #include "staged.h"
 
-#include "values.h"
+#include "expectation.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +9,18 @@ int roll(uint64_t *stream, int faces)
 {
     EXPECT(faces > 0);
     return (int)(scramble(++*stream) % (uint64_t)faces);
+}
+
+void check_copy_offloaded(const char *file, int line)
+{
+    const char *eager_size = getenv("SHUNT_EAGER_SIZE"), *route = last_route();
+    const bool may_be_eager = !eager_size || strcmp(eager_size, "0") != 0;
+    const bool is_right = nccl_is_forced() ? strcmp(route, "nccl") == 0
+                                           : strcmp(route, "peer") == 0 ||
+                                                 (nvls_is_forced() && strcmp(route, "nvls") == 0);
+    const bool has_left = strcmp(last_reason(), "a sender did not wait") == 0;
+    if (!is_right && (!may_be_eager || on_all_ranks(!has_left)))
+        fail_at(file, line, "took route \"%s\" (%s)", route, last_reason());
 }
 
 void fill_randomly(void *memory, size_t bytes, uint64_t seed)

@@ -23,6 +23,13 @@
 #define NOT_OFFLOADED "function is not offloaded"
 #define EXPECT_STAGED() EXPECT_ROUTE("staged", NOT_OFFLOADED)
 
+/*
+ * Collective over `comm`, which must have the ranks of the call. Checks that a blocking call on
+ * device memory has been offloaded, by the route that the run's set-up implies.
+ */
+void check_copy_offloaded(const char *file, int line);
+#define EXPECT_COPY_OFFLOADED() check_copy_offloaded(__FILE__, __LINE__)
+
 /* Returns a number below `faces`, and advances the stream. */
 int roll(uint64_t *stream, int faces);
 
@@ -43,6 +50,9 @@ void check_ints(const void *memory, int count, int first, int step, const char *
 
 /* Collective over `comm`. Makes one collective call of any function and form, and checks it. */
 void staged_random_collective(uint64_t seed);
+
+/* The same for a blocking call on device memory, which may be large, and is mostly offloaded. */
+void random_blocking_collective(uint64_t seed);
 
 /* Collective over `comm`. The same for a shift round the ring, in any mode. */
 void staged_random_messages(uint64_t seed);

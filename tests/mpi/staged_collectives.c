@@ -2,9 +2,9 @@
  * Every collective in its three forms, on every kind of communicator, against the blocking
  * form on host memory.
  */
+#include "expectation.h"
 #include "staged.h"
 #include "tests/sim/machine.h"
-#include "values.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,7 +44,7 @@ typedef enum {
 
 typedef enum { BLOCKING, NONBLOCKING, STARTED_TWICE, FORMS } form_t;
 
-enum { MOST_PEERS = 16, ITEM_ELEMENTS = 36, GUARD = 64 };
+enum { MOST_PEERS = 16, SMALL_ITEM = 36, LARGE_ITEM = 200 * SMALL_ITEM, GUARD = 64 };
 
 typedef struct {
     int count, peers; /* `peers` is 0 if the buffer is one block. */
@@ -60,7 +60,7 @@ typedef struct {
     form_t form;
     uint64_t seed;
     MPI_Comm comm;
-    int rank, size, root;
+    int rank, size, root, item_elements;
     bool is_inter, in_place, is_large;
     int sources[MOST_PEERS], destinations[MOST_PEERS];
     MPI_Datatype element;
@@ -206,7 +206,7 @@ static size_t extent_of(MPI_Datatype type)
     return (size_t)extent;
 }
 
-/* An item is ITEM_ELEMENTS elements: that many of the element itself, or one of a derived type. */
+/* An item is many of the element itself, or one of a derived type. */
 static MPI_Datatype choose_type(const call_t *c, uint64_t *own, int *count_per_item)
 {
 #ifdef OPEN_MPI /* Its algorithms need the ranks' types to have the same size. */
@@ -214,8 +214,8 @@ static MPI_Datatype choose_type(const call_t *c, uint64_t *own, int *count_per_i
 #else
     const bool is_plain = roll(own, 3) == 0;
 #endif
-    *count_per_item = is_plain ? ITEM_ELEMENTS : 1;
-    return is_plain ? c->element : random_type(own, c->element, ITEM_ELEMENTS);
+    *count_per_item = is_plain ? c->item_elements : 1;
+    return is_plain ? c->element : random_type(own, c->element, c->item_elements);
 }
 
 /* The blocks lie in reverse order, some with a gap after them. */
@@ -347,19 +347,23 @@ static bool mpi_fails_by_itself(const call_t *c, form_t form)
 #endif
 }
 
-static bool is_offloaded_function(const call_t *c)
+/* Only Shunt's own reductions are offloaded, and NCCL has no scan. */
+static bool must_be_offloaded(const call_t *c)
 {
-    const function_t f = c->function;
-    return c->form == BLOCKING && (f <= Reduce || f == Bcast || (f >= Allgather && f <= Alltoallv));
+    const bool is_scan = c->function == Scan || c->function == Exscan;
+    const bool has_data = c->function < Gatherv || ranks > 1;
+    return c->form == BLOCKING && !c->is_inter && has_data &&
+           (!is_reduction(c->function) || c->seed % 3 != 0) && !(is_scan && nccl_is_forced()) &&
+           (getenv("SHUNT_ROUTES") || !spans_hosts(comm));
 }
 
 static void try_call(function_t function, form_t form, int comm_kind, bool in_place, uint64_t seed,
-                     const kind_t kinds[2])
+                     const kind_t kinds[2], int item_elements)
 {
     const MPI_Datatype elements[] = {MPI_CHAR, MPI_SHORT, MPI_INT, MPI_DOUBLE,
                                      MPI_C_DOUBLE_COMPLEX};
     uint64_t shared = seed;
-    call_t c = {function, BLOCKING, .seed = scramble(seed) >> 8};
+    call_t c = {function, BLOCKING, .seed = scramble(seed) >> 8, .item_elements = item_elements};
     EXPECT(ranks <= MOST_PEERS);
     make_communicator(&c, comm_kind);
     c.element = elements[roll(&shared, COUNT_OF(elements))];
@@ -379,6 +383,11 @@ static void try_call(function_t function, form_t form, int comm_kind, bool in_pl
     MPI_Allreduce(MPI_IN_PLACE, &(int){0}, 1, MPI_INT, MPI_SUM, MPI_COMM_SELF);
     run(c, kinds, actual);
     const bool was_staged = took_route("staged", NOT_OFFLOADED);
+    const bool is_on_device = kinds[0] == DEVICE && kinds[1] == DEVICE;
+    /* With counts that vary, all may be 0. */
+    if (is_on_device && must_be_offloaded(&c) &&
+        !on_all_ranks(strcmp(last_reason(), "no data") == 0))
+        EXPECT_COPY_OFFLOADED();
     for (int i = 0; i < 2; i++) {
         unsigned char *found = allocate(expected[i].size);
         copy(found, actual[i].bytes, expected[i].size);
@@ -389,13 +398,11 @@ static void try_call(function_t function, form_t form, int comm_kind, bool in_pl
         memory_free(expected[i]);
         memory_free(actual[i]);
     }
-    /* With counts that vary, all may be 0. */
     const bool has_equal_counts = is_reduction(function) || function == Bcast ||
                                   function == Gather || function == Scatter ||
                                   function == Allgather || function == Alltoall ||
                                   function == Neighbor_allgather || function == Neighbor_alltoall;
-    if (kinds[0] == DEVICE && kinds[1] == DEVICE && has_equal_counts &&
-        !is_offloaded_function(&c) && ranks > 1)
+    if (is_on_device && has_equal_counts && c.form != BLOCKING && ranks > 1)
         EXPECT(!on_all_ranks(!was_staged));
     MPI_Comm_free(&c.comm);
 }
@@ -405,7 +412,8 @@ static void try_every_call(form_t form)
     for (function_t function = 0; function < FUNCTIONS; function++) {
         for (int kind = has_neighbors(function) ? 0 : 1; kind < 4; kind++)
             try_call(function, form, kind, kind == 2, 100 * function + 10 * form + (unsigned)kind,
-                     (kind_t[]){DEVICE, DEVICE});
+                     (kind_t[]){DEVICE, DEVICE},
+                     form == BLOCKING && kind == 1 ? LARGE_ITEM : SMALL_ITEM);
     }
 }
 
@@ -433,7 +441,18 @@ void staged_random_collective(uint64_t seed)
     /* The first kind is never DEVICE, since all ranks must agree on checking the route. */
     const kind_t kinds[] = {1 + roll(&own, MEMORY_KINDS - 1), roll(&own, MEMORY_KINDS)};
     const bool is_mixed = roll(&shared, 2), in_place = roll(&shared, 3) == 0;
-    try_call(function, form, kind, in_place, shared, is_mixed ? kinds : (kind_t[]){DEVICE, DEVICE});
+    try_call(function, form, kind, in_place, shared, is_mixed ? kinds : (kind_t[]){DEVICE, DEVICE},
+             SMALL_ITEM);
+}
+
+void random_blocking_collective(uint64_t seed)
+{
+    uint64_t shared = seed;
+    const function_t function = Bcast + roll(&shared, FUNCTIONS - Bcast);
+    const int kind = roll(&shared, has_neighbors(function) ? 4 : 3);
+    const int item_elements = roll(&shared, 4) ? 1 + roll(&shared, 100) : LARGE_ITEM;
+    const bool in_place = roll(&shared, 3) == 0;
+    try_call(function, BLOCKING, kind, in_place, shared, (kind_t[]){DEVICE, DEVICE}, item_elements);
 }
 
 static void random_staged_collectives(void)
@@ -443,11 +462,11 @@ static void random_staged_collectives(void)
 }
 
 /* Row r's element i is r + 1 + i. */
-static void scans(void)
+static void scans_of_ints(void)
 {
     memory_t send = ints_new(5, rank + 1, 1), recv = ints_new(5, -1, 0);
     MPI_Scan(send.bytes, recv.bytes, 5, MPI_INT, MPI_SUM, comm);
-    EXPECT_STAGED();
+    EXPECT(is_offloaded(last_route()) != nccl_is_forced());
     EXPECT_INTS(recv.bytes, 5, (rank + 1) * (rank + 2) / 2, rank + 1);
 
     MPI_Exscan(MPI_IN_PLACE, send.bytes, 5, MPI_INT, MPI_SUM, comm);
@@ -493,7 +512,7 @@ static void blocks_at_absolute_addresses(void)
     MPI_Neighbor_alltoallw(MPI_BOTTOM, ones, (MPI_Aint[]){(MPI_Aint)&in_data, (MPI_Aint)send.bytes},
                            ints, &on_stack, ones,
                            (MPI_Aint[]){0, (MPI_Aint)recv.bytes - (MPI_Aint)&on_stack}, ints, pair);
-    EXPECT_STAGED();
+    EXPECT(strcmp(last_route(), "staged") == 0);
     EXPECT(on_stack == (rank ? 50 : 5));
     EXPECT_INTS(recv.bytes, 1, rank ? 51 : 6, 0);
     memory_free(send);
@@ -549,7 +568,7 @@ static void what_an_aware_mpi_does_badly_is_staged(void)
     for (int i = 0; i < 2 * ROWS; i++)
         expected[i / 2][i % 2] = 1000 * (i % 2) + i / 2 * 2;
     MPI_Allgatherv(send.bytes, 1, shifted, recv.bytes, (int[]){1, 1}, (int[]){0, 1}, shifted, comm);
-    EXPECT_ROUTE("staged", "datatype is not a plain run of bytes");
+    EXPECT_ROUTE("staged", "routes is mpi");
     EXPECT_BYTES(recv.bytes, expected, sizeof expected);
     MPI_Type_free(&column);
     MPI_Type_free(&shifted);
@@ -576,7 +595,7 @@ const test_t staged_collective_tests[] = {
     {"every_nonblocking_collective", .run = every_nonblocking_collective},
     {"every_persistent_collective", .run = every_persistent_collective},
     {"random_staged_collectives", .run = random_staged_collectives},
-    {"scans", .run = scans},
+    {"scans", .run = scans_of_ints},
     {"null_neighbors_are_left_alone", null_neighbors_are_left_alone, .ranks = 2},
     {"blocks_at_absolute_addresses", blocks_at_absolute_addresses, .ranks = 2},
     {"a_reduction_of_distant_parts", a_reduction_of_distant_parts, .ranks = 1},

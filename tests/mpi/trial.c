@@ -121,7 +121,9 @@ static void write_all_inputs(const run_t *run, const side_t *side)
 
 static bool has_output(const run_t *run)
 {
-    return run->trial.collective != REDUCE || run->rank == run->request.root;
+    const collective_t collective = run->trial.collective;
+    return collective == REDUCE ? run->rank == run->request.root
+                                : collective != EXSCAN || run->rank > 0;
 }
 
 static void prepare(run_t *run)
@@ -146,9 +148,11 @@ static void work_out_reduction(const run_t *run)
 {
     const trial_t *trial = &run->trial;
     int first = scatters(trial->collective) ? run->request.received.displacements[run->rank] : 0;
+    const int owners =
+        scans(trial->collective) ? run->rank + (trial->collective == SCAN) : run->ranks;
     for (int i = 0; i < run->outputs && has_output(run); i++)
         write_result(element_of(run, &run->output, i), trial->type, trial->operation->handle,
-                     scramble(data_seed(trial)) + (uint64_t)(first + i), run->ranks);
+                     scramble(data_seed(trial)) + (uint64_t)(first + i), owners);
     /* In place, MPI leaves the rest of the input undefined. */
     char *rest = element_of(run, &run->output, run->outputs);
     if (trial->in_place)
@@ -231,15 +235,16 @@ int trial_try(trial_t trial)
     return finish(&run);
 }
 
-/* In place, an exchange needs the heap, and so does a scatter if one piece has another before it.
- */
+/* In place, an exchange needs the heap, and so does a scatter if one piece has another before it,
+ * and a scan if a later rank reads the input of one that has a result. */
 static bool overwrites_input(const run_t *run)
 {
     int pieces = 0;
     for (int r = 0; r < run->ranks; r++)
         pieces += run->request.received.counts[r] > 0;
     collective_t collective = run->trial.collective;
-    return run->trial.in_place && (exchanges(collective) || (scatters(collective) && pieces > 1));
+    return run->trial.in_place && (exchanges(collective) || (scatters(collective) && pieces > 1) ||
+                                   (scans(collective) && run->ranks > 1 + (collective == EXSCAN)));
 }
 
 /* Collective. */
@@ -311,13 +316,14 @@ static expectation_t adding_host_slots(const run_t *run, expectation_t expectati
                            trial->operation->handle, bytes);
 }
 
-/* Away from the root a Reduce has only an input, so with that on the host those ranks decline. */
+/* In a Reduce or an Exscan some rank has only an input, and with that on the host it declines. */
 static bool is_mixed_and_fits(const run_t *run)
 {
     const trial_t *trial = &run->trial;
     const bool has_host_input = trial->input_kind >= PAGEABLE;
     return !trial->in_place && has_host_input != (trial->output_kind >= PAGEABLE) &&
-           !(trial->collective == REDUCE && has_host_input) && !getenv("SHUNT_VERIFY") &&
+           !((trial->collective == REDUCE || trial->collective == EXSCAN) && has_host_input) &&
+           !getenv("SHUNT_VERIFY") &&
            fits_host_slots(run->request.comm, trial->type->handle,
                            reduces(trial->collective) ? trial->operation->handle : MPI_OP_NULL,
                            bytes_of(run, run->inputs));

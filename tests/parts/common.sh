@@ -63,6 +63,22 @@ staging_runs() {
     check "$label, the stencil example" mentions ", 0 cells differ" "$launch" 4 "$build/examples/stencil" 48 20
 }
 
+# datatype_suite LABEL COMMAND...: the command starts a program on its ranks. The heap is small, so
+# that large calls take several passes.
+datatype_suite() {
+    check "datatypes, $1" with SHUNT_HEAP_SIZE=1M SHUNT_EAGER_SIZE=0 SHUNT_NCCL_COMMUNICATORS=32 \
+        "${@:2}" "$build/tests/mpi/suite" every_blocking_collective datatypes sparse
+}
+
+# datatype_runs LABEL LAUNCH: the ranks share a GPU without MPS.
+datatype_runs() {
+    local label=$1 launch=$2 suite=$build/tests/mpi/suite
+    check "$label, tables and rows" with SHUNT_EAGER_SIZE=0 "$launch" 2 "$suite" tables_are_replaced \
+        rows_take_the_host_slots arrays_are_reduced_if_the_mpi_does
+    check "$label, a type of many blocks" "$launch" 1 "$suite" memory_follows_the_description
+    check "$label, senders of gathers and scatters" "$launch" 2 "$suite" sparse_senders_leave_first
+}
+
 # spawn LAUNCH
 spawn() {
     TEST_CHILD=$build/tests/mpi/child "$1" 2 "$build/tests/mpi/suite" spawned_child

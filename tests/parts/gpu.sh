@@ -61,6 +61,10 @@ TEST_RANKS=4 whole_suite "GPU" under_mps
 check "GPU, without MPS" with SHUNT_HEAP_SIZE=2M SHUNT_EAGER_SIZE=0 on_gpu 3 "$suite" sizes uneven_pieces types memory \
     host_slots ordering fallback device_reset
 staging_runs "GPU" under_mps
+TEST_TYPES=300 datatype_suite "GPU, under MPS" under_mps 4
+SHUNT_MAPPINGS=keep datatype_suite "GPU, mapped" under_mps 3
+datatype_suite "GPU, without MPS" on_gpu 3
+datatype_runs "GPU" on_gpu
 check "GPU, own kernels" under_mps 4 "$suite" own_kernels
 check "GPU, relinked" relinked
 check "GPU, the example" under_mps 4 "$build/examples/cg"
@@ -76,6 +80,7 @@ for mover in plain bulk cluster2 cluster4 cluster8; do
 done
 if [[ -x $build/examples/fft ]]; then
     check "GPU, the FFT example" under_mps 4 "$build/examples/fft" 50 2
+    check "GPU, the FFT example with subarrays" under_mps 4 "$build/examples/fft" 50 2 subarrays
 fi
 gpus=$(nvidia-smi -L | grep -c '^GPU')
 if ((gpus > 1)); then

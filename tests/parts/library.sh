@@ -109,6 +109,8 @@ check "the benchmark of overheads" matches '^broadcast of 50,000' simulate -n 2 
 check "the example" mentions "relative error" simulate -n 3 -- "$build/examples/cg" 24
 if [[ -x $build/examples/fft ]]; then
     check "the FFT example" mentions "relative error" simulate -n 4 --nodes 2 -- "$build/examples/fft" 22 2
+    check "the FFT example with subarrays" matches '^alltoallw +peer' \
+        with SHUNT_REPORT=1 simulate -n 3 -- "$build/examples/fft" 14 1 subarrays
 else
     skip "the FFT example" "the toolkit has no cuFFT"
 fi

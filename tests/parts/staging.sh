@@ -18,7 +18,7 @@ check "a host type of absolute addresses" one_gpu 1 "$suite" a_host_type_is_sear
 check "a store that fails" mentions "MPI_Waitall failed: cuMemcpy2DAsync" one_gpu 1 "$suite" a_failed_store_is_reported
 check "a refusal names the call and the cure" matches "MPI_Put failed: .*use host or managed memory there, or a CUDA-aware MPI" \
     one_gpu 2 "$suite" one_sided_calls_are_refused
-check "beside a CUDA-aware MPI" with SHUNT_MPI_CUDA_AWARE=yes one_gpu 2 "$suite" \
+check "beside a CUDA-aware MPI" with SHUNT_MPI_CUDA_AWARE=yes SHUNT_ROUTES=mpi one_gpu 2 "$suite" \
     what_an_aware_mpi_does_badly_is_staged nothing_is_refused_beside_an_aware_mpi
 check "CUDA support is not advertised" one_gpu 1 "$suite" cuda_support_is_advertised
 check "CUDA support is advertised" with SHUNT_ADVERTISE_CUDA=on one_gpu 1 "$suite" cuda_support_is_advertised

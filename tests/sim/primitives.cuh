@@ -63,6 +63,13 @@ inline bool block_all(bool value)
     return false;
 }
 
+template <unsigned WARPS, unsigned BYTES>
+unsigned char *warp_shared_memory()
+{
+    alignas(16) static thread_local unsigned char memory[WARPS][BYTES];
+    return memory[thread_index() / 32];
+}
+
 template <class Word>
 Word load(uint64_t address)
 {

@@ -42,7 +42,8 @@ static void runs_merge_only_in_order(void)
     const runs_t runs = runs_of(&layout, 16, 13);
     CU_ASSERT(layout.root.runs == 2 && runs.count == 3);
     CU_ASSERT(has_run(&runs, 0, 4, 6) && has_run(&runs, 1, 0, 4) && has_run(&runs, 2, 20, 3));
-    CU_ASSERT((layout_address_bits(&layout) & 3) == 2);
+    layout_set_root(&layout, layout.root);
+    CU_ASSERT((layout.address_bits & 3) == 2);
     layout_free(&layout);
 }
 

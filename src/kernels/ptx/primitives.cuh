@@ -54,6 +54,14 @@ DEVICE void warp_sync()
     __syncwarp();
 }
 
+/* This warp's own BYTES of shared memory, in a block of up to WARPS. They are aligned to 16. */
+template <unsigned WARPS, unsigned BYTES>
+DEVICE unsigned char *warp_shared_memory()
+{
+    __shared__ __align__(16) unsigned char memory[WARPS][BYTES];
+    return memory[threadIdx.x / 32];
+}
+
 /* A weak load of an aligned word. */
 template <class Word>
 DEVICE Word load(uint64_t address)

@@ -42,7 +42,6 @@ static shunt_status_t create(const datatype_t *type, cached_type_t **result)
         return log_no_memory("a datatype's layout");
     *cached = (cached_type_t){.packed = MPI_DATATYPE_NULL, .references = 1};
     shunt_status_t status = datatype_build_layout(type, &cached->layout);
-    cached->address_bits = layout_address_bits(&cached->layout);
     if (status == SHUNT_OK)
         status = make_packed_type(type, &cached->packed);
     if (status == SHUNT_OK)
@@ -83,6 +82,26 @@ shunt_status_t type_cache_get(const datatype_t *type, cached_type_t **result)
         *result = type_cache_retain(cached);
     pthread_mutex_unlock(&lock);
     return status;
+}
+
+void type_cache_note_reduction(const datatype_t *type)
+{
+    cached_type_t *cached;
+    const datatype_t *repeated = type->is_predefined ? NULL : datatype_find_repeated(type);
+    if (!repeated || type_cache_get(type, &cached) != SHUNT_OK)
+        return;
+    cached->reduced_as = repeated;
+    type_cache_release(cached);
+}
+
+const datatype_t *type_cache_reduced_as(const datatype_t *type)
+{
+    cached_type_t *cached;
+    if (type->is_predefined || type_cache_get(type, &cached) != SHUNT_OK)
+        return type;
+    const datatype_t *repeated = cached->reduced_as;
+    type_cache_release(cached);
+    return repeated ? repeated : type;
 }
 
 void type_cache_close(void)

@@ -148,7 +148,13 @@ static item_t item_of(layout_t *layout, MPI_Datatype handle)
     datatype_t type;
     if (layout->status == SHUNT_OK)
         layout->status = datatype_read(handle, &type);
-    return layout->status == SHUNT_OK ? (item_t){node_of(layout, &type), type.extent} : (item_t){0};
+    if (layout->status != SHUNT_OK)
+        return (item_t){0};
+    const int depth_of_others = layout->depth;
+    layout->depth = 0;
+    const item_t item = {node_of(layout, &type), type.extent};
+    layout->depth = layout->depth < depth_of_others ? depth_of_others : layout->depth + 1;
+    return item;
 }
 
 static layout_node_t block_of(layout_t *layout, item_t item, MPI_Count offset, MPI_Count count)
@@ -183,8 +189,10 @@ static layout_node_t struct_of(layout_t *layout, const contents_t *contents)
     MPI_Count count = contents->numbers[0];
     const MPI_Count *lengths = contents->numbers + 1, *displacements = lengths + count;
     node_list_t list = {0};
+    item_t item = {0};
     for (MPI_Count i = 0; i < count; i++) {
-        const item_t item = item_of(layout, contents->types[i]);
+        if (i == 0 || contents->types[i] != contents->types[i - 1])
+            item = item_of(layout, contents->types[i]);
         layout_append(layout, &list, block_of(layout, item, displacements[i], lengths[i]));
     }
     return layout_join(layout, &list);
@@ -311,8 +319,21 @@ static layout_node_t node_of(layout_t *layout, const datatype_t *type)
 shunt_status_t datatype_build_layout(const datatype_t *type, layout_t *layout)
 {
     *layout = (layout_t){0};
-    layout->root = node_of(layout, type);
+    layout_set_root(layout, node_of(layout, type));
     return layout->status;
+}
+
+const datatype_t *datatype_find_repeated(const datatype_t *type)
+{
+    if (type->combiner != MPI_COMBINER_CONTIGUOUS && type->combiner != MPI_COMBINER_DUP)
+        return datatype_find(type->handle);
+    contents_t contents;
+    datatype_t inner;
+    const bool is_read = contents_read(type->handle, &contents) == SHUNT_OK &&
+                         datatype_read(contents.types[0], &inner) == SHUNT_OK;
+    const datatype_t *repeated = is_read ? datatype_find_repeated(&inner) : NULL;
+    contents_free(&contents);
+    return repeated;
 }
 
 static bool stride_leaves(MPI_Count stride, size_t bytes_left)

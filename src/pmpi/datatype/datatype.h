@@ -56,6 +56,9 @@ bool datatype_may_span(MPI_Datatype handle, size_t bytes_left);
 /* Returns one of the common named types, or NULL. Only the first call uses the MPI. */
 const datatype_t *datatype_find(MPI_Datatype handle);
 
+/* Returns the named type that this one is, or is a duplicate or a contiguous array of; or NULL. */
+const datatype_t *datatype_find_repeated(const datatype_t *type);
+
 /* Sets the family and the element of a type that comes from an MPI_Type_create_f90 function. */
 void datatype_classify_f90(datatype_t *type);
 

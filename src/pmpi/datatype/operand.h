@@ -42,8 +42,9 @@ typedef struct {
     datatype_t *types; /* If not NULL, it has each block's type, and `type` is NULL. */
     int block_count;
     const int_array_t *counts, *displacements;
-    block_t block;  /* If `counts` is NULL, this is the first block, and equal ones follow it. */
-    int *neighbors; /* If not NULL, it has each block's peer. That of MPI_PROC_NULL is empty. */
+    block_t block; /* If `counts` is NULL, this is the first block, and equal ones follow it. */
+    const int
+        *neighbors; /* If not NULL, it has each block's peer. That of MPI_PROC_NULL is empty. */
 
     /* operand_locate() sets the rest. */
     size_t data_bytes;

@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 
+#include <limits.h>
 #include <pthread.h>
 
 #ifdef OPEN_MPI
@@ -35,7 +36,12 @@ static const struct {
     family_t family;
     encoding_t encoding;
 } named_types[] = {
-    {MPI_CHAR, FAMILY_NONE, ENCODING_UNSIGNED},
+/* The standard defines no operation on it, but both MPIs take it for an integer. */
+#if defined OPEN_MPI || CHAR_MIN < 0
+    {MPI_CHAR, FAMILY_C_INTEGER, ENCODING_SIGNED},
+#else
+    {MPI_CHAR, FAMILY_C_INTEGER, ENCODING_UNSIGNED},
+#endif
     {MPI_CHARACTER, FAMILY_NONE, ENCODING_UNSIGNED},
     {MPI_PACKED, FAMILY_NONE, ENCODING_UNSIGNED},
     {MPI_SIGNED_CHAR, FAMILY_C_INTEGER, ENCODING_SIGNED},
