@@ -58,7 +58,8 @@ trial_t trial_run(collective_t collective, const workload_t *workload, route_opt
 {
     trial_t trial = {.route = route_name(ROUTE_MPI), .reason = ""};
     if (!workload_fits(workload, collective))
-        return (trial_t){.is_right = true, .route = trial.route, .reason = "its displacements overflow an int"};
+        return (trial_t){
+            .is_right = true, .route = trial.route, .reason = "its displacements overflow an int"};
     force_route(collective, asked);
     workload_clear_result(workload, collective);
     double first = time_one_call(collective, workload);

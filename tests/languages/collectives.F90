@@ -298,8 +298,9 @@ contains
         HANDLE(MPI_Datatype) :: types(ranks)
         integer :: r, ones(ranks), places(ranks), on_host(ranks, 2)
         call upload(b, series(rank, 0, n))
-        call MPI_Scan(MPI_IN_PLACE, b, n, MPI_INTEGER, MPI_MIN, comm, error)
-        call check_staged('Scan in place', series(0, 0, n))
+        call MPI_Iscan(MPI_IN_PLACE, b, n, MPI_INTEGER, MPI_MIN, comm, request, error)
+        call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+        call check_staged('Iscan in place', series(0, 0, n))
 
         call upload(a, series(rank, 0, n))
         call MPI_Iallreduce(a, b, n, MPI_INTEGER, MPI_SUM, comm, request, error)
@@ -309,6 +310,8 @@ contains
         types = MPI_INTEGER
         ones = 1
         places = [(4 * r, r=0, ranks - 1)]
+        call MPI_Alltoallw(a, ones, places, types, b, ones, places, types, comm, error)
+        call check('Alltoallw', b, series(0, rank, ranks))
         call MPI_Ialltoallw(a, ones, places, types, b, ones, places, types, comm, request, error)
         call MPI_Wait(request, MPI_STATUS_IGNORE, error)
         call check_staged('Ialltoallw', series(0, rank, ranks))
@@ -332,7 +335,7 @@ contains
                                             MPI_INFO_NULL, .false., ring, error)
         call upload(a, series(rank, 0, n))
         call MPI_Neighbor_allgather(a, 2, MPI_INTEGER, b, 2, MPI_INTEGER, ring, error)
-        call check_staged('Neighbor_allgather', series(neighbor(-1), 0, 2))
+        call check('Neighbor_allgather', b, series(neighbor(-1), 0, 2))
 #ifndef USE_f08
 #ifndef HAS_SESSIONS
 #define MPI_Neighbor_alltoallw_init MPIX_Neighbor_alltoallw_init
@@ -352,13 +355,10 @@ contains
         call upload(a, series(5, 0, 2))
         call MPI_Reduce_local(a, b, 2, MPI_INTEGER, MPI_SUM, error)
         call check_staged('Reduce_local', [4, 5, -1])
-#if !defined USE_f08
-        ! MPICH 4.0's mpi_f08 passes the string without its end.
         position = 0
         call MPI_Pack_external('external32 ', a, 2, MPI_INTEGER, b, bytes, position, error)
         call expect(position == 8, 'Pack_external: the position')
         call check_staged('Pack_external', [5 * 2**24, 6 * 2**24, -1])
-#endif
     end subroutine
 
     subroutine refusals()

@@ -1,4 +1,4 @@
-"""The nine collectives through mpi4py, on CuPy arrays or else on plain driver allocations.
+"""Collectives through mpi4py, on CuPy arrays or else on plain driver allocations.
 
 With the argument "cupy", it is a failure if CuPy cannot be used.
 """

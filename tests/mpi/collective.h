@@ -19,7 +19,8 @@ typedef enum {
     ALLTOALLV,
     SCAN,
     EXSCAN,
-    COLLECTIVES
+    COLLECTIVES,
+    WITHOUT_SCANS = SCAN /* Those before it have a form on every route. */
 } collective_t;
 
 static inline bool gathers(collective_t collective)

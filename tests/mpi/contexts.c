@@ -144,7 +144,7 @@ static void one_kernel_per_gpu(void)
     /* The host slots cannot replace the kernel of so large a call. */
     const int count = SLOT_BYTES / sizeof(float) + 1;
     trial_run((trial_t){ALLREDUCE, .count = count}, ""); /* A first call checks peer access too. */
-    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+    for (collective_t collective = 0; collective < WITHOUT_SCANS; collective++) {
         long before = sim->launches();
         const trial_t trial = {collective, .count = count};
         trial_run(trial, "");
@@ -171,7 +171,7 @@ static bool launches_for(collective_t collective, int count)
 static void few_bytes_go_round_by_the_host(void)
 {
     bool needs_kernel = rank == 0 || gpu_has_mps();
-    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+    for (collective_t collective = 0; collective < WITHOUT_SCANS; collective++) {
         EXPECT(launches_for(collective, 1) == gpu_has_mps());
         EXPECT(launches_for(collective, SLOT_BYTES + 1) == needs_kernel);
         EXPECT(launches_for(collective, 200001) == needs_kernel);

@@ -1,4 +1,5 @@
 /* What only all-to-all and the rooted collectives can get wrong. */
+#include "staged.h"
 #include "trial.h"
 
 static void expect_exchanged(const char *reason)
@@ -58,7 +59,7 @@ static void interleaved_blocks(void)
     memory_free(buffer);
 }
 
-/* A transpose by datatypes: one column goes to each rank, so the MPI does it. */
+/* A transpose by datatypes: one column goes to each rank. */
 static void columns_of_a_matrix(void)
 {
     MPI_Datatype strided, column;
@@ -68,10 +69,10 @@ static void columns_of_a_matrix(void)
     const int rows[] = {4 * rank, 4 * rank + 1, 4 * rank + 2, 4 * rank + 3};
     memory_t send = memory_with(rows, sizeof rows), recv = memory_new(DEVICE, sizeof rows);
     MPI_Alltoall(send.bytes, 1, column, recv.bytes, 2, MPI_INT, comm);
-    EXPECT_ROUTE(fallback_route(), "datatype is not a plain run of bytes");
+    EXPECT_COPY_OFFLOADED();
     EXPECT_BYTES(recv.bytes, ((int[]){rank, rank + 2, rank + 4, rank + 6}), sizeof rows);
     MPI_Bcast(send.bytes, 1, column, 1, comm);
-    EXPECT_ROUTE(fallback_route(), "datatype is not a plain run of bytes");
+    EXPECT_COPY_OFFLOADED();
     EXPECT_BYTES(send.bytes, ((int[]){4, rows[1], 6, rows[3]}), sizeof rows);
     MPI_Type_free(&column);
     MPI_Type_free(&strided);

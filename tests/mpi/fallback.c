@@ -14,7 +14,8 @@ static void host_buffers(void)
             const collective_t collective = variant / 2;
             const int count = variant % 2 && !spans_hosts(comm) ? 17000 : 100;
             trial = (trial_t){collective, .count = count, .output_kind = kind};
-            bool has_output = collective != REDUCE || rank == trial_root(trial);
+            bool has_output =
+                collective == REDUCE ? rank == trial_root(trial) : collective != EXSCAN || rank > 0;
             trial_run(trial, has_output ? "host buffer" : OTHER_RANK);
             if (collective != BCAST)
                 trial_run((trial_t){collective, .count = count, .input_kind = kind}, "host buffer");

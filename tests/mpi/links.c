@@ -231,7 +231,7 @@ static void check_costs(rig_t description)
     const rig_t rig = rig_open(description);
     call(&rig, (case_t){ALLREDUCE, large_piece()});
     call(&rig, (case_t){ALLTOALLV, SMALL_PIECE});
-    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+    for (collective_t collective = 0; collective < WITHOUT_SCANS; collective++) {
         if (rig.uses_stream_api && collective != ALLREDUCE && collective != ALLTOALLV)
             continue;
         check_case(&rig, (case_t){collective, SMALL_PIECE});

@@ -28,7 +28,7 @@ static void across_hosts_by_default(void)
     expect_trial((trial_t){ALLREDUCE, .count = 500}, "staged", "too small for a vote across hosts");
     trial_run((trial_t){ALLREDUCE, .count = VOTED, .input_kind = PAGEABLE}, "host buffer");
     EXPECT(sim->nccl_calls("ncclCommInitRankConfig") == 0);
-    for (collective_t collective = 0; collective < COLLECTIVES; collective++)
+    for (collective_t collective = 0; collective < WITHOUT_SCANS; collective++)
         expect_trial((trial_t){collective, .count = VOTED}, "nccl", "");
     /* No rank can tell that it is small. */
     expect_trial((trial_t){ALLTOALLV, .count = 1, .uneven = true}, "nccl", "");
@@ -39,7 +39,7 @@ static void across_hosts_by_default(void)
 /* GPUs of one host that cannot map each other's memory. */
 static void without_peer_access(void)
 {
-    for (collective_t collective = 0; collective < COLLECTIVES; collective++)
+    for (collective_t collective = 0; collective < WITHOUT_SCANS; collective++)
         expect_trial((trial_t){collective, .count = 500}, "nccl", "");
 }
 
@@ -199,7 +199,7 @@ static void more_boards_than_a_host_has(void)
 /* More ranks than one move can name, with default settings, and so an exchange in two batches. */
 static void more_than_72_ranks(void)
 {
-    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+    for (collective_t collective = 0; collective < WITHOUT_SCANS; collective++) {
         bool is_one_vector = collective == ALLREDUCE || collective == REDUCE || collective == BCAST;
         trial_t trial = {collective, .count = is_one_vector ? VOTED : 400, .uneven = true,
                          .in_place = collective == ALLTOALL, .scattered = rank % 2};

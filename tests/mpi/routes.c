@@ -1,4 +1,6 @@
 /* The routes that settings and topologies lead to. Each test needs the set-up that it names. */
+#include "api.h"
+#include "pmpi/steering.h"
 #include "trial.h"
 
 #include <string.h>
@@ -24,12 +26,9 @@ static void declined_calls_are_untouched(void)
     memory_t buffer = {(char *)address, KIB, DEVICE};
     MPI_Bcast(buffer.bytes, 1, MPI_INT, 0, MPI_COMM_SELF);
     EXPECT_ROUTE("peer", "");
-    MPI_Datatype spread;
-    MPI_Type_create_resized(MPI_SHORT, 0, 1, &spread);
-    MPI_Type_commit(&spread);
-    MPI_Bcast(buffer.bytes, 2, spread, 0, MPI_COMM_SELF);
-    EXPECT_ROUTE("mpi", "datatype is not a plain run of bytes");
-    MPI_Type_free(&spread);
+    EXPECT(API(shunt_comm_set_routes)(MPI_COMM_SELF, "mpi") == SHUNT_OK);
+    MPI_Bcast(buffer.bytes, 2, MPI_INT, 0, MPI_COMM_SELF);
+    EXPECT_ROUTE("mpi", "routes is mpi");
     memory_free(buffer);
 }
 

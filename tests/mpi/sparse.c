@@ -3,8 +3,8 @@
  * staged_collectives.c compares all the rest with it.
  */
 #include "api.h"
-#include "pmpi/steering.h"
 #include "expectation.h"
+#include "pmpi/steering.h"
 #include "staged.h"
 
 #include <string.h>

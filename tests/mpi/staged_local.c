@@ -1,4 +1,6 @@
 /* Local calls on device memory, long datatypes, and the calls that are refused. */
+#include "api.h"
+#include "pmpi/steering.h"
 #include "staged.h"
 
 #include <dlfcn.h>
@@ -52,10 +54,6 @@ static void packing(void)
     for (uint64_t round = 0; round < 32; round++) {
         uint64_t stream = 1000 * round;
         const bool is_external = round >= 24;
-        MPI_Datatype type;
-        /* MPICH 4.0 converts only simple types to external32. */
-        MPI_Type_vector(48, 1, 2, MPI_INT, &type);
-        MPI_Type_commit(&type);
         MPI_Datatype nested = random_type(&stream, MPI_INT, 48);
         memory_t expected[3], actual[3];
         for (unsigned i = 0; i < 3; i++) {
@@ -65,15 +63,14 @@ static void packing(void)
             fill_randomly(expected[i].bytes, bytes, round + i);
             fill_randomly(actual[i].bytes, bytes, round + i);
         }
-        pack_and_unpack(expected, is_external ? type : nested, is_external);
-        pack_and_unpack(actual, is_external ? type : nested, is_external);
+        pack_and_unpack(expected, nested, is_external);
+        pack_and_unpack(actual, nested, is_external);
         EXPECT_STAGED();
         for (int i = 0; i < 3; i++) {
             EXPECT_BYTES(actual[i].bytes, expected[i].bytes, expected[i].size);
             memory_free(expected[i]);
             memory_free(actual[i]);
         }
-        MPI_Type_free(&type);
         MPI_Type_free(&nested);
     }
 }
@@ -99,12 +96,13 @@ static void a_long_vector(void)
     MPI_Datatype type;
     MPI_Type_vector(runs, 1, 2, MPI_FLOAT, &type);
     MPI_Type_commit(&type);
+    EXPECT(API(shunt_comm_set_routes)(comm, "mpi") == SHUNT_OK);
     MPI_Bcast(memory.bytes, 1, type, 0, comm);
     const long before = heap_at_launch = heap_bytes(), launches = sim ? sim->launches() : 0;
     if (sim)
         sim->after_launch(note_heap);
     MPI_Bcast(memory.bytes, 1, type, 0, comm);
-    EXPECT_ROUTE("staged", "datatype is not a plain run of bytes");
+    EXPECT_ROUTE("staged", "routes is mpi");
     EXPECT(heap_at_launch - before < runs && heap_bytes() - before < runs);
     /* A receiver also packs what it has, since the message may be short. */
     EXPECT(!sim || sim->launches() == launches + (rank ? 2 : 1));
@@ -261,7 +259,8 @@ static void calls_for_the_report(void)
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
     MPI_Request_free(&request);
-    MPI_Scan(on_host, managed.bytes, 4, MPI_INT, MPI_SUM, comm);
+    MPI_Iscan(on_host, managed.bytes, 4, MPI_INT, MPI_SUM, comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     EXPECT_INTS(managed.bytes, 4, 0, 1);
     memory_free(memory);
     memory_free(managed);

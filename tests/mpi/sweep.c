@@ -101,6 +101,24 @@ static MPI_Datatype triangular_type(int count)
     return type;
 }
 
+/* Each rank sends the type's ints to the next, and gets them in a row. */
+static int make_neighbor_call(MPI_Comm ring)
+{
+    enum { INTS = 4 };
+    const int before = (rank + ranks - 1) % ranks;
+    memory_t send = ints_new(INTS * INTS, 10 * rank, 1), recv = ints_new(INTS, -1, 0);
+    MPI_Datatype type = triangular_type(INTS);
+    const int code = MPI_Neighbor_allgather(send.bytes, 1, type, recv.bytes, INTS, MPI_INT, ring);
+    const int first = 10 * before;
+    if (code == MPI_SUCCESS)
+        EXPECT_BYTES(recv.bytes, ((int[]){first, first + 1, first + 3, first + 6}),
+                     sizeof(int[INTS]));
+    MPI_Type_free(&type);
+    memory_free(send);
+    memory_free(recv);
+    return code;
+}
+
 static bool has_succeeded(int code)
 {
     EXPECT(code == MPI_SUCCESS || sim->failures() > 0);
@@ -170,13 +188,14 @@ static void make_mpi_calls(void)
         {REDUCE, .count = 99, .comm = &team},
         {BCAST, .count = 99, .comm = &team},
     };
-    MPI_Comm_dup(comm, &team);
+    const int before = (rank + ranks - 1) % ranks, next = (rank + 1) % ranks, one = 1;
+    MPI_Dist_graph_create_adjacent(comm, 1, &before, &one, 1, &next, &one, MPI_INFO_NULL, 0, &team);
     MPI_Comm_set_errhandler(team, MPI_ERRORS_RETURN);
     bool is_well = true;
     for (size_t i = 0; i < COUNT_OF(trials) && is_well; i++)
         is_well = expect_clean(trial_try(trials[i]), i == 0);
-    if (is_well && getenv("TEST_STAGING"))
-        expect_clean(make_strided_call(team), false);
+    if (is_well && getenv("TEST_DATATYPES") && expect_clean(make_strided_call(team), false))
+        expect_clean(make_neighbor_call(team), false);
     MPI_Comm_free(&team);
 }
 

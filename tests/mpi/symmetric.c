@@ -1,5 +1,6 @@
 /* shunt_malloc memory: no copy where all ranks name the same place, and right in any case. */
 #include "api.h"
+#include "staged.h"
 #include "trial.h"
 
 #include <string.h>
@@ -28,10 +29,11 @@ static trial_t in_arenas(trial_t trial)
     return trial;
 }
 
-/* An exchange has no use for the switch. */
+/* An exchange or a scan has no use for the switch. */
 static void expect_trial(trial_t trial, const char *route, const char *reason)
 {
-    bool is_peer = exchanges(trial.collective) && strcmp(route, "nvls") == 0;
+    bool is_peer =
+        (exchanges(trial.collective) || scans(trial.collective)) && strcmp(route, "nvls") == 0;
     trial_expect(trial, is_peer ? "peer" : route, reason);
 }
 
@@ -51,7 +53,8 @@ static void same_offsets_need_no_copy(void)
         trial_t trial = {round % COLLECTIVES,  type,          .count = 1 + round * round * 3,
                          .uneven = true,       .seed = round, .input_shift = shift,
                          .output_shift = shift};
-        trial.in_place = round % 2 && !scatters(trial.collective) && !exchanges(trial.collective);
+        trial.in_place = round % 2 && !scatters(trial.collective) && !exchanges(trial.collective) &&
+                         !scans(trial.collective);
         trial.uneven = trial.collective != ALLTOALLV; /* Its blocks would lie differently. */
         expect_trial(in_arenas(trial), best_route(), "");
     }
@@ -75,7 +78,7 @@ static void unequal_offsets_are_right(void)
 {
     open_arenas(MIB);
     const char *unequal = kernels_wait_for_peers(comm) ? HEAP : "";
-    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+    for (collective_t collective = 0; collective < WITHOUT_SCANS; collective++) {
         const char *reason = exchanges(collective) && !spans_hosts(comm) ? "" : unequal;
         trial_t trial = {collective, .count = 999, .input_shift = 16 * (size_t)rank,
                          .output_shift = 4 * (size_t)(rank == 1)};
@@ -97,13 +100,31 @@ static void unequal_offsets_are_right(void)
     close_arenas();
 }
 
+/* The outputs lie alike, but only its owner can read an input that has gaps. */
+static void a_strided_input_takes_the_heap(void)
+{
+    enum { COUNT = 20000 };
+    MPI_Datatype spread;
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spread);
+    MPI_Type_commit(&spread);
+    open_arenas(2 * MIB);
+    memory_t input = ints_new(2 * COUNT, 2 * COUNT * rank, 1);
+    copy(arenas[0], input.bytes, sizeof(int[2 * COUNT]));
+    MPI_Allgather(arenas[0], COUNT, spread, arenas[1], COUNT, MPI_INT, comm);
+    EXPECT_ROUTE("peer", HEAP);
+    EXPECT_INTS(arenas[1], ranks * COUNT, 0, 2);
+    memory_free(input);
+    close_arenas();
+    MPI_Type_free(&spread);
+}
+
 static void used_by_other_communicators(void)
 {
     MPI_Comm reversed, pair;
     MPI_Comm_split(comm, 0, -rank, &reversed);
     MPI_Comm_split(comm, rank / 2, rank, &pair);
     open_arenas(MIB);
-    for (collective_t collective = 0; collective < COLLECTIVES; collective++) {
+    for (collective_t collective = 0; collective < WITHOUT_SCANS; collective++) {
         expect_trial(in_arenas((trial_t){collective, .count = 500, .comm = &reversed}),
                      best_route(), "");
         /* A multicast over all four would bring in the other pair. */
@@ -212,6 +233,7 @@ const test_t symmetric_tests[] = {
     {"same_offsets_need_no_copy", .run = same_offsets_need_no_copy},
     {"awkward_offsets_take_peer", .run = awkward_offsets_take_peer},
     {"unequal_offsets_are_right", .run = unequal_offsets_are_right},
+    {"a_strided_input_takes_the_heap", .run = a_strided_input_takes_the_heap},
     {"used_by_other_communicators", used_by_other_communicators, .ranks = 4},
     {"bad_requests_fail_on_all_ranks", .run = bad_requests_fail_on_all_ranks},
     {"allocations_outnumber_slots", allocations_outnumber_slots, .by_name = true},

@@ -138,10 +138,12 @@ static void prepare(run_t *run)
     copy(run->input.memory.bytes, run->input.image, run->input.size);
     copy(run->output.memory.bytes, run->output.image, run->output.size);
     char *recv = run->output.memory.bytes + run->output.start;
-    run->request.recv = has_output(run) ? recv : NULL;
-    run->request.send = !trial->in_place  ? run->input.memory.bytes + run->input.start
-                        : has_output(run) ? MPI_IN_PLACE
-                                          : recv;
+    /* MPICH refuses NULL for the first rank's output of an Exscan. */
+    const bool names_output = has_output(run) || trial->collective == EXSCAN;
+    run->request.recv = names_output ? recv : NULL;
+    run->request.send = !trial->in_place ? run->input.memory.bytes + run->input.start
+                        : names_output   ? MPI_IN_PLACE
+                                         : recv;
 }
 
 static void work_out_reduction(const run_t *run)

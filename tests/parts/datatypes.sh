@@ -30,3 +30,5 @@ check "sparse calls across hosts" simulate -n 2 --nodes 2 -- "$suite" sparse_cal
 check "an MPI that reduces arrays" with TEST_MPI_REDUCES_ARRAYS=1 SHUNT_MPI_CUDA_AWARE=no \
     SIM_PRELOAD="$build/.libs/libshunt.so $build/tests/mpi/.libs/libaware.so" \
     one_gpu 2 "$suite" arrays_are_reduced_if_the_mpi_does
+check "the benchmark of datatypes" matches '^ +1000 indexed ' \
+    one_gpu_under_mps 2 "$build/bench/datatypes" --rounds 1 --largest 32768 --blocks 1000

@@ -37,19 +37,19 @@ sweep() {
     done
 }
 
-check "sweep, peer and staged" with TEST_STAGING=1 sweep -n 2
+check "sweep, peer" with TEST_DATATYPES=1 sweep -n 2
 check "sweep, staged requests" with TEST_REQUESTS=1 sweep -n 2
 slow check "sweep, mapped across GPUs" with SHUNT_MAPPINGS=keep sweep -n 2
-check "sweep, a shared GPU" sweep -n 2 --gpus 1
+check "sweep, a shared GPU" with TEST_DATATYPES=1 sweep -n 2 --gpus 1
 slow check "sweep, a shared GPU under MPS" with SIM_MPS=1 sweep -n 2 --gpus 1
 slow check "sweep, nvls" with SHUNT_ROUTES=nvls,peer sweep -n 2 --nvls
 slow check "sweep, a fabric" sweep -n 2 --nodes 2 --fabric
-slow check "sweep, nccl" with SHUNT_ROUTES=nccl sweep -n 2 --nodes 2
+slow check "sweep, nccl" with TEST_DATATYPES=1 SHUNT_ROUTES=nccl sweep -n 2 --nodes 2
 slow check "sweep, nccl on a shared GPU" with SHUNT_ROUTES=nccl sweep -n 3 --nodes 2 --gpus 1
 slow check "sweep, the API" with TEST_API=1 sweep -n 2 --nvls
 
 # What a failed release leaves behind cannot be helped, but it must do no other harm.
-check "sweep of releases, nvls" with TEST_RELEASES=1 TEST_STAGING=1 SHUNT_ROUTES=nvls,peer sweep -n 2 --nvls
+check "sweep of releases, nvls" with TEST_RELEASES=1 TEST_DATATYPES=1 SHUNT_ROUTES=nvls,peer sweep -n 2 --nvls
 slow check "sweep of releases, nccl" with TEST_RELEASES=1 SHUNT_ROUTES=nccl sweep -n 3 --nodes 2 --gpus 1
 check "sweep of releases, peer" with TEST_RELEASES=1 SHUNT_MAPPINGS=keep sweep -n 2
 check "sweep of releases, the API" with TEST_RELEASES=1 TEST_API=1 sweep -n 2

@@ -34,14 +34,26 @@ typedef struct {
     const char *fault;
 } model_t;
 
-/* The model says for itself what each collective does. Those with equal counts are special cases.
+/*
+ * The model says for itself what each collective does. Those with equal counts are special cases,
+ * and to the planner every pairwise call is an all-to-all with some empty blocks.
  */
 static collective_t kind_of(const call_t *call)
 {
-    return call->collective == ALLGATHERV             ? ALLGATHER
-           : call->collective == REDUCE_SCATTER_BLOCK ? REDUCE_SCATTER
-           : call->collective == ALLTOALLV            ? ALLTOALL
-                                                      : call->collective;
+    const collective_t collective = call->collective;
+    if (collective >= ALLTOALL)
+        return collective == SCAN || collective == EXSCAN ? collective : ALLTOALL;
+    return collective == ALLGATHERV             ? ALLGATHER
+           : collective == REDUCE_SCATTER_BLOCK ? REDUCE_SCATTER
+                                                : collective;
+}
+
+static bool has_flow(const call_t *call, int from, int to)
+{
+    const collective_t collective = call->collective;
+    return collective == GATHER || collective == GATHERV     ? to == call->root
+           : collective == SCATTER || collective == SCATTERV ? from == call->root
+                                                             : true;
 }
 
 static uint64_t input_value(int rank, size_t index)
@@ -78,7 +90,7 @@ static size_t draw_portions(model_t *m, const call_t *call, uint64_t *seed)
                 m->portions[b][a].input = (extent_t){bytes ? total : 0, bytes};
             if (kind_of(call) == ALLTOALL) {
                 bytes = call->in_place && b < a ? m->portions[b][a].input.bytes
-                                                : draw_bytes(seed, scale);
+                                                : has_flow(call, a, b) * draw_bytes(seed, scale);
                 m->portions[a][b].input.bytes = bytes;
                 m->plan.longest_flow = max_size(m->plan.longest_flow, bytes);
             }
@@ -96,7 +108,8 @@ static void size_buffers(model_t *m, call_t *call, int rank, uint64_t *seed)
     call->input.bytes = call->output.bytes = call->bytes;
     if (kind_of(call) == REDUCE_SCATTER && !call->in_place)
         call->output.bytes = portions[rank].input.bytes;
-    if (kind_of(call) == REDUCE && rank != call->root)
+    if ((kind_of(call) == REDUCE && rank != call->root) ||
+        (kind_of(call) == EXSCAN && rank == 0 && !call->in_place))
         call->output.bytes = 0;
     if (kind_of(call) == ALLGATHER || kind_of(call) == ALLTOALL) {
         call->output.bytes = scatter_extents(m, rank, SPACE_OUTPUT, seed);
@@ -112,10 +125,12 @@ static void size_buffers(model_t *m, call_t *call, int rank, uint64_t *seed)
 
 static void draw_call(model_t *m, uint64_t *seed)
 {
-    call_t call = {.collective = draw(seed, COLLECTIVE_COUNT),
+    /* The neighbourhood collectives after the first would only repeat it. */
+    call_t call = {.collective = draw(seed, NEIGHBOR_ALLGATHER + 1),
                    .ranks = m->ranks,
                    .root = (int)draw(seed, (size_t)m->ranks)};
-    bool in_place = call.in_place = draw(seed, 2) || kind_of(&call) == BCAST;
+    bool in_place = call.in_place =
+        (draw(seed, 2) && !call_is_sparse(&call)) || kind_of(&call) == BCAST;
     call.bytes = draw_portions(m, &call, seed);
     for (int rank = 0; rank < m->ranks; rank++) {
         call.rank = rank;
@@ -221,10 +236,10 @@ static void run_move(void *context, const move_t *move)
     }
 }
 
-static uint64_t reduced_value(const model_t *m, size_t index)
+static uint64_t reduced_value(int sources, size_t index)
 {
     uint64_t value = 0;
-    for (int rank = 0; rank < m->ranks; rank++)
+    for (int rank = 0; rank < sources; rank++)
         value = 3 * value + input_value(rank, index);
     return value;
 }
@@ -259,8 +274,11 @@ static void check_rank(model_t *m, int rank)
                                                        : (extent_t){0, call->output.bytes};
     if (!call_reduces(call))
         check_copies(m, rank, output);
-    for (size_t i = 0; i < reduced.bytes && call_reduces(call); i++)
-        expect_result(m, &output[i], reduced_value(m, reduced.offset + i), 1);
+    const int sources = kind_of(call) == SCAN     ? rank + 1
+                        : kind_of(call) == EXSCAN ? rank
+                                                  : m->ranks;
+    for (size_t i = 0; i < reduced.bytes && call_reduces(call) && sources > 0; i++)
+        expect_result(m, &output[i], reduced_value(sources, reduced.offset + i), 1);
     for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
         for (size_t i = 0; i < m->areas[rank][space].size; i++)
             require(m, m->areas[rank][space].bytes[i].writes == 0, "a write outside the result");
