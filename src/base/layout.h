@@ -30,9 +30,9 @@ typedef struct {
 typedef struct {
     layout_node_t root;
     node_list_t children;
-    shunt_status_t status;            /* Once this is a failure, the nodes mean nothing. */
-    int depth;                        /* That of the datatype's nested constructors. */
-    uint64_t address_bits;            /* See layout_set_root(). */
+    shunt_status_t status; /* Once this is a failure, the nodes mean nothing. */
+    int depth, nesting;    /* Of the datatype's constructors: the most, and now while it is read. */
+    uint64_t address_bits; /* See layout_set_root(). */
     uint64_t table, table_generation; /* Its copy on a GPU. Private to memory/layout_tables.c. */
 } layout_t;
 

@@ -59,8 +59,10 @@ static void list_edges(neighbors_t *n, space_t space, int flip)
             edges[count++] = (edge_t){n->ranks[space][block], block ^ flip};
     }
     qsort(edges, (size_t)count, sizeof *edges, compare_edges);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         edges[i].block ^= flip;
+        n->has_repeats |= i > 0 && edges[i].peer == edges[i - 1].peer;
+    }
     n->edge_counts[space] = count;
 }
 

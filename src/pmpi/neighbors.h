@@ -19,6 +19,8 @@ typedef struct {
     int edge_counts[2];
     edge_t *edges[2];
 
+    bool has_repeats; /* Some peer has several edges on one side. */
+
     int partner_count;
     int *partners;       /* Each peer once. */
     portion_t *portions; /* By rank, for a call. Only those of the partners may be written. */

@@ -44,7 +44,8 @@ static block_t block_at(const buffer_side_t *side, edge_t edge)
 
 static void clear_portions(const buffer_side_t *side)
 {
-    for (int i = 0; i < call_partner_count(side->call); i++)
+    const int count = call_has_one_flow(side->call) ? 0 : call_partner_count(side->call);
+    for (int i = 0; i < count; i++)
         *portion_extent(&side->portions[call_partner(side->call, i)], side->space) = (extent_t){0};
 }
 
@@ -82,8 +83,10 @@ static reason_t add_block(const buffer_side_t *side, block_t block, size_t start
                           layout_storage_t *storage)
 {
     cached_type_t *type = NULL;
-    if (!datatype_is_dense(block.type) && type_cache_get(block.type, &type) != SHUNT_OK)
-        return REASON_FAILURE;
+    const shunt_status_t status =
+        datatype_is_dense(block.type) ? SHUNT_OK : type_cache_get(block.type, &type);
+    if (status != SHUNT_OK)
+        return status == SHUNT_ERROR_ARGUMENT ? REASON_LAYOUT : REASON_FAILURE;
     storage->types[storage->list.count] = type;
     storage->list.blocks[storage->list.count++] =
         (layout_block_t){operand_origin(side->operand, block), block.type->extent, start,

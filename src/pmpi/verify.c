@@ -90,6 +90,11 @@ static bool result_differs(verification_t *v, route_id_t route)
     }
     if (!copy_result(v) || !repeat_call(v))
         return false;
+    if (d->buffers.neighbors && d->buffers.neighbors->has_repeats) {
+        log_once(LOG_INFO,
+                 "a rank that has a neighbour twice is not verified, since MPIs differ there");
+        return false;
+    }
     if (MPI_CALL(Comm_size, v->arguments->comm, &differences.ranks) != SHUNT_OK ||
         operand_visit(&d->buffers.output, compare_run, &differences) != SHUNT_OK)
         log_fallback(consequence);

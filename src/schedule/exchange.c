@@ -106,8 +106,10 @@ void exchange_make_packets(exchange_launch_t *launch, const exchange_request_t *
     /* The result of an exclusive scan has no part of the rank's own. */
     if (call_reduces(request->call) && x->sources == x->rank)
         x->entries[x->rank].expected = result_flow(request->call).bytes;
-    if (request->has_layouts)
+    if (request->has_layouts) {
         tiling_init(&x->tiling, request->call, 0, 0);
+        x->entries[x->rank].expected *= !request->call->in_place;
+    }
     x->capacity = (uint32_t)heap_packet_limit(ranks);
     x->width_shift =
         (uint8_t)log2_up(divide_up(min_size(x->longest, PACKET_BLOCK_BYTES), VECTOR_BYTES));

@@ -315,6 +315,7 @@ static team_entry_t *insert(const control_block_t *block, uint64_t key, int size
     atomic_store_explicit(&entry->holders, holders, memory_order_relaxed);
     atomic_store_explicit(&entry->aborter, 0, memory_order_relaxed);
     atomic_store_explicit(&entry->has_offered, false, memory_order_relaxed);
+    atomic_store_explicit(&entry->has_large_gather, false, memory_order_relaxed);
     atomic_store_explicit(&entry->rings, 0, memory_order_relaxed);
     atomic_store_explicit(&entry->eager_calls, 0, memory_order_relaxed);
     atomic_store_explicit(&entry->next, *bucket_of(block, key), memory_order_relaxed);

@@ -81,6 +81,7 @@ typedef struct {
     atomic_int holders;
     atomic_int aborter;
     atomic_bool has_offered;
+    atomic_bool has_large_gather; /* A hint to senders. See note_large_gather(). */
     _Atomic uint32_t rings;       /* 1 + the number of the team's first ring, or 0. */
     _Atomic uint64_t eager_calls; /* Their count, and a lock. See core/eager.h. */
 } team_entry_t;

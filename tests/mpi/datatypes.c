@@ -222,6 +222,25 @@ static void deep_types_go_to_the_mpi(void)
     MPI_Type_free(&type);
 }
 
+/* Taking this type apart would overflow the stack. */
+static void too_deep_for_a_layout(void)
+{
+    MPI_Datatype type;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &type);
+    for (int depth = 0; depth < 12000; depth++) {
+        MPI_Datatype inner = type;
+        MPI_Type_create_resized(inner, 0, 16, &type);
+        MPI_Type_free(&inner);
+    }
+    type = committed(type);
+    memory_t buffer = ints_new(4, 0, 1);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    expect_error(MPI_Send(buffer.bytes, 1, type, 0, 0, comm), MPI_ERR_ARG,
+                 "nested more than 512 deep");
+    memory_free(buffer);
+    MPI_Type_free(&type);
+}
+
 static size_t gpu_bytes_in_use(void)
 {
     size_t free_bytes, total_bytes;
@@ -247,6 +266,33 @@ static void memory_follows_the_description(void)
     EXPECT(used[2] > used[1] && used[2] - used[1] <= (size_t)BLOCKS * BYTES_PER_BLOCK + 2 * MIB);
     MPI_Type_free(&regular);
     MPI_Type_free(&other);
+}
+
+/* An irregular type alternates with a plain one. A copy of it for each member would take 14 MB. */
+static void members_share_their_layout(void)
+{
+#ifdef OPEN_MPI
+    skip("Open MPI gives each member a type of its own");
+#else
+    enum { MEMBERS = 1000, BLOCKS = 1000 };
+    MPI_Datatype member = irregular(BLOCKS, 1), members[MEMBERS], type;
+    MPI_Aint places[MEMBERS];
+    int ones[MEMBERS];
+    for (int i = 0; i < MEMBERS; i++) {
+        ones[i] = 1;
+        members[i] = i % 2 ? MPI_INT : member;
+        places[i] = (MPI_Aint)sizeof(int) * (i / 2 * (4 * BLOCKS + 1) + i % 2 * 4 * BLOCKS);
+    }
+    MPI_Type_create_struct(MEMBERS, ones, places, members, &type);
+    const items_t spread = {committed(type), 1}, plain = {MPI_INT, MEMBERS / 2 * (BLOCKS + 1)};
+    try_copy(ALLGATHER, (items_t){member, 1}, (items_t){MPI_INT, BLOCKS}, 0);
+    const size_t before = gpu_bytes_in_use();
+    try_copy(ALLGATHER, spread, plain, 0);
+    EXPECT_ROUTE("peer", HEAP);
+    EXPECT(gpu_bytes_in_use() <= before + 2 * MIB);
+    MPI_Type_free(&type);
+    MPI_Type_free(&member);
+#endif
 }
 
 /* On a GPU that is shared without MPS, rows go by copy engines, and other layouts take a kernel. */
@@ -311,6 +357,8 @@ const test_t datatype_tests[] = {
     {"chars_are_reduced", .run = chars_are_reduced},
     {"tables_are_replaced", tables_are_replaced, 2, .by_name = true},
     {"memory_follows_the_description", memory_follows_the_description, 1, .by_name = true},
+    {"members_share_their_layout", members_share_their_layout, 1, .by_name = true},
+    {"too_deep_for_a_layout", too_deep_for_a_layout, 1, .by_name = true},
     {"rows_take_the_host_slots", rows_take_the_host_slots, .by_name = true},
     {"arrays_are_reduced_if_the_mpi_does", arrays_are_reduced_if_the_mpi_does, .by_name = true},
     {0},

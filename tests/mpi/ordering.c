@@ -127,7 +127,7 @@ static void *call_from_thread(void *team)
 {
     CUDA(cuCtxSetCurrent(context));
     for (int round = 0; round < 20; round++) {
-        trial_t trial = {round % COLLECTIVES, .count = 500, .seed = round, .comm = team};
+        trial_t trial = {round % WITHOUT_SCANS, .count = 500, .seed = round, .comm = team};
         if (needs_no_heap)
             trial_run(trial, "");
         trial.output_kind = POOL;

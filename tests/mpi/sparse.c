@@ -8,6 +8,7 @@
 #include "staged.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum { FACES = 4, FORMS = 3 };
 
@@ -164,6 +165,37 @@ static void sparse_senders_leave_first(void)
     memory_free(recv);
 }
 
+/*
+ * Rank 2 has no data, and is early. It leaves the first call, which the others begin only then. Any
+ * later one may find a rank descheduled for longer than rank 2 waits, so it is enough if one does
+ * not.
+ */
+static void an_idle_rank_waits_for_large_blocks(void)
+{
+    enum { COUNT = 30000, MOST_CALLS = 200 };
+    memory_t send = ints_new(COUNT, rank * COUNT, 1), recv = ints_new(2 * COUNT, -1, 0);
+    for (int call = 0; call == 0 || !is_offloaded(last_route()); call++) {
+        EXPECT(call < MOST_CALLS);
+        if (rank < 2) {
+            MPI_Recv(NULL, 0, MPI_INT, 2, 0, comm, MPI_STATUS_IGNORE);
+            usleep(3000);
+        }
+        for (int other = 0; other < 2 && rank == 2 && call > 0; other++)
+            MPI_Send(NULL, 0, MPI_INT, other, 0, comm);
+        MPI_Gatherv(send.bytes, rank < 2 ? COUNT : 0, MPI_INT, recv.bytes, (int[]){COUNT, COUNT, 0},
+                    (int[]){0, COUNT, 0}, MPI_INT, 0, comm);
+        const bool was_offloaded = is_offloaded(last_route());
+        for (int other = 0; other < 2 && rank == 2 && call == 0; other++)
+            MPI_Send(NULL, 0, MPI_INT, other, 0, comm);
+        EXPECT(call > 0 || !was_offloaded);
+        PMPI_Barrier(comm);
+    }
+    if (rank == 0)
+        EXPECT_INTS(recv.bytes, 2 * COUNT, 0, 1);
+    memory_free(send);
+    memory_free(recv);
+}
+
 /* Across hosts, by default. */
 static void sparse_calls_need_named_routes(void)
 {
@@ -193,6 +225,8 @@ const test_t sparse_tests[] = {
     {"halos_in_one_array", halos_in_one_array, .ranks = 3},
     {"sparse_calls_that_disagree", sparse_calls_that_disagree, .ranks = 2},
     {"sparse_senders_leave_first", sparse_senders_leave_first, 2, .by_name = true},
+    {"an_idle_rank_waits_for_large_blocks", an_idle_rank_waits_for_large_blocks, 3,
+     .by_name = true},
     {"sparse_calls_need_named_routes", sparse_calls_need_named_routes, 2, .by_name = true},
     {0},
 };

@@ -211,8 +211,10 @@ static MPI_Datatype choose_type(const call_t *c, uint64_t *own, int *count_per_i
 {
 #ifdef OPEN_MPI /* Its algorithms need the ranks' types to have the same size. */
     const bool is_plain = c->seed % 3 == 1;
-#else
-    const bool is_plain = roll(own, 3) == 0;
+#else /* So does MPICH 4.0's for a large Allgatherv. */
+    const bool is_plain = c->item_elements == LARGE_ITEM && c->function == Allgatherv
+                              ? c->seed % 3 == 1
+                              : roll(own, 3) == 0;
 #endif
     *count_per_item = is_plain ? c->item_elements : 1;
     return is_plain ? c->element : random_type(own, c->element, c->item_elements);

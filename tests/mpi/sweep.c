@@ -25,6 +25,7 @@ typedef struct {
 /* Rank 0 makes the board, the multicast object and NCCL's id, and launches for those on its GPU. */
 static const victims_t victims[] = {{0, false}, {1, true}, {EVERY_RANK, false}, {EVERY_RANK, true}};
 
+static MPI_Comm ring_parent;
 static bool is_rehearsal; /* Nothing fails. */
 static memory_t pool;     /* It outlasts a reset. */
 
@@ -73,6 +74,13 @@ static bool expect_clean(int code, bool is_first)
     return false;
 }
 
+/* After a kernel's fault only a reset frees it. */
+static void free_unless_faulted(memory_t memory)
+{
+    if (cuCtxSynchronize() == CUDA_SUCCESS)
+        memory_free(memory);
+}
+
 static int make_strided_call(MPI_Comm team)
 {
     const int mine[] = {rank, -1, rank + 5, -1, rank + 7}, roots[] = {0, -1, 5, -1, 7};
@@ -84,7 +92,7 @@ static int make_strided_call(MPI_Comm team)
     if (code == MPI_SUCCESS)
         EXPECT_BYTES(buffer.bytes, roots, sizeof roots);
     MPI_Type_free(&type);
-    memory_free(buffer);
+    free_unless_faulted(buffer);
     return code;
 }
 
@@ -114,8 +122,8 @@ static int make_neighbor_call(MPI_Comm ring)
         EXPECT_BYTES(recv.bytes, ((int[]){first, first + 1, first + 3, first + 6}),
                      sizeof(int[INTS]));
     MPI_Type_free(&type);
-    memory_free(send);
-    memory_free(recv);
+    free_unless_faulted(send);
+    free_unless_faulted(recv);
     return code;
 }
 
@@ -188,8 +196,7 @@ static void make_mpi_calls(void)
         {REDUCE, .count = 99, .comm = &team},
         {BCAST, .count = 99, .comm = &team},
     };
-    const int before = (rank + ranks - 1) % ranks, next = (rank + 1) % ranks, one = 1;
-    MPI_Dist_graph_create_adjacent(comm, 1, &before, &one, 1, &next, &one, MPI_INFO_NULL, 0, &team);
+    MPI_Comm_dup(ring_parent, &team);
     MPI_Comm_set_errhandler(team, MPI_ERRORS_RETURN);
     bool is_well = true;
     for (size_t i = 0; i < COUNT_OF(trials) && is_well; i++)
@@ -283,6 +290,9 @@ static void every_call_site(void)
     int next = sim_option("TEST_FROM", 0);
     bool releases = getenv("TEST_RELEASES") != NULL;
     pool = memory_new(POOL, MIB);
+    const int before = (rank + ranks - 1) % ranks, after = (rank + 1) % ranks, one = 1;
+    MPI_Dist_graph_create_adjacent(comm, 1, &before, &one, 1, &after, &one, MPI_INFO_NULL, 0,
+                                   &ring_parent);
     is_rehearsal = true; /* In which the MPI also opens what it keeps. */
     run_case(victims[0], (sim_site_t){.releases = true});
     is_rehearsal = false;
@@ -294,6 +304,7 @@ static void every_call_site(void)
             next += MOST_SITES - site.number;
     }
     sim->fail(NULL, 0);
+    MPI_Comm_free(&ring_parent);
     memory_free(pool);
 }
 

@@ -336,6 +336,9 @@ static expectation_t expectation_of(const run_t *run, const char *reason)
     const trial_t *trial = &run->trial;
     if (is_mixed_and_fits(run))
         return (expectation_t){"peer", .reason = HOST_SLOTS};
+    /* A rank's own obstacle comes before another rank's. */
+    if (strcmp(reason, OTHER_RANK) == 0 && scans(trial->collective) && nccl_is_forced())
+        reason = "NCCL lacks the type or operation";
     if (*reason && strcmp(reason, HEAP) != 0) {
         bool on_device =
             (!trial->in_place && needs_staging(trial->input_kind) && run->inputs > 0) ||

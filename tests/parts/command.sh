@@ -32,7 +32,7 @@ every_option_is_documented() {
 check "command, version" matches '^shunt [0-9.]+$' "$shunt" --version
 check "command, each option is documented" every_option_is_documented
 check "command, a misspelt one" mentions "did you mean 'bench'?" exits 2 "$shunt" benhc
-for words in "" "run" "run --bogus true" "info more" "bench -s" "bench -s 4K,1K" "bench -s 2G" "bench -c gather" \
+for words in "" "run" "run --bogus true" "info more" "bench -s" "bench -s 4K,1K" "bench -s 2G" "bench -c barrier" \
     "bench --csv - --json -" "bench --plain -r peer" "tune -r auto" "tune --time 0" "tune --factor 1"; do
     read -ra arguments <<<"$words"
     check "command, bad usage '$words'" exits 2 "$shunt" "${arguments[@]}"

@@ -75,8 +75,10 @@ datatype_runs() {
     local label=$1 launch=$2 suite=$build/tests/mpi/suite
     check "$label, tables and rows" with SHUNT_EAGER_SIZE=0 "$launch" 2 "$suite" tables_are_replaced \
         rows_take_the_host_slots arrays_are_reduced_if_the_mpi_does
-    check "$label, a type of many blocks" "$launch" 1 "$suite" memory_follows_the_description
+    check "$label, large types" with SHUNT_MPI_CUDA_AWARE=no "$launch" 1 "$suite" members_share_their_layout \
+        memory_follows_the_description too_deep_for_a_layout
     check "$label, senders of gathers and scatters" "$launch" 2 "$suite" sparse_senders_leave_first
+    check "$label, an idle rank in a large Gatherv" "$launch" 3 "$suite" an_idle_rank_waits_for_large_blocks
 }
 
 # spawn LAUNCH

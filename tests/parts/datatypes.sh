@@ -22,8 +22,8 @@ slow datatype_suite "4 ranks on 2 GPUs" on_machine "" "--gpus 2" 4
 slow datatype_suite "a switch" on_machine nvls,peer --nvls 2
 slow datatype_suite "a fabric" on_machine nvls,peer "--nodes 2 --nvls --fabric" 4
 slow datatype_suite "one rank" on_machine "" "" 1
-slow check "datatypes, verified" prints "ok every_blocking_collective" with SHUNT_VERIFY=on \
-    one_gpu_under_mps 3 "$suite" every_blocking_collective
+slow check "datatypes, verified" prints $'ok every_blocking_collective\nok a_neighbor_twice_in_a_graph' \
+    with SHUNT_VERIFY=on one_gpu_under_mps 3 "$suite" every_blocking_collective a_neighbor_twice_in_a_graph
 
 datatype_runs "simulated" one_gpu
 check "sparse calls across hosts" simulate -n 2 --nodes 2 -- "$suite" sparse_calls_need_named_routes

@@ -1,8 +1,12 @@
 #include "pmpi/datatype/datatype.h"
 
+#include "base/util.h"
 #include "pmpi/error.h"
 
 #include <stdlib.h>
+
+/* Types are taken apart by recursion, which takes about 700 bytes of stack for each level. */
+enum { DEEPEST_RECURSION = 512 };
 
 /* The constructor call that made a datatype, in its int form or its large-count form. */
 typedef struct {
@@ -147,13 +151,16 @@ static item_t item_of(layout_t *layout, MPI_Datatype handle)
 {
     datatype_t type;
     if (layout->status == SHUNT_OK)
-        layout->status = datatype_read(handle, &type);
+        layout->status = layout->nesting < DEEPEST_RECURSION
+                             ? datatype_read(handle, &type)
+                             : log_failure(SHUNT_ERROR_ARGUMENT,
+                                           "a datatype's constructors are nested more than %d deep",
+                                           DEEPEST_RECURSION);
     if (layout->status != SHUNT_OK)
         return (item_t){0};
-    const int depth_of_others = layout->depth;
-    layout->depth = 0;
+    layout->depth += layout->depth == layout->nesting++;
     const item_t item = {node_of(layout, &type), type.extent};
-    layout->depth = layout->depth < depth_of_others ? depth_of_others : layout->depth + 1;
+    layout->nesting--;
     return item;
 }
 
@@ -183,18 +190,41 @@ static layout_node_t indexed_of(layout_t *layout, item_t item, const MPI_Count *
     return layout_join(layout, &list);
 }
 
+/* A slot of a hash table of a struct's types. */
+typedef struct {
+    bool is_used;
+    MPI_Datatype handle;
+    item_t item;
+} member_t;
+
+/* Members of the same type share its nodes. */
+static item_t member_of(layout_t *layout, member_t table[], size_t slots, MPI_Datatype handle)
+{
+    member_t *member = &table[hash_add(0, (uintptr_t)handle) % slots];
+    while (member->is_used && member->handle != handle)
+        member = member == table ? &table[slots - 1] : member - 1;
+    if (!member->is_used)
+        *member = (member_t){true, handle, item_of(layout, handle)};
+    return member->item;
+}
+
 /* The numbers are the count, the block lengths, and the displacements in bytes. */
 static layout_node_t struct_of(layout_t *layout, const contents_t *contents)
 {
     MPI_Count count = contents->numbers[0];
     const MPI_Count *lengths = contents->numbers + 1, *displacements = lengths + count;
+    size_t slots = 2;
+    for (MPI_Count i = 1; i < count; i++)
+        slots += contents->types[i] != contents->types[i - 1] ? 2 : 0;
+    member_t *table = calloc(slots, sizeof *table);
+    if (!table)
+        layout->status = log_no_memory("a datatype's members");
     node_list_t list = {0};
-    item_t item = {0};
-    for (MPI_Count i = 0; i < count; i++) {
-        if (i == 0 || contents->types[i] != contents->types[i - 1])
-            item = item_of(layout, contents->types[i]);
+    for (MPI_Count i = 0; i < count && table; i++) {
+        const item_t item = member_of(layout, table, slots, contents->types[i]);
         layout_append(layout, &list, block_of(layout, item, displacements[i], lengths[i]));
     }
+    free(table);
     return layout_join(layout, &list);
 }
 
@@ -323,17 +353,23 @@ shunt_status_t datatype_build_layout(const datatype_t *type, layout_t *layout)
     return layout->status;
 }
 
-const datatype_t *datatype_find_repeated(const datatype_t *type)
+static const datatype_t *find_repeated(const datatype_t *type, int depth)
 {
-    if (type->combiner != MPI_COMBINER_CONTIGUOUS && type->combiner != MPI_COMBINER_DUP)
+    if (depth == DEEPEST_RECURSION ||
+        (type->combiner != MPI_COMBINER_CONTIGUOUS && type->combiner != MPI_COMBINER_DUP))
         return datatype_find(type->handle);
     contents_t contents;
     datatype_t inner;
     const bool is_read = contents_read(type->handle, &contents) == SHUNT_OK &&
                          datatype_read(contents.types[0], &inner) == SHUNT_OK;
-    const datatype_t *repeated = is_read ? datatype_find_repeated(&inner) : NULL;
+    const datatype_t *repeated = is_read ? find_repeated(&inner, depth + 1) : NULL;
     contents_free(&contents);
     return repeated;
+}
+
+const datatype_t *datatype_find_repeated(const datatype_t *type)
+{
+    return find_repeated(type, 0);
 }
 
 static bool stride_leaves(MPI_Count stride, size_t bytes_left)
@@ -365,17 +401,22 @@ static bool constructor_may_span(const datatype_t *type, const contents_t *conte
     }
 }
 
-bool datatype_may_span(MPI_Datatype handle, size_t bytes_left)
+static bool may_span(MPI_Datatype handle, size_t bytes_left, int depth)
 {
     datatype_t type;
-    if (datatype_read(handle, &type) != SHUNT_OK)
+    if (depth == DEEPEST_RECURSION || datatype_read(handle, &type) != SHUNT_OK)
         return true;
     if (type.is_predefined)
         return false;
     contents_t contents;
     bool may = contents_read(handle, &contents) != SHUNT_OK ||
                constructor_may_span(&type, &contents, bytes_left) ||
-               datatype_may_span(contents.types[0], bytes_left);
+               may_span(contents.types[0], bytes_left, depth + 1);
     contents_free(&contents);
     return may;
+}
+
+bool datatype_may_span(MPI_Datatype handle, size_t bytes_left)
+{
+    return may_span(handle, bytes_left, 0);
 }
