@@ -222,6 +222,14 @@ static MPI_Datatype handle_of(type_t type)
 }
 
 /* Its displacements are ints that count bytes, which is why workload_fits() exists. */
+static void call_alltoallv(const workload_t *workload)
+{
+    MPI_Datatype type = handle_of(workload->type);
+    blocks_t out = workload->uneven_send, in = workload->uneven_recv;
+    MPI_Alltoallv(workload->send, out.counts, out.displacements, type, workload->recv, in.counts,
+                  in.displacements, type, MPI_COMM_WORLD);
+}
+
 static void call_alltoallw(const workload_t *w)
 {
     const int bytes = (int)types[w->type].bytes;
@@ -280,7 +288,7 @@ void workload_call(const workload_t *workload, collective_t collective)
     MPI_Comm world = MPI_COMM_WORLD;
     void *send = workload->send, *recv = workload->recv;
     int block = workload->block_count, whole = block * this_job.ranks;
-    blocks_t even = workload->even, out = workload->uneven_send, in = workload->uneven_recv;
+    blocks_t even = workload->even;
     switch (collective) {
     case ALLREDUCE:
         MPI_Allreduce(send, recv, whole, type, MPI_SUM, world);
@@ -307,8 +315,7 @@ void workload_call(const workload_t *workload, collective_t collective)
         MPI_Alltoall(send, block, type, recv, block, type, world);
         break;
     case ALLTOALLV:
-        MPI_Alltoallv(send, out.counts, out.displacements, type, recv, in.counts, in.displacements,
-                      type, world);
+        call_alltoallv(workload);
         break;
     case ALLTOALLW:
         call_alltoallw(workload);
@@ -331,15 +338,8 @@ void workload_call(const workload_t *workload, collective_t collective)
     case EXSCAN:
         MPI_Exscan(send, recv, whole, type, MPI_SUM, world);
         break;
-    case NEIGHBOR_ALLGATHER:
-    case NEIGHBOR_ALLGATHERV:
-    case NEIGHBOR_ALLTOALL:
-    case NEIGHBOR_ALLTOALLV:
-    case NEIGHBOR_ALLTOALLW:
+    default:
         call_neighbors(workload, collective);
-        break;
-    case COLLECTIVE_COUNT:
-        break;
     }
 }
 

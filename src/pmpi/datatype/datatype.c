@@ -149,7 +149,7 @@ static layout_node_t node_of(layout_t *layout, const datatype_t *type);
 
 static item_t item_of(layout_t *layout, MPI_Datatype handle)
 {
-    datatype_t type;
+    datatype_t type = {0};
     if (layout->status == SHUNT_OK)
         layout->status = layout->nesting < DEEPEST_RECURSION
                              ? datatype_read(handle, &type)
