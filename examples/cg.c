@@ -2,13 +2,17 @@
  * Solves a 2-D Poisson problem by conjugate gradients. It is an ordinary MPI program that knows
  * nothing of Shunt, and passes device buffers to MPI_Allgatherv and MPI_Allreduce.
  *
- * Usage: mpiexec -n 4 cg [SIDE]     for a grid of SIDE x SIDE points, 96 by default
+ * Usage: mpiexec -n 4 cg [SIDE [pipelined]]
+ *
+ * The grid has SIDE x SIDE points, 96 by default. The pipelined form, that of Ghysels and Vanroose,
+ * has one MPI_Iallreduce in each iteration, which runs beside the product with the matrix.
  */
 #include <cuda.h>
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* cg_kernels.cu, compiled. */
 extern const char cg_image[];
@@ -22,10 +26,10 @@ __asm__(".pushsection .rodata\n"
 
 enum { THREADS = 256, MAX_BLOCKS = 256, MAX_SIDE = 20000 };
 
-static int rank, ranks, side;
+static int rank, ranks, side, is_pipelined;
 static int *counts, *firsts; /* Each rank's rows of the matrix. */
 static CUfunction multiply_kernel, dot_kernel, combine_kernel;
-static CUdeviceptr whole, scalar;
+static CUdeviceptr whole, scalars;
 
 static void check(CUresult result, const char *call)
 {
@@ -71,14 +75,21 @@ static void multiply(CUdeviceptr y, CUdeviceptr x)
     launch(multiply_kernel, (void *[]){&y, &whole, &side, &firsts[rank], &counts[rank]});
 }
 
+/* Sets one of the scalars to this rank's part of x . y. */
+static void local_dot(int index, CUdeviceptr x, CUdeviceptr y)
+{
+    CUdeviceptr scalar = scalars + index * sizeof(double);
+    CHECK(cuMemsetD8(scalar, 0, sizeof(double)));
+    launch(dot_kernel, (void *[]){&scalar, &x, &y, &counts[rank]});
+}
+
 static double dot(CUdeviceptr x, CUdeviceptr y)
 {
     double sum = 0;
-    CHECK(cuMemsetD8(scalar, 0, sizeof sum));
-    launch(dot_kernel, (void *[]){&scalar, &x, &y, &counts[rank]});
+    local_dot(0, x, y);
     CHECK(cuStreamSynchronize(NULL));
-    MPI_Allreduce(MPI_IN_PLACE, (void *)scalar, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-    CHECK(cuMemcpyDtoH(&sum, scalar, sizeof sum));
+    MPI_Allreduce(MPI_IN_PLACE, (void *)scalars, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    CHECK(cuMemcpyDtoH(&sum, scalars, sizeof sum));
     return sum;
 }
 
@@ -108,6 +119,48 @@ static int solve(CUdeviceptr x, CUdeviceptr r)
     return iterations;
 }
 
+/* Gives r . r and w . r, and meanwhile sets q = A w. */
+static void reduce_and_multiply(double sums[2], CUdeviceptr q, CUdeviceptr w, CUdeviceptr r)
+{
+    MPI_Request request;
+    local_dot(0, r, r);
+    local_dot(1, w, r);
+    CHECK(cuStreamSynchronize(NULL));
+    MPI_Iallreduce(MPI_IN_PLACE, (void *)scalars, 2, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
+    multiply(q, w);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(cuMemcpyDtoH(sums, scalars, 2 * sizeof *sums));
+}
+
+/* The same as solve(). It keeps w = A r, s = A p and z = A s by recurrences. */
+static int solve_pipelined(CUdeviceptr x, CUdeviceptr r)
+{
+    enum { P, S, Z, W, Q, VECTORS };
+    CUdeviceptr v[VECTORS];
+    for (int i = 0; i < VECTORS; i++)
+        v[i] = zeroed_vector(counts[rank]);
+    double sums[2], alpha = 1, previous = INFINITY;
+    multiply(v[W], r);
+    reduce_and_multiply(sums, v[Q], v[W], r);
+    double goal = sums[0] * TOLERANCE * TOLERANCE;
+    int iterations = 0;
+    for (; sums[0] > goal && iterations < side * side; iterations++) {
+        double rr = sums[0], beta = rr / previous;
+        alpha = rr / (sums[1] - beta * rr / alpha);
+        previous = rr;
+        combine(v[Z], 1, v[Q], beta);
+        combine(v[S], 1, v[W], beta);
+        combine(v[P], 1, r, beta);
+        combine(x, alpha, v[P], 1);
+        combine(r, -alpha, v[S], 1);
+        combine(v[W], -alpha, v[Z], 1);
+        reduce_and_multiply(sums, v[Q], v[W], r);
+    }
+    for (int i = 0; i < VECTORS; i++)
+        CHECK(cuMemFree(v[i]));
+    return iterations;
+}
+
 /* Makes the right-hand side from a known solution, and reports how near the solver gets to it. */
 static int solve_known_problem(void)
 {
@@ -120,12 +173,14 @@ static int solve_known_problem(void)
     free(values);
 
     multiply(r, exact);
-    int iterations = solve(x, r);
+    double start = MPI_Wtime();
+    int iterations = is_pipelined ? solve_pipelined(x, r) : solve(x, r);
+    double seconds = MPI_Wtime() - start;
     combine(x, -1, exact, 1);
     double error = sqrt(dot(x, x) / dot(exact, exact));
     if (rank == 0)
-        printf("cg: %d unknowns on %d ranks, %d iterations, relative error %.1e\n", side * side,
-               ranks, iterations, error);
+        printf("cg: %d unknowns on %d ranks, %d iterations in %.3f s, relative error %.1e\n",
+               side * side, ranks, iterations, seconds, error);
     fflush(stdout);
     CHECK(cuMemFree(exact));
     CHECK(cuMemFree(x));
@@ -144,11 +199,11 @@ static int solve_on(CUdevice device)
     CHECK(cuModuleGetFunction(&dot_kernel, module, "cg_dot"));
     CHECK(cuModuleGetFunction(&combine_kernel, module, "cg_combine"));
     whole = zeroed_vector(side * side);
-    scalar = zeroed_vector(1);
+    scalars = zeroed_vector(2);
 
     int status = solve_known_problem();
     CHECK(cuMemFree(whole));
-    CHECK(cuMemFree(scalar));
+    CHECK(cuMemFree(scalars));
     CHECK(cuModuleUnload(module));
     CHECK(cuDevicePrimaryCtxRelease(device));
     return status;
@@ -161,9 +216,11 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     char *end = "";
     long wanted = argc > 1 ? strtol(argv[1], &end, 10) : 96;
-    if (*end || wanted < ranks || wanted > MAX_SIDE) {
+    is_pipelined = argc == 3 && strcmp(argv[2], "pipelined") == 0;
+    if (*end || wanted < ranks || wanted > MAX_SIDE || argc > 2 + is_pipelined) {
         if (rank == 0)
-            fprintf(stderr, "cg: SIDE must be a number from %d to %d\n", ranks, MAX_SIDE);
+            fprintf(stderr, "usage: cg [SIDE [pipelined]], with a SIDE from %d to %d\n", ranks,
+                    MAX_SIDE);
         MPI_Finalize();
         return 2;
     }

@@ -33,7 +33,10 @@ typedef struct {
     shunt_status_t status; /* Once this is a failure, the nodes mean nothing. */
     int depth, nesting;    /* Of the datatype's constructors: the most, and now while it is read. */
     uint64_t address_bits; /* See layout_set_root(). */
-    uint64_t table, table_generation; /* Its copy on a GPU. Private to memory/layout_tables.c. */
+    /* Its copies on a GPU, for blocking calls and for others. Private to memory/layout_tables.c. */
+    struct kept_layout {
+        uint64_t table, generation;
+    } copies[2];
 } layout_t;
 
 layout_node_t layout_run(int64_t offset, uint64_t bytes);

@@ -45,6 +45,8 @@ const char *reason_name(reason_t reason)
         [REASON_OTHER_RANK] = "another rank declined",
         [REASON_FAR_AHEAD] = "no room for an eager call",
         [REASON_SENDER_LEFT] = "a sender did not wait",
+        [REASON_TOO_MANY_OPEN] = "too many open calls",
+        [REASON_AFTER_HOST_PASSES] = "after large calls through host memory",
         [REASON_MISMATCH] = "ranks disagree on the call",
         [REASON_HEAP_BUSY] = "heap in use by another thread",
         [REASON_NO_ROUTE] = "no allowed route",

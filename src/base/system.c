@@ -85,6 +85,17 @@ void system_affinity(cpu_set_t *cpus)
         memset(cpus, 0xff, sizeof *cpus); /* The machine has more CPUs than the set can name. */
 }
 
+shunt_status_t system_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before); /* It can fail only on a bad first argument. */
+    int error = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = error;
+    return error ? log_system_failure("pthread_create") : SHUNT_OK;
+}
+
 void system_close(int *fd)
 {
     if (*fd >= 0 && close(*fd) != 0)

@@ -2,6 +2,7 @@
 #ifndef SHUNT_BASE_SYSTEM_H
 #define SHUNT_BASE_SYSTEM_H
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -26,6 +27,9 @@ shunt_status_t system_unique_key(uint64_t *key);
 
 /* Finds the CPUs that the calling thread may run on. */
 void system_affinity(cpu_set_t *cpus);
+
+/* The new thread blocks all signals, so that they still reach the program's own threads. */
+shunt_status_t system_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* Closes *fd unless it is -1, and sets it to -1. A failure is only logged. */
 void system_close(int *fd);

@@ -489,7 +489,8 @@ void agreement_begin(task_t *task)
         log_once(LOG_WARN,
                  "the host has too many communicators; the later ones' calls go to the MPI");
     const bool is_usable = !team_is_aborted(team) && team->obstacle == REASON_NONE;
-    task->may_be_eager = is_usable && engine->shares_slots && !team->spans_hosts;
+    task->may_be_eager =
+        is_usable && engine->shares_slots && !team->spans_hosts && !engine->is_background;
     task->is_eager = task->may_be_eager && repeats_eager_call(task);
     task->is_sender = false;
     if (!is_usable || task->is_eager)

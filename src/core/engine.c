@@ -126,7 +126,8 @@ static void find_gpu(engine_t *engine, const memory_t *memory, uint64_t buffer_i
     if (engine->gpu && buffer_id && buffer_id == engine->buffer_id)
         return;
     engine->buffer_id = buffer_id;
-    if (module_get_gpu(memory->context, memory->device, &engine->gpu) != SHUNT_OK)
+    if (module_get_gpu(memory->context, memory->device, &engine->gpu) != SHUNT_OK ||
+        (engine->is_background && gpu_get_background(engine->gpu, &engine->gpu) != SHUNT_OK))
         engine->gpu = NULL;
 }
 

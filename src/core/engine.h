@@ -11,6 +11,7 @@ typedef struct engine {
     bool lacks_slots;  /* They are on one host, but its control block is full. */
     bool is_connected; /* They have all offered a call, and know each other's processes. */
     bool has_rules;
+    bool is_background;             /* It serves nonblocking calls. See core/queue.h. */
     bool small_calls_follow_stream; /* The latest one needed no wait for the default stream. */
     vote_t vote;
     eager_t eager;

@@ -66,7 +66,8 @@ shunt_status_t gpu_create_stream(CUstream *result, unsigned flags)
 
 static shunt_status_t create_streams(gpu_t *gpu)
 {
-    unsigned flags = settings()->wait_default_stream ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
+    const bool follows = settings()->wait_default_stream && !gpu_is_background(gpu);
+    unsigned flags = follows ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
     CUevent event = NULL;
     shunt_status_t status = gpu_create_stream(&gpu->stream, flags);
     if (status == SHUNT_OK)
@@ -120,13 +121,15 @@ static void destroy_contents(gpu_t *gpu, bool alive)
     gpu->dead = true;
 }
 
-shunt_status_t gpu_open(CUcontext context, int ordinal, gpu_t **result)
+static shunt_status_t create(CUcontext context, int ordinal, gpu_t *foreground, gpu_t **result)
 {
     gpu_t *gpu = malloc(sizeof *gpu);
     if (!gpu)
         return log_no_memory("a GPU's state");
-    *gpu = (gpu_t){
-        .context = context, .serial = ++last_serial, .resources_lock = PTHREAD_MUTEX_INITIALIZER};
+    *gpu = (gpu_t){.context = context,
+                   .foreground = foreground,
+                   .serial = ++last_serial,
+                   .resources_lock = PTHREAD_MUTEX_INITIALIZER};
 
     shunt_status_t status = query_device(gpu, ordinal);
     if (status == SHUNT_OK)
@@ -142,6 +145,11 @@ shunt_status_t gpu_open(CUcontext context, int ordinal, gpu_t **result)
     return SHUNT_OK;
 }
 
+shunt_status_t gpu_open(CUcontext context, int ordinal, gpu_t **gpu)
+{
+    return create(context, ordinal, NULL, gpu);
+}
+
 bool gpu_is_alive(const gpu_t *gpu)
 {
     return pointer_is_alive(gpu->counter, gpu->counter_id);
@@ -150,7 +158,7 @@ bool gpu_is_alive(const gpu_t *gpu)
 static gpu_t *find(CUcontext context)
 {
     for (gpu_t *gpu = gpus; gpu; gpu = gpu->next) {
-        if (!gpu->dead && gpu->context == context && gpu_is_alive(gpu))
+        if (!gpu->dead && !gpu_is_background(gpu) && gpu->context == context && gpu_is_alive(gpu))
             return gpu;
     }
     return NULL;
@@ -179,6 +187,22 @@ shunt_status_t gpu_get(CUcontext context, int ordinal, gpu_t **gpu)
     }
     pthread_mutex_unlock(&lock);
     return status;
+}
+
+/* It precedes its foreground in the list, and so is closed before the resources that they share. */
+shunt_status_t gpu_get_background(gpu_t *foreground, gpu_t **gpu)
+{
+    *gpu = foreground->background;
+    if (*gpu)
+        return SHUNT_OK;
+    const shunt_status_t status = create(foreground->context, foreground->device, foreground, gpu);
+    if (status != SHUNT_OK)
+        return status;
+    pthread_mutex_lock(&lock);
+    (*gpu)->next = gpus;
+    gpus = foreground->background = *gpu;
+    pthread_mutex_unlock(&lock);
+    return SHUNT_OK;
 }
 
 bool gpu_enter(const gpu_t *gpu, context_scope_t *scope)
@@ -244,6 +268,8 @@ shunt_status_t gpu_await_default_stream(const gpu_t *gpu, const progress_t *prog
 
 void *gpu_find_resource(const gpu_t *gpu, const gpu_resource_t *kind)
 {
+    if (gpu_is_background(gpu) && !kind->is_exclusive)
+        gpu = gpu->foreground;
     for (int i = 0; i < GPU_MAX_RESOURCES; i++) {
         if (gpu->resources[i].kind == kind)
             return gpu->resources[i].state;
@@ -277,6 +303,8 @@ void *gpu_resource(gpu_t *gpu, const gpu_resource_t *kind)
     void *state = gpu_find_resource(gpu, kind);
     if (state)
         return state;
+    if (gpu_is_background(gpu) && !kind->is_exclusive)
+        gpu = gpu->foreground;
     pthread_mutex_lock(&gpu->resources_lock);
     state = gpu_find_resource(gpu, kind);
     if (!state)

@@ -18,6 +18,7 @@ typedef struct {
     shunt_status_t (*create)(const gpu_t *gpu, void *state);
     /* If `alive`, the context is current. Otherwise the driver has freed all that it owned. */
     void (*destroy)(void *state, bool alive);
+    bool is_exclusive; /* One call uses it at a time, so the background state has its own. */
 } gpu_resource_t;
 
 enum { GPU_MAX_RESOURCES = 11 };
@@ -35,6 +36,9 @@ struct gpu {
     _Atomic bool has_tried_kernels;         /* See module_get_gpu(). */
     uint32_t serial;                        /* Unique within the process, and never 0. */
 
+    gpu_t *foreground;      /* NULL unless this is from gpu_get_background(). */
+    _Atomic int open_calls; /* The nonblocking calls that have a buffer in this context. */
+
     /* Kernels that wait for other ranks use the second stream, so that they delay no other work. */
     CUstream stream, barrier_stream;
     CUevent default_stream_event;
@@ -47,7 +51,7 @@ struct gpu {
     uint64_t counter_id;
 
     /* Private to gpu.c. */
-    gpu_t *next;
+    gpu_t *next, *_Atomic background;
     bool dead;
     pthread_mutex_t resources_lock;
     struct {
@@ -62,6 +66,18 @@ struct gpu {
  */
 shunt_status_t gpu_get(CUcontext context, int ordinal, gpu_t **gpu);
 void gpu_close_all(void);
+
+/*
+ * Returns a second state of the same context, which must be current, for nonblocking calls. It has
+ * its own streams and heap, so that such a call never waits for a blocking one. None of its streams
+ * follows the default stream. Only one thread may call this at a time.
+ */
+shunt_status_t gpu_get_background(gpu_t *foreground, gpu_t **gpu);
+
+static inline bool gpu_is_background(const gpu_t *gpu)
+{
+    return gpu->foreground != NULL;
+}
 
 /* Like gpu_get(), but creates a state that the caller owns and that gpu_close_all() leaves open. */
 shunt_status_t gpu_open(CUcontext context, int ordinal, gpu_t **gpu);

@@ -1,13 +1,13 @@
 #include "driver/nccl.h"
 
 #include "base/log.h"
+#include "base/system.h"
 #include "config/settings.h"
 #include "driver/context.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -96,18 +96,6 @@ static struct {
             .lock = PTHREAD_MUTEX_INITIALIZER,
             .change = PTHREAD_COND_INITIALIZER};
 
-/* The new thread blocks all signals, so that they still reach the program's own threads. */
-static shunt_status_t start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before); /* It can fail only on a bad first argument. */
-    int error = pthread_create(thread, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = error;
-    return error ? log_system_failure("pthread_create") : SHUNT_OK;
-}
-
 static void run_job(job_t *job)
 {
     context_scope_t scope;
@@ -152,7 +140,7 @@ shunt_status_t nccl_thread_run(CUcontext context, nccl_work_t *work, void *argum
     job_t job = {context, work, .argument = argument};
     pthread_mutex_lock(&worker.caller_lock);
     shunt_status_t status =
-        worker.is_running ? SHUNT_OK : start_thread(&worker.thread, worker_main, NULL);
+        worker.is_running ? SHUNT_OK : system_start_thread(&worker.thread, worker_main, NULL);
     worker.is_running = status == SHUNT_OK;
     if (worker.is_running)
         submit_and_wait(&job);
@@ -191,7 +179,7 @@ nccl_abort_t nccl_abort_begin(CUcontext context, nccl_comm_t comm)
     job_t *job = malloc(sizeof *job);
     if (job) {
         *job = (job_t){context, .argument = comm};
-        abort.is_running = start_thread(&abort.thread, abort_and_free, job) == SHUNT_OK;
+        abort.is_running = system_start_thread(&abort.thread, abort_and_free, job) == SHUNT_OK;
     }
     if (!abort.is_running) {
         free(job);

@@ -137,7 +137,7 @@ static shunt_status_t load_kernels(const gpu_t *gpu, void *state)
 
 const module_t *module_get(gpu_t *gpu)
 {
-    static const gpu_resource_t kind = {sizeof(module_t), load_kernels, unload};
+    static const gpu_resource_t kind = {sizeof(module_t), load_kernels, .destroy = unload};
     return gpu_resource(gpu, &kind);
 }
 

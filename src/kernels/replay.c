@@ -103,7 +103,7 @@ static shunt_status_t choose_graph(replays_t *all, const grid_t *grid)
 
 shunt_status_t grid_replay(gpu_t *gpu, const grid_t *grid, CUstream stream)
 {
-    static const gpu_resource_t kind = {sizeof(replays_t), create, destroy};
+    static const gpu_resource_t kind = {sizeof(replays_t), create, destroy, .is_exclusive = true};
     replays_t *all = gpu_resource(gpu, &kind);
     /* Acquire: pairs with the release below, by the thread that used the graphs last. */
     if (!all || atomic_exchange_explicit(&all->is_taken, true, memory_order_acquire) ||

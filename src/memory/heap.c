@@ -43,7 +43,7 @@ enum { MAX_IDLE = 4 };
 
 static TAILQ_HEAD(heap_list, heap) all = TAILQ_HEAD_INITIALIZER(all); /* The latest used first. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static atomic_flag taken = ATOMIC_FLAG_INIT;
+static atomic_flag taken[2] = {ATOMIC_FLAG_INIT, ATOMIC_FLAG_INIT}; /* By gpu_is_background(). */
 static atomic_bool is_poisoned;
 
 static void close_idle(int keep)
@@ -237,19 +237,19 @@ void heap_break_barrier(const heap_t *heap, CUstream stream)
     segment_barrier_break(&heap->segment, BARRIER, stream);
 }
 
-bool heap_try_lock(void)
+bool heap_try_lock(const gpu_t *gpu)
 {
-    if (atomic_flag_test_and_set_explicit(&taken, memory_order_acquire))
+    if (atomic_flag_test_and_set_explicit(&taken[gpu_is_background(gpu)], memory_order_acquire))
         return false;
     if (!is_poisoned) /* The last holder poisons it before it unlocks, so this test comes second. */
         return true;
-    heap_unlock();
+    heap_unlock(gpu);
     return false;
 }
 
-void heap_unlock(void)
+void heap_unlock(const gpu_t *gpu)
 {
-    atomic_flag_clear_explicit(&taken, memory_order_release);
+    atomic_flag_clear_explicit(&taken[gpu_is_background(gpu)], memory_order_release);
 }
 
 void heap_poison(void)

@@ -65,10 +65,10 @@ size_t heap_packet_limit(int ranks);
 
 /*
  * The lock of the shared heaps. It never waits: two threads may want it in opposite orders on two
- * ranks.
+ * ranks. Background states have heaps of their own, and a lock for those.
  */
-bool heap_try_lock(void);
-void heap_unlock(void);
+bool heap_try_lock(const gpu_t *gpu);
+void heap_unlock(const gpu_t *gpu);
 
 /*
  * After a barrier has failed, a late peer may write to the heap at any time, so it is never locked

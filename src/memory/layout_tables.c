@@ -31,7 +31,7 @@ typedef struct {
 
 static void empty(store_t *store)
 {
-    static uint64_t generations; /* The heap's lock guards it. */
+    static _Atomic uint64_t generations;
     while (store->table_count > 0)
         free(store->tables[--store->table_count].blocks);
     store->used = 0;
@@ -92,14 +92,15 @@ static void copy(upload_t *upload, CUdeviceptr to, const void *from, size_t byte
 
 static CUdeviceptr place_nodes(upload_t *upload, layout_t *layout)
 {
-    if (layout->table_generation == upload->store->generation)
-        return layout->table;
+    struct kept_layout *kept = &layout->copies[gpu_is_background(upload->gpu)];
+    if (kept->generation == upload->store->generation)
+        return kept->table;
     const size_t bytes = layout->children.count * sizeof(layout_node_t);
-    layout->table = reserve(upload->store, sizeof layout->root + bytes);
-    layout->table_generation = upload->store->generation;
-    copy(upload, layout->table, &layout->root, sizeof layout->root);
-    copy(upload, layout->table + sizeof layout->root, layout->children.nodes, bytes);
-    return layout->table;
+    kept->table = reserve(upload->store, sizeof layout->root + bytes);
+    kept->generation = upload->store->generation;
+    copy(upload, kept->table, &layout->root, sizeof layout->root);
+    copy(upload, kept->table + sizeof layout->root, layout->children.nodes, bytes);
+    return kept->table;
 }
 
 /*
@@ -198,7 +199,7 @@ static size_t place_tables(upload_t *upload, const call_t *call)
 
 shunt_status_t layout_tables_upload(gpu_t *gpu, const call_t *call, const progress_t *progress)
 {
-    static const gpu_resource_t kind = {sizeof(store_t), create, destroy};
+    static const gpu_resource_t kind = {sizeof(store_t), create, destroy, .is_exclusive = true};
     store_t *store = gpu_resource(gpu, &kind);
     if (!store)
         return SHUNT_ERROR_DRIVER;

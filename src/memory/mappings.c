@@ -119,7 +119,7 @@ static void destroy_cache(void *part, bool alive)
     }
 }
 
-static const gpu_resource_t cache_kind = {sizeof(cache_t), create_cache, destroy_cache};
+static const gpu_resource_t cache_kind = {sizeof(cache_t), create_cache, .destroy = destroy_cache};
 
 cache_t *mappings_cache(gpu_t *gpu)
 {

@@ -164,7 +164,7 @@ static bool grow(pool_t *pool, const gpu_t *gpu, size_t needed)
 
 static bool take_pinned(staging_t *staging, gpu_t *gpu)
 {
-    static const gpu_resource_t kind = {sizeof(pool_t), create, destroy};
+    static const gpu_resource_t kind = {sizeof(pool_t), create, .destroy = destroy};
     pool_t *pool = gpu_resource(gpu, &kind);
     if (!pool)
         return false;

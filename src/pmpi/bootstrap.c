@@ -7,20 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/*
- * MPI has no call that only makes progress, and MPICH's MPI_Iprobe can return without making any.
- * Testing a request that never completes does make progress. A generalized request needs no
- * communicator, so it cannot match a message of the program's.
- */
-static pthread_mutex_t driving_lock =
-    PTHREAD_MUTEX_INITIALIZER; /* One thread may test at a time. */
-static MPI_Request driving_request;
-static bool has_driving_request;
-
 static int on_query(void *state, MPI_Status *status)
 {
-    (void)state, (void)status;
-    return MPI_SUCCESS;
+    (void)state;
+    status->MPI_SOURCE = MPI_ANY_SOURCE;
+    status->MPI_TAG = MPI_ANY_TAG;
+    const int code = PMPI_Status_set_elements(status, MPI_BYTE, 0);
+    return code == MPI_SUCCESS ? PMPI_Status_set_cancelled(status, false) : code;
 }
 
 static int on_free(void *state)
@@ -35,14 +28,34 @@ static int on_cancel(void *state, int is_complete)
     return MPI_SUCCESS;
 }
 
+shunt_status_t generalized_start(MPI_Request *request)
+{
+    return MPI_CALL(Grequest_start, on_query, on_free, on_cancel, NULL, request);
+}
+
+void generalized_discard(MPI_Request *request, bool is_complete)
+{
+    if (is_complete || MPI_CALL(Grequest_complete, *request) == SHUNT_OK)
+        MPI_CALL(Request_free, request);
+}
+
+/*
+ * MPI has no call that only makes progress, and MPICH's MPI_Iprobe can return without making any.
+ * Testing a request that never completes does make progress. A generalized request needs no
+ * communicator, so it cannot match a message of the program's.
+ */
+static pthread_mutex_t driving_lock =
+    PTHREAD_MUTEX_INITIALIZER; /* One thread may test at a time. */
+static MPI_Request driving_request;
+static bool has_driving_request;
+
 void bootstrap_drive_mpi(void *unused)
 {
     (void)unused;
     if (pthread_mutex_trylock(&driving_lock) != 0)
         return;
     if (!has_driving_request)
-        has_driving_request = MPI_CALL(Grequest_start, on_query, on_free, on_cancel, NULL,
-                                       &driving_request) == SHUNT_OK;
+        has_driving_request = generalized_start(&driving_request) == SHUNT_OK;
     int is_complete;
     if (has_driving_request)
         MPI_CALL(Test, &driving_request, &is_complete, MPI_STATUS_IGNORE);
@@ -52,8 +65,8 @@ void bootstrap_drive_mpi(void *unused)
 void bootstrap_stop_driving(void)
 {
     pthread_mutex_lock(&driving_lock);
-    if (has_driving_request && MPI_CALL(Grequest_complete, driving_request) == SHUNT_OK)
-        MPI_CALL(Request_free, &driving_request);
+    if (has_driving_request)
+        generalized_discard(&driving_request, false);
     has_driving_request = false;
     pthread_mutex_unlock(&driving_lock);
 }

@@ -30,6 +30,12 @@ shunt_status_t bootstrap_on_copy(MPI_Comm comm, bootstrap_t *bootstrap);
 /* Call this after MPI_Comm_idup, with its parent. Returns an MPI error code. */
 int bootstrap_note_idup(MPI_Comm parent);
 
+/* Makes a generalized request that has the empty status, and that cannot be cancelled. */
+shunt_status_t generalized_start(MPI_Request *request);
+
+/* Frees such a request, which has been completed or not. */
+void generalized_discard(MPI_Request *request, bool is_complete);
+
 /* Keeps the program's pending messages moving while Shunt waits. */
 void bootstrap_drive_mpi(void *unused);
 

@@ -90,7 +90,9 @@ static void close_team(communicator_t *communicator)
 {
     if (communicator->engine)
         engine_destroy(communicator->engine);
+    queue_release(communicator->queue);
     node_drop(communicator->node);
+    communicator->queue = NULL;
     communicator->engine = NULL;
     communicator->node = NULL;
     communicator->obstacle = REASON_DISABLED;

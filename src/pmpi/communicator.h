@@ -9,7 +9,8 @@
 #include "pmpi/neighbors.h"
 #include "pmpi/node.h"
 
-#include "core/engine.h"
+#include "core/decision.h"
+#include "core/queue.h"
 
 #include <sys/queue.h>
 
@@ -29,6 +30,8 @@ typedef struct communicator {
 
     engine_t *engine;
     reason_t obstacle; /* Why there is no engine. */
+    decisions_t decisions;
+    queue_t *queue; /* That of its nonblocking calls. NULL until a rank has offloaded one. */
 
     bool is_listed;
     LIST_ENTRY(communicator) link;

@@ -35,6 +35,8 @@ static reason_t describe_copy(const arguments_t *a, portion_t portions[], descri
     call->op = OP_COPY;
     call->element = ELEMENT_U8;
     const reason_t reason = portions_find(call, &d->buffers, portions, d->layouts);
+    if (reason == REASON_NONE && portions_are_too_deep(call))
+        return REASON_LAYOUT;
     if (reason != REASON_NONE || has_one_buffer(d->buffers.info))
         return reason;
 
@@ -51,8 +53,19 @@ static reason_t describe_copy(const arguments_t *a, portion_t portions[], descri
 }
 
 /* The call's sizes include the padding of its elements, which the kernels leave unchanged. */
-static reason_t describe_reduction(const arguments_t *a, int ranks, portion_t portions[],
-                                   description_t *d)
+static void find_reduced_bytes(const arguments_t *a, portion_t portions[], description_t *d)
+{
+    const MPI_Count extent = d->buffers.input.type->extent;
+    size_t offset = 0;
+    d->call.bytes = (size_t)(d->buffers.input.block.count * extent);
+    for (int rank = 0; rank < d->call.ranks && scatters_reduction(d->buffers.info); rank++) {
+        size_t bytes = (size_t)(count_of_rank(&a->recv, rank) * extent);
+        portions[rank] = (portion_t){.input = {bytes ? offset : 0, bytes}};
+        offset += bytes;
+    }
+}
+
+static reason_t describe_reduction(const arguments_t *a, portion_t portions[], description_t *d)
 {
     call_t *call = &d->call;
     const datatype_t *type = d->buffers.input.type;
@@ -63,13 +76,7 @@ static reason_t describe_reduction(const arguments_t *a, int ranks, portion_t po
     if (!call->in_place && buffer_overlaps(&call->input, call->output.address, call->output.bytes))
         return warn_of_overlap(a);
     call->element = element->element;
-    call->bytes = (size_t)(d->buffers.input.block.count * type->extent);
-    size_t offset = 0;
-    for (int rank = 0; rank < ranks && scatters_reduction(d->buffers.info); rank++) {
-        size_t bytes = (size_t)(count_of_rank(&a->recv, rank) * type->extent);
-        portions[rank] = (portion_t){.input = {bytes ? offset : 0, bytes}};
-        offset += bytes;
-    }
+    find_reduced_bytes(a, portions, d);
     return REASON_NONE;
 }
 
@@ -98,6 +105,18 @@ static bool choose_gpu_without_data(const arguments_t *a, call_t *call)
     return call->output.memory.kind != MEMORY_NONE || (!pointers[0] && !pointers[1]);
 }
 
+static void describe_buffers(const arguments_t *a, const portion_t portions[], description_t *d)
+{
+    call_t *call = &d->call;
+    call->portions = portions;
+    call->root = a->root;
+    call->shares_ipc = mpi_is_cuda_aware();
+    call->sends_empty_messages =
+        d->buffers.neighbors || (a->collective == ALLTOALLV && mpi_sends_empty_messages());
+    call->input = d->buffers.input.span;
+    call->output = d->buffers.output.span;
+}
+
 static reason_t describe_device_call(const arguments_t *a, const communicator_t *communicator,
                                      description_t *d)
 {
@@ -111,16 +130,10 @@ static reason_t describe_device_call(const arguments_t *a, const communicator_t 
     if (input->leaves_allocation || output->leaves_allocation)
         return REASON_TWO_ALLOCATIONS;
     portion_t *portions = communicator->engine->portions;
-    call->portions = portions;
-    call->root = a->root;
-    call->shares_ipc = mpi_is_cuda_aware();
-    call->sends_empty_messages =
-        d->buffers.neighbors || (a->collective == ALLTOALLV && mpi_sends_empty_messages());
-    call->input = input->span;
-    call->output = output->span;
+    describe_buffers(a, portions, d);
     if (is_empty && !choose_gpu_without_data(a, call))
         return REASON_EMPTY;
-    return d->buffers.info->reduces ? describe_reduction(a, communicator->size, portions, d)
+    return d->buffers.info->reduces ? describe_reduction(a, portions, d)
                                     : describe_copy(a, portions, d);
 }
 
@@ -177,11 +190,71 @@ int describe(const arguments_t *a, communicator_t *communicator, description_t *
     return code;
 }
 
-void description_release(description_t *d)
+static void release_layouts(description_t *d)
 {
     for (int i = 0; i < 2; i++) {
         if (d->layouts[i].list.blocks || d->layouts[i].types)
             portions_release(&d->layouts[i]);
     }
+}
+
+void description_release(description_t *d)
+{
+    release_layouts(d);
     buffers_release(&d->buffers);
+}
+
+static bool is_null(const operand_t *operand)
+{
+    return operand->data_bytes > 0 && operand->span.address == 0;
+}
+
+shunt_status_t describe_operation(const arguments_t *a, const description_t *d, call_t *call)
+{
+    call->op = OP_COPY;
+    call->element = ELEMENT_U8;
+    if (!d->buffers.names_memory || is_null(&d->buffers.input) || is_null(&d->buffers.output))
+        return log_failure(SHUNT_ERROR_ARGUMENT, "a buffer, count, datatype or root is illegal");
+    if (!d->buffers.info->reduces)
+        return SHUNT_OK;
+    if (d->buffers.output.data_bytes > 0 && a->send.buffer == a->recv.buffer)
+        return log_failure(SHUNT_ERROR_ARGUMENT, "the send and receive buffers are the same");
+    /* Another rank's MPI has accepted a derived type, if this is one, by whatever handle. */
+    const datatype_t *type = d->buffers.input.type;
+    const datatype_t *repeated = type->is_predefined ? NULL : datatype_find_repeated(type);
+    const datatype_t *element = repeated ? repeated : type;
+    if (datatype_operation(element, a->op, &call->op) != REASON_NONE)
+        return log_failure(SHUNT_ERROR_ARGUMENT,
+                           "the operation or the datatype is illegal, or is not the other ranks'");
+    call->element = element->element;
+    return SHUNT_OK;
+}
+
+shunt_status_t describe_despite_obstacle(const arguments_t *a, const communicator_t *communicator,
+                                         description_t *d)
+{
+    call_t *call = &d->call;
+    portion_t *portions = communicator->engine->portions;
+    const shunt_status_t status = buffers_check_bounds(&d->buffers);
+    if (status != SHUNT_OK)
+        return status;
+    release_layouts(d);
+    d->layouts[0] = d->layouts[1] = (layout_storage_t){0};
+    call->layouts[0] = call->layouts[1] = NULL;
+    call->in_place = d->buffers.in_place;
+    describe_buffers(a, portions, d);
+    /* No copy may rely on one allocation to hold all of such a buffer. */
+    if (d->buffers.input.leaves_allocation)
+        call->input.memory.size = 0;
+    if (d->buffers.output.leaves_allocation)
+        call->output.memory.size = 0;
+    if (d->buffers.info->reduces) {
+        find_reduced_bytes(a, portions, d);
+        return SHUNT_OK;
+    }
+    call->bytes = call->data_bytes;
+    const reason_t reason = portions_find(call, &d->buffers, portions, d->layouts);
+    return reason == REASON_NONE      ? SHUNT_OK
+           : reason == REASON_FAILURE ? SHUNT_ERROR_NO_MEMORY
+                                      : SHUNT_ERROR_ARGUMENT;
 }

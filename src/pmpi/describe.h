@@ -1,4 +1,4 @@
-/* Describes a blocking collective as a call_t, or says why it cannot be offloaded. */
+/* Describes a collective as a call_t, or says why it cannot be offloaded. */
 #ifndef SHUNT_PMPI_DESCRIBE_H
 #define SHUNT_PMPI_DESCRIBE_H
 
@@ -18,5 +18,17 @@ typedef struct {
 int describe(const arguments_t *arguments, communicator_t *communicator,
              description_t *description);
 void description_release(description_t *description);
+
+/*
+ * For a call that cannot be left to the MPI. Finds the operation and the element of a reduction, or
+ * fails if the arguments are such that an MPI refuses them.
+ */
+shunt_status_t describe_operation(const arguments_t *arguments, const description_t *description,
+                                  call_t *call);
+
+/* After that has succeeded, fills in the rest of a call that has an obstacle. */
+shunt_status_t describe_despite_obstacle(const arguments_t *arguments,
+                                         const communicator_t *communicator,
+                                         description_t *description);
 
 #endif

@@ -103,11 +103,6 @@ static shunt_status_t stage_and_move(const arguments_t *a, buffers_t *b, engine_
     return status;
 }
 
-static bool is_null(const operand_t *operand)
-{
-    return operand->data_bytes > 0 && operand->span.address == 0;
-}
-
 /*
  * Describes what the ranks must agree on, since a description with an obstacle lacks most of it.
  * Fails for arguments that an MPI refuses. The MPI cannot be left to judge them: if it accepted
@@ -117,25 +112,12 @@ static shunt_status_t read_call(const arguments_t *a, const description_t *d, ca
 {
     *call =
         (call_t){a->collective, ELEMENT_U8, OP_COPY, d->call.rank, d->call.ranks, .root = a->root};
-    call->bytes = d->call.data_bytes;
-    if ((d->obstacle == REASON_ARGUMENTS && call->bytes == 0) || is_null(&d->buffers.input) ||
-        is_null(&d->buffers.output))
-        return log_failure(SHUNT_ERROR_ARGUMENT, "a buffer, count, datatype or root is illegal");
-    if (!d->buffers.info->reduces)
-        return SHUNT_OK;
-    if (d->buffers.output.data_bytes > 0 && a->send.buffer == a->recv.buffer)
-        return log_failure(SHUNT_ERROR_ARGUMENT, "the send and receive buffers are the same");
-    /* The sender's MPI has accepted a derived type, if this is one, though perhaps another handle.
-     */
-    const datatype_t *type = d->buffers.input.type;
-    const datatype_t *repeated = type->is_predefined ? NULL : datatype_find_repeated(type);
-    const datatype_t *element = repeated ? repeated : type;
-    if (datatype_operation(element, a->op, &call->op) != REASON_NONE)
-        return log_failure(SHUNT_ERROR_ARGUMENT,
-                           "the operation or the datatype is illegal, or is not the other ranks'");
-    call->element = element->element;
-    call->bytes = (size_t)(d->buffers.input.block.count * d->buffers.input.type->extent);
-    return SHUNT_OK;
+    const shunt_status_t status = describe_operation(a, d, call);
+    const operand_t *input = &d->buffers.input;
+    call->bytes = status == SHUNT_OK && d->buffers.info->reduces
+                      ? (size_t)(input->block.count * input->type->extent)
+                      : d->call.data_bytes;
+    return status;
 }
 
 int eager_call(const arguments_t *a, description_t *d, engine_t *engine, outcome_t *outcome)

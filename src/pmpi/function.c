@@ -1,5 +1,6 @@
 #include "pmpi/function.h"
 
+#include "base/log.h"
 #include "core/report.h"
 
 _Static_assert((int)FUNCTION_COUNT <= (int)TALLY_FUNCTIONS, "each function needs a row in a tally");
@@ -27,3 +28,12 @@ const char *const function_names[FUNCTION_COUNT] = {
 #undef FUNCTION
     "start",
 };
+
+void function_count_call(function_t function, outcome_t outcome, size_t bytes)
+{
+    tally_add(function, outcome, bytes);
+    if (log_wants(LOG_DEBUG))
+        log_at(LOG_DEBUG, "%s of %zu bytes: %s%s%s", function_names[function], bytes,
+               route_name(outcome.route), outcome.reason == REASON_NONE ? "" : ", ",
+               reason_name(outcome.reason));
+}

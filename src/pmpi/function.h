@@ -10,7 +10,7 @@ typedef enum {
 #define FUNCTION(wrappers, Name, name, NAME, ...) FUNCTION_##NAME,
 #include "pmpi/function_table.h"
 #undef FUNCTION
-    FUNCTION_START, /* A start of a staged persistent request. Only the report uses it. */
+    FUNCTION_START, /* A start of a staged or offloaded request. Only the report uses it. */
     FUNCTION_COUNT
 } function_t;
 
@@ -38,6 +38,9 @@ extern const function_info_t functions[FUNCTION_COUNT];
 
 /* The names in the report. */
 extern const char *const function_names[FUNCTION_COUNT];
+
+/* Adds a call to the report and to the debug log. */
+void function_count_call(function_t function, outcome_t outcome, size_t bytes);
 
 /* The send or receive arguments. If a function has one count, type or buffer, both get it. */
 typedef struct {

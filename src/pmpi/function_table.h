@@ -10,8 +10,8 @@
 /* NAME is also the collective_t, whose row in base/call.c says what it moves. */
 #define COLLECTIVE(Name, name, NAME, ...) \
     FUNCTION(OFFLOADED, Name, name, NAME, KIND_COLLECTIVE, FORM_BLOCKING, collectives[NAME], __VA_ARGS__) \
-    FUNCTION(STAGED, I##name, i##name, I##NAME, KIND_COLLECTIVE, FORM_NONBLOCKING, collectives[NAME], __VA_ARGS__, REQUEST) \
-    FUNCTION(STAGED_INIT, Name##_init, name##_init, NAME##_INIT, KIND_COLLECTIVE, FORM_PERSISTENT, collectives[NAME], __VA_ARGS__, INFO, REQUEST)
+    FUNCTION(NONBLOCKING, I##name, i##name, I##NAME, KIND_COLLECTIVE, FORM_NONBLOCKING, collectives[NAME], NAME, __VA_ARGS__, REQUEST) \
+    FUNCTION(PERSISTENT, Name##_init, name##_init, NAME##_INIT, KIND_COLLECTIVE, FORM_PERSISTENT, collectives[NAME], NAME, __VA_ARGS__, INFO, REQUEST)
 
 #define SEND_DATA SENDBUF, SENDCOUNT, SENDTYPE
 #define RECV_DATA RECVBUF, RECVCOUNT, RECVTYPE

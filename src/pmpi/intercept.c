@@ -9,6 +9,7 @@
 #include "pmpi/error.h"
 #include "pmpi/fallback.h"
 #include "pmpi/lifetime.h"
+#include "pmpi/nonblocking.h"
 #include "pmpi/request.h"
 #include "pmpi/verify.h"
 
@@ -124,16 +125,20 @@ static watch_t watched(void)
     return known;
 }
 
-/* shunt_last_route() tells of the offloaded functions, and of other calls if Shunt acts on them. */
-static void count_call(const arguments_t *a, outcome_t outcome, size_t bytes, bool is_offloadable)
+/* Such a call is counted and timed when it is complete, since only then is its way known. */
+static bool is_open(const arguments_t *a, outcome_t outcome)
 {
-    tally_add(a->id, outcome, bytes);
-    if (is_offloadable || outcome.route != ROUTE_MPI || outcome.reason == REASON_REFUSED)
+    return outcome.route == ROUTE_PEER && functions[a->id].form == FORM_NONBLOCKING;
+}
+
+/* shunt_last_route() tells of the collectives, and of other calls if Shunt acts on them. */
+static void count_call(const arguments_t *a, outcome_t outcome, size_t bytes)
+{
+    if (!is_open(a, outcome))
+        function_count_call(a->id, outcome, bytes);
+    if (functions[a->id].kind == KIND_COLLECTIVE || outcome.route != ROUTE_MPI ||
+        outcome.reason == REASON_REFUSED)
         tally_set_last(outcome);
-    if (log_wants(LOG_DEBUG))
-        log_at(LOG_DEBUG, "%s of %zu bytes: %s%s%s", function_names[a->id], bytes,
-               route_name(outcome.route), outcome.reason == REASON_NONE ? "" : ", ",
-               reason_name(outcome.reason));
 }
 
 /* Returns the size of a call on one vector of a predefined type in host memory, or else 0. */
@@ -171,7 +176,7 @@ static engine_t *decline_at_once(const arguments_t *a)
     if ((bytes == 0 && !is_uncounted_host_copy(a)) ||
         !engine_decline_unless_eager(engine, a->collective))
         return NULL;
-    count_call(a, (outcome_t){ROUTE_MPI, REASON_HOST_BUFFER}, bytes, true);
+    count_call(a, (outcome_t){ROUTE_MPI, REASON_HOST_BUFFER}, bytes);
     return engine;
 }
 
@@ -190,12 +195,12 @@ static int observe(const arguments_t *a, handler_t *handle)
         start = clock_ns();
     }
     int code = handle(a, &outcome, &bytes);
-    if (is_observed) {
+    if (is_observed && !is_open(a, outcome))
         tally_add_time(a->id, outcome, clock_ns() - start);
+    if (is_observed)
         trace_end(outcome, bytes);
-    }
     activity_end(&activity);
-    count_call(a, outcome, bytes, handle == offload);
+    count_call(a, outcome, bytes);
     return code;
 }
 
@@ -237,22 +242,63 @@ static int stage_buffers(const arguments_t *a, buffers_t *b, outcome_t *outcome)
 
 static int stage_or_pass_on(const arguments_t *a, outcome_t *outcome, size_t *bytes)
 {
-    const bool is_collective = functions[a->id].kind == KIND_COLLECTIVE;
-    if (settings()->disable)
+    if (settings()->disable) {
         outcome->reason = REASON_DISABLED;
-    if (settings()->disable || (is_collective && a->comm == MPI_COMM_NULL))
         return a->forward(a);
-    communicator_t *communicator = NULL;
-    int code = is_collective ? setup_get(a->comm, a->function, &communicator) : MPI_SUCCESS;
-    if (code != MPI_SUCCESS)
-        return code;
+    }
     buffers_t buffers;
-    code = buffers_find(a, communicator, &buffers);
+    int code = buffers_find(a, NULL, &buffers);
     *bytes = buffers_data_bytes(&buffers);
     if (code == MPI_SUCCESS)
         code = stage_buffers(a, &buffers, outcome);
     buffers_release(&buffers);
     return code;
+}
+
+static int start_described(const arguments_t *a, communicator_t *communicator, description_t *d,
+                           outcome_t *outcome)
+{
+    reason_t reason;
+    int code = nonblocking_decide(a, communicator, d, &reason);
+    if (code == MPI_SUCCESS && reason == REASON_NONE) {
+        code = nonblocking_start(a, communicator, d);
+        if (code == MPI_SUCCESS)
+            *outcome = (outcome_t){ROUTE_PEER, REASON_NONE};
+    } else if (code == MPI_SUCCESS) {
+        code = stage_buffers(a, &d->buffers, outcome);
+        outcome->reason = reason;
+    }
+    return nonblocking_count(communicator, code);
+}
+
+static int start_or_fall_back(const arguments_t *a, outcome_t *outcome, size_t *bytes)
+{
+    communicator_t *communicator;
+    if (settings()->disable)
+        outcome->reason = REASON_DISABLED;
+    if (settings()->disable || a->comm == MPI_COMM_NULL)
+        return a->forward(a);
+    int code = setup_get(a->comm, a->function, &communicator);
+    if (code != MPI_SUCCESS)
+        return code;
+    description_t d;
+    code = describe(a, communicator, &d);
+    *bytes = d.call.data_bytes;
+    if (code == MPI_SUCCESS)
+        code = start_described(a, communicator, &d, outcome);
+    description_release(&d);
+    return code;
+}
+
+/* A call in host memory that no other rank has offloaded is not described. */
+int intercept_nonblocking(const arguments_t *a)
+{
+    communicator_t *communicator =
+        watched() == WATCH_NOTHING && !settings()->disable ? communicator_find(a->comm) : NULL;
+    if (!communicator || !buffers_are_surely_host(a) || !nonblocking_decline(communicator))
+        return requests_after_call(observe(a, start_or_fall_back));
+    tally_set_last((outcome_t){ROUTE_MPI, REASON_HOST_BUFFER});
+    return requests_after_call(nonblocking_count(communicator, a->forward(a)));
 }
 
 int intercept_staged(const arguments_t *a)
@@ -269,7 +315,7 @@ int intercept_unstaged(const unstaged_call_t *call)
     if (!call->compare && !is_collective && goes_to_mpi_at_once(a))
         return MPI_SUCCESS;
     if (settings()->disable) {
-        count_call(a, (outcome_t){ROUTE_MPI, REASON_DISABLED}, 0, false);
+        count_call(a, (outcome_t){ROUTE_MPI, REASON_DISABLED}, 0);
         return MPI_SUCCESS;
     }
     buffers_t b;
@@ -285,6 +331,6 @@ int intercept_unstaged(const unstaged_call_t *call)
     if (is_collective)
         code = refusal_share(a, &is_refused);
     count_call(a, (outcome_t){ROUTE_MPI, is_refused ? REASON_REFUSED : reason_for_passing_on(&b)},
-               buffers_data_bytes(&b), false);
+               buffers_data_bytes(&b));
     return is_refused && code == MPI_SUCCESS ? refusal_raise(call) : code;
 }

@@ -7,6 +7,9 @@
 /* Offloads a blocking collective, or hands it to the MPI. */
 int intercept_offloaded(const arguments_t *arguments);
 
+/* The same for a nonblocking or persistent collective. */
+int intercept_nonblocking(const arguments_t *arguments);
+
 /* Hands the call to the MPI, with staging buffers for the device buffers that it cannot take. */
 int intercept_staged(const arguments_t *arguments);
 

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "config/settings.h"
+#include "core/progress.h"
 #include "core/report.h"
 #include "pmpi/error.h"
 #include "pmpi/request.h"
@@ -45,6 +46,7 @@ static bool drop_reference(void)
         pthread_mutex_unlock(&lock);
         return false;
     }
+    progress_stop();
     requests_close_all();
     type_cache_close();
     communicator_close_all();
@@ -259,6 +261,9 @@ static bool take_open_session(void)
 int MPI_Session_finalize(MPI_Session *session)
 {
     bool is_last = false;
+    /* Unlike MPI_Finalize, this has no barrier that would show that all ranks have their data. */
+    if (open_sessions == 1 && !world_is_valid())
+        progress_await_eager_calls(&(progress_t){.drive = bootstrap_drive_mpi});
     if (session && *session != MPI_SESSION_NULL && take_open_session()) {
         if (world_is_valid())
             cancel_reference(); /* The world holds no reference if MPI_Init was hidden. */

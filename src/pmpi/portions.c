@@ -91,7 +91,7 @@ static reason_t add_block(const buffer_side_t *side, block_t block, size_t start
     storage->list.blocks[storage->list.count++] =
         (layout_block_t){operand_origin(side->operand, block), block.type->extent, start,
                          block_bytes(block), type ? &type->layout : NULL};
-    return type && type->layout.depth > DEEPEST_DATATYPE ? REASON_LAYOUT : REASON_NONE;
+    return REASON_NONE;
 }
 
 static reason_t list_blocks(const buffer_side_t *side, layout_storage_t *storage, size_t *bytes)
@@ -161,6 +161,17 @@ void portions_release(layout_storage_t *storage)
         type_cache_release(storage->types[i]);
     free(storage->list.blocks);
     free(storage->types);
+}
+
+bool portions_are_too_deep(const call_t *call)
+{
+    bool are = false;
+    for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT; space++) {
+        const block_list_t *list = call->layouts[space];
+        for (int i = 0; list && i < list->count; i++)
+            are |= list->blocks[i].layout && list->blocks[i].layout->depth > DEEPEST_DATATYPE;
+    }
+    return are;
 }
 
 static bool overlaps_output(const call_t *call, extent_t input)

@@ -22,6 +22,9 @@ reason_t portions_find(call_t *call, const buffers_t *buffers, portion_t portion
                        layout_storage_t storage[2]);
 void portions_release(layout_storage_t *storage);
 
+/* Whether a datatype is nested too deeply for the kernels. */
+bool portions_are_too_deep(const call_t *call);
+
 /* Whether some input is also an output. A buffer with a layout is taken to be free of that. */
 bool portions_overlap(const call_t *call);
 

@@ -9,59 +9,60 @@
 
 enum { BUCKETS = 4096 };
 
-atomic_int staged_request_count;
+atomic_int request_entry_count;
 
 typedef struct {
-    staged_request_t *first, *last;
-} queue_t;
+    request_entry_t *first, *last;
+} list_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static staged_request_t *table[BUCKETS];
+static request_entry_t *table[BUCKETS];
 
-static staged_request_t **bucket_of(MPI_Request handle)
+static request_entry_t **bucket_of(MPI_Request handle)
 {
     return &table[hash_add(0, (uintptr_t)handle) % BUCKETS];
 }
 
-static void append(queue_t *queue, staged_request_t *request)
+static void append(list_t *list, request_entry_t *request)
 {
     request->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = request;
-    queue->last = request;
+    *(list->first ? &list->last->next : &list->first) = request;
+    list->last = request;
 }
 
-static staged_request_t *create(MPI_Comm comm, form_t form)
+static request_entry_t *create(MPI_Comm comm, form_t form)
 {
-    staged_request_t *request = calloc(1, sizeof *request);
+    request_entry_t *request = calloc(1, sizeof *request);
     if (!request)
         return NULL;
     request->comm = comm;
     request->is_persistent = form == FORM_PERSISTENT;
     request->is_active = !request->is_persistent;
-    staged_request_count++;
+    request_entry_count++;
     return request;
 }
 
-static void destroy(staged_request_t *request)
+static void destroy(request_entry_t *request)
 {
     if (!request)
         return;
     staged_close(&request->call);
+    offloaded_destroy(request->offloaded);
     free(request->arrays[0]);
     free(request->arrays[1]);
     free(request);
-    staged_request_count--;
+    request_entry_count--;
 }
 
-staged_request_t *requests_take(int count, const MPI_Request handles[])
+request_entry_t *requests_take(int count, const MPI_Request handles[])
 {
-    queue_t taken = {0};
+    list_t taken = {0};
     pthread_mutex_lock(&lock);
     for (int i = 0; handles && i < count; i++) {
-        staged_request_t **link = bucket_of(handles[i]);
+        request_entry_t **link = bucket_of(handles[i]);
         while (*link && (*link)->handle != handles[i])
             link = &(*link)->next;
-        staged_request_t *request = *link;
+        request_entry_t *request = *link;
         if (!request)
             continue;
         *link = request->next;
@@ -72,11 +73,11 @@ staged_request_t *requests_take(int count, const MPI_Request handles[])
     return taken.first;
 }
 
-void requests_return(staged_request_t *taken, const MPI_Request handles[])
+void requests_return(request_entry_t *taken, const MPI_Request handles[])
 {
-    queue_t ended = {0};
+    list_t ended = {0};
     pthread_mutex_lock(&lock);
-    for (staged_request_t *next; taken; taken = next) {
+    for (request_entry_t *next; taken; taken = next) {
         next = taken->next;
         if (handles[taken->index] == MPI_REQUEST_NULL) {
             append(&ended, taken);
@@ -87,33 +88,35 @@ void requests_return(staged_request_t *taken, const MPI_Request handles[])
         }
     }
     pthread_mutex_unlock(&lock);
-    for (staged_request_t *next; ended.first; ended.first = next) {
+    for (request_entry_t *next; ended.first; ended.first = next) {
         next = ended.first->next;
         destroy(ended.first);
     }
 }
 
-void request_load(staged_request_t *request)
+void request_load(request_entry_t *request)
 {
     staged_mark_default_stream(&request->call);
     request->transfers = staged_load(&request->call);
 }
 
-void request_store(staged_request_t *request, int code, const MPI_Status *status)
+void request_store(request_entry_t *request, int code, const MPI_Status *status)
 {
     if (request->is_active && staged_has_output(&request->call, code))
         request->transfers = staged_store(&request->call, status);
     request->is_active = false;
 }
 
-shunt_status_t request_await(staged_request_t *request)
+shunt_status_t request_await(request_entry_t *request)
 {
+    if (request->offloaded)
+        return offloaded_result(request->offloaded);
     const shunt_status_t status = staged_await(&request->call, request->transfers);
     request->transfers = SHUNT_OK;
     return status;
 }
 
-int request_raise(const staged_request_t *request, const char *function, shunt_status_t status)
+int request_raise(const request_entry_t *request, const char *function, shunt_status_t status)
 {
     const bool has_comm = request->comm != MPI_COMM_NULL && communicator_find(request->comm);
     return error_raise(has_comm ? request->comm : MPI_COMM_NULL, function, status);
@@ -123,7 +126,7 @@ int request_raise(const staged_request_t *request, const char *function, shunt_s
  * An MPI may give one and the same handle to all requests that are complete at once, so those must
  * stay out of the table. A receive always has its own, for its status.
  */
-static shunt_status_t enter(staged_request_t *request, MPI_Request handle)
+static shunt_status_t enter(request_entry_t *request, MPI_Request handle)
 {
     int is_complete = 0;
     MPI_Status status;
@@ -137,7 +140,7 @@ static shunt_status_t enter(staged_request_t *request, MPI_Request handle)
     return stored;
 }
 
-static shunt_status_t prepare(staged_request_t *request, const arguments_t *a, const buffers_t *b)
+static shunt_status_t prepare(request_entry_t *request, const arguments_t *a, const buffers_t *b)
 {
     staged_call_t *call = &request->call;
     request->is_collective = functions[a->id].kind == KIND_COLLECTIVE;
@@ -158,7 +161,7 @@ int request_stage(const arguments_t *a, const buffers_t *b)
         a->comm != MPI_COMM_NULL ? setup_get(a->comm, a->function, &communicator) : MPI_SUCCESS;
     if (code != MPI_SUCCESS)
         return code;
-    staged_request_t *request = create(a->comm, function->form);
+    request_entry_t *request = create(a->comm, function->form);
     shunt_status_t status = request ? prepare(request, a, b) : log_no_memory("a staged request");
     if (!request || status != SHUNT_OK) {
         destroy(request);
@@ -173,10 +176,27 @@ int request_stage(const arguments_t *a, const buffers_t *b)
     return status == SHUNT_OK ? MPI_SUCCESS : error_raise(a->comm, a->function, status);
 }
 
+shunt_status_t request_enter_offloaded(const arguments_t *a, offloaded_t *offloaded)
+{
+    request_entry_t *request = create(a->comm, functions[a->id].form);
+    if (!request) {
+        offloaded_destroy(offloaded);
+        return log_no_memory("a request");
+    }
+    request->offloaded = offloaded;
+    request->is_collective = true;
+    request->is_active = false;
+    const shunt_status_t status = offloaded_make_handle(offloaded, a->request);
+    if (status != SHUNT_OK)
+        *a->request = MPI_REQUEST_NULL;
+    requests_return(request, a->request);
+    return status;
+}
+
 void request_adopt_arrays(MPI_Request handle, form_t form, MPI_Datatype *const arrays[2])
 {
-    staged_request_t *taken = requests_take(1, &handle);
-    staged_request_t *request = taken ? taken : create(MPI_COMM_NULL, form);
+    request_entry_t *taken = requests_take(1, &handle);
+    request_entry_t *request = taken ? taken : create(MPI_COMM_NULL, form);
     if (!request)
         return; /* The arrays are left allocated, since the MPI may still read them. */
     request->arrays[0] = arrays[0];
@@ -197,7 +217,7 @@ static struct {
     atomic_int count;
     int capacity;
     bool is_being_tested;
-    staged_request_t **requests;
+    request_entry_t **requests;
     MPI_Status *statuses;
     MPI_Request *handles;
     int *indices;
@@ -211,12 +231,12 @@ static bool resize(void *array, int count, size_t size)
     return resized != NULL;
 }
 
-shunt_status_t request_free_later(staged_request_t *request)
+shunt_status_t request_free_later(request_entry_t *request)
 {
     pthread_mutex_lock(&freed.lock);
     const int larger = 2 * freed.capacity + 16;
     if (freed.count == freed.capacity &&
-        resize(&freed.requests, larger, sizeof(staged_request_t *)) &&
+        resize(&freed.requests, larger, sizeof(request_entry_t *)) &&
         resize(&freed.statuses, larger, sizeof(MPI_Status)) &&
         resize(&freed.handles, larger, sizeof(MPI_Request)) &&
         resize(&freed.indices, larger, sizeof(int)))
@@ -233,7 +253,7 @@ shunt_status_t request_free_later(staged_request_t *request)
 /* Not knowing when the request completes, the program may have freed its buffer too. */
 static void finish_freed(int index, int code, const MPI_Status *status)
 {
-    staged_request_t *request = freed.requests[index];
+    request_entry_t *request = freed.requests[index];
     const memory_t *memory = &request->call.output.memory;
     if (memory->kind != MEMORY_EXPORTABLE || pointer_is_alive(memory->base, memory->id))
         request_store(request, code, status);
@@ -276,7 +296,7 @@ void requests_test_freed(void)
 }
 
 /* The MPI may still touch an active request's staging buffer, so that is left allocated. */
-static void close_request(staged_request_t *request)
+static void close_request(request_entry_t *request)
 {
     if (request->is_active)
         request->call.staging.bytes = NULL;
@@ -295,8 +315,8 @@ void requests_close_all(void)
     free(freed.handles);
     free(freed.indices);
     freed = (__typeof__(freed)){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
-    for (size_t i = 0; i < BUCKETS && requests_are_staged(); i++) {
-        for (staged_request_t *next; table[i]; table[i] = next) {
+    for (size_t i = 0; i < BUCKETS && requests_are_tracked(); i++) {
+        for (request_entry_t *next; table[i]; table[i] = next) {
             next = table[i]->next;
             close_request(table[i]);
         }

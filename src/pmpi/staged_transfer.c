@@ -46,7 +46,7 @@ static void destroy_stream(void *stream, bool alive)
  */
 static void choose_stream(staged_buffer_t *buffer, direction_t direction)
 {
-    static const gpu_resource_t kind = {sizeof(CUstream), create_stream, destroy_stream};
+    static const gpu_resource_t kind = {sizeof(CUstream), create_stream, .destroy = destroy_stream};
     gpu_t *gpu = buffer->gpu;
     const CUstream *own =
         buffer->has_mark && direction == FROM_STAGING ? gpu_resource(gpu, &kind) : NULL;

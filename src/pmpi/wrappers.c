@@ -179,10 +179,14 @@
     WRAPPERS(MPI_, mpi_, intercept_staged, 0, STRING_LENGTH, __VA_ARGS__)
 #define STAGED_IN_MPI_4(Name, ...) IF_MPI_4(MAY_BE_MISSING(PMPI_##Name) STAGED(Name, __VA_ARGS__))
 
+#define WITH_REQUEST(PREFIX, prefix, Name, name, NAME, form, collective, ...)                      \
+    WRAPPERS(PREFIX, prefix, intercept_nonblocking, collective, NOTHING, Name, name, NAME, form,   \
+             __VA_ARGS__)
+#define NONBLOCKING(...) WITH_REQUEST(MPI_, mpi_, __VA_ARGS__)
 #if !HAS_SESSIONS && defined OMPI_HAVE_MPI_EXT_PCOLLREQ
-#define STAGED_INIT(...) WRAPPERS(MPIX_, mpix_, intercept_staged, 0, NOTHING, __VA_ARGS__)
+#define PERSISTENT(...) WITH_REQUEST(MPIX_, mpix_, __VA_ARGS__)
 #else
-#define STAGED_INIT STAGED_IN_MPI_4
+#define PERSISTENT(Name, ...) IF_MPI_4(MAY_BE_MISSING(PMPI_##Name) NONBLOCKING(Name, __VA_ARGS__))
 #endif
 
 /* The functions that are refused on device memory. */

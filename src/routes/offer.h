@@ -47,7 +47,7 @@ typedef struct {
     bool wants_closing : 1;       /* Its buffers are to be unmapped before the call returns. */
     bool wants_host_slots : 1;    /* Its kernels have been slow. See kernel_timing_t. */
     uint16_t traits;
-    uint16_t sharers;         /* The job's processes on its GPU, its own included. */
+    uint16_t sharers;         /* The kernels that may run on its GPU, its own included. */
     buffer_name_t buffers[2]; /* By space_t. */
     invalidations_t invalidations;
 

@@ -57,7 +57,8 @@ static unsigned lock_heap(offload_t *offload, const offer_t *offer, unsigned own
     const bool peer_needs_heap = offload->team->spans_hosts || access_uses_heap(offer->access) ||
                                  (routes->topology.gpu_count > 1 && !routes->peer.heap);
     const unsigned without_heap = peer_needs_heap ? 0 : trait_of_route(ROUTE_PEER);
-    offload->holds_heap = (traits & ~without_heap || own & TRAIT_CONCURRENT) && heap_try_lock();
+    offload->holds_heap =
+        (traits & ~without_heap || own & TRAIT_CONCURRENT) && heap_try_lock(offload->gpu);
     return offload->holds_heap ? traits : traits & without_heap;
 }
 
@@ -80,7 +81,10 @@ static unsigned describe_gpu(const offload_t *offload, offer_t *offer)
     const size_t sharers =
         max_size((size_t)offload->routes->topology.group_size,
                  block ? (size_t)control_block_share_gpu(block, offload->gpu) : 1);
-    offer->sharers = (uint16_t)sharers;
+    /* A blocking and a nonblocking call may run at once, and the blocks of both must be resident.
+     */
+    const bool has_two_calls = gpu_is_background(offload->gpu) || offload->gpu->open_calls > 0;
+    offer->sharers = (uint16_t)(has_two_calls ? 2 * sharers : sharers);
     return (sharers == 1 || offload->gpu->has_mps ? TRAIT_CONCURRENT : 0) |
            (call_has_layouts(call) ? 0 : TRAIT_NO_LAYOUTS) |
            (call->shares_ipc && !call_has_layouts(call) && is_exportable(&call->input) &&
@@ -290,7 +294,7 @@ void routes_unlock(offload_t *offload)
         heap_poison();
         team_leave(&offload->routes->nccl.group);
     }
-    heap_unlock();
+    heap_unlock(offload->gpu);
     offload->holds_heap = false;
 }
 

@@ -83,7 +83,7 @@ void bounce_give_up(const executor_t *e)
 
 bool bounce_post(const executor_t *e)
 {
-    static const gpu_resource_t kind = {sizeof(void *), create, destroy};
+    static const gpu_resource_t kind = {sizeof(void *), create, destroy, .is_exclusive = true};
     if (!suits(e))
         return false;
     void *const *host = gpu_resource(e->gpu, &kind);

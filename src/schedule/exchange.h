@@ -42,7 +42,7 @@ typedef struct {
 } exchange_schedule_t;
 
 /*
- * Returns how many blocks each rank's kernel may have, if `sharers` processes use one of the GPUs.
+ * Returns how many blocks each rank's kernel may have, if `sharers` kernels run on one of the GPUs.
  * Then all their blocks are resident at once.
  */
 unsigned exchange_lanes(const topology_t *topology, unsigned sharers);

@@ -318,6 +318,9 @@ static team_entry_t *insert(const control_block_t *block, uint64_t key, int size
     atomic_store_explicit(&entry->has_large_gather, false, memory_order_relaxed);
     atomic_store_explicit(&entry->rings, 0, memory_order_relaxed);
     atomic_store_explicit(&entry->eager_calls, 0, memory_order_relaxed);
+    atomic_store_explicit(&entry->arrivals, 0, memory_order_relaxed);
+    for (size_t i = 0; i < COUNT_OF(entry->arrived); i++)
+        atomic_store_explicit(&entry->arrived[i], 0, memory_order_relaxed);
     atomic_store_explicit(&entry->next, *bucket_of(block, key), memory_order_relaxed);
     /* Release: a rank that finds the key without the lock sees the rest of the entry. */
     atomic_store_explicit(&entry->key, key, memory_order_release);
@@ -360,6 +363,8 @@ shunt_status_t slots_join(slots_t *slots, control_block_t *block, uint64_t key, 
     *slots = (slots_t){.block = block, .entry = entry};
     if (!entry)
         return log_no_memory("another communicator in the control block");
+    if (size == 0)
+        return SHUNT_OK;
     if (entry->slots == 0)
         return log_failure(SHUNT_ERROR_UNAVAILABLE, "the host has too many communicators");
     slots->ballots = block->ballots + entry->first_slot;
@@ -387,6 +392,7 @@ bool slots_take_rings(const slots_t *slots)
 
 shunt_status_t slots_map_flags(slots_t *slots, const gpu_t *gpu)
 {
+    gpu = gpu_is_background(gpu) ? gpu->foreground : gpu;
     /* Another context's registration can end at any reset, so it is checked on every call. */
     if (slots->gpu == gpu && slots->block->gpu == gpu)
         return SHUNT_OK;
@@ -407,6 +413,7 @@ static void clear_slots(const slots_t *slots)
         if (slots->entry->has_offered) {
             slots->flags[rank].word = 0;
             slots->data[rank].default_stream = 0;
+            memset(&slots->data[rank].decisions, 0, sizeof slots->data->decisions);
         }
     }
 }

@@ -27,6 +27,7 @@
 typedef struct {
     alignas(CACHE_LINE) _Atomic uint64_t word; /* The rank's latest vote. See core/vote.h. */
     _Atomic uint64_t refusals;                 /* A hash of the calls that its MPI has refused. */
+    _Atomic uint64_t started;                  /* Its nonblocking calls. See core/decision.h. */
     atomic_bool has_left;                      /* See team_leave(). */
     _Atomic uint64_t process_id;               /* 0 until `process` is written. */
     process_t process;
@@ -37,12 +38,22 @@ typedef struct {
     alignas(CACHE_LINE) _Atomic uint64_t word;
 } flag_t;
 
-enum { OFFER_BYTES = 2688 };
+enum { OFFER_BYTES = 2688, DECISIONS_PER_SLOT = 64, ROUND_BYTES = 248 };
+
+/* See team/shared_rounds.h. */
+typedef struct {
+    _Atomic uint64_t posted;
+    unsigned char data[2][ROUND_BYTES];
+} round_slot_t;
 
 typedef struct {
     alignas(CACHE_LINE) _Atomic uint64_t default_stream; /* See team/default_stream.h. */
     char abort_message[FAILURE_BYTES];                   /* See team_abort(). */
     alignas(CACHE_LINE) unsigned char offers[2][OFFER_BYTES];
+    union {
+        _Atomic uint64_t decisions[DECISIONS_PER_SLOT]; /* Any rank writes these. */
+        round_slot_t round;                             /* Only a background team has this. */
+    };
 } slot_data_t;
 
 enum { HOST_SLOT_BYTES = 64 << 10 };
@@ -82,8 +93,13 @@ typedef struct {
     atomic_int aborter;
     atomic_bool has_offered;
     atomic_bool has_large_gather; /* A hint to senders. See note_large_gather(). */
+    _Atomic uint16_t arrivals;
     _Atomic uint32_t rings;       /* 1 + the number of the team's first ring, or 0. */
     _Atomic uint64_t eager_calls; /* Their count, and a lock. See core/eager.h. */
+
+    /* These two and `arrivals` serve a queue of open calls. See core/progress.h. */
+    _Atomic uint32_t ticket;
+    _Atomic uint32_t arrived[(MAX_RANKS + 31) / 32]; /* Each arrival flips the rank's bit. */
 } team_entry_t;
 
 /* What the host's ranks know of one GPU. */
@@ -105,6 +121,7 @@ typedef struct {
     alignas(CACHE_LINE) atomic_bool is_locked;
     uint32_t last_entry, free_entries;
     _Atomic uint32_t warnings;
+    alignas(CACHE_LINE) _Atomic uint32_t tickets; /* See core/progress.h. */
     alignas(CACHE_LINE) _Atomic uint32_t buckets[TEAM_BUCKETS];
     budget_t budgets[MAX_BUDGETS];
     charge_t charges[MAX_CHARGES]; /* These belong to memory/exports.c. */
@@ -116,6 +133,7 @@ typedef struct control_block {
     size_t slot_count, entry_count, ring_count;
     process_t self;
     bool sees_processes; /* /proc shows this process all the others. */
+    bool is_first;       /* None of its processes had a block before. */
 
     flag_t *flags;
     ballot_t *ballots;
@@ -209,7 +227,7 @@ typedef struct {
 /*
  * Local. Finds the slots that have this key, or takes zeroed ones. They last until `holders`
  * callers have closed them. If the block is full, all callers get SHUNT_ERROR_UNAVAILABLE. Call
- * slots_close() in any case.
+ * slots_close() in any case. A size of 0 gives only the entry.
  */
 shunt_status_t slots_join(slots_t *slots, control_block_t *block, uint64_t key, int size,
                           int holders);

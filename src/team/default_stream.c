@@ -4,12 +4,16 @@
 
 static const awaited_t own_stream = {.words = "its default stream"};
 
-/* A rank with no data cannot tell whether the others' is on the host, and need not wait. */
+/*
+ * A rank with no data cannot tell whether the others' is on the host, and need not wait. A
+ * nonblocking call has waited already, for the work that preceded its start.
+ */
 void default_stream_post(default_stream_t *stream, const team_t *team, const gpu_t *gpu,
                          const call_t *call)
 {
-    *stream = (default_stream_t){team, gpu, settings()->wait_default_stream && !call_is_empty(call),
-                                 SHUNT_OK};
+    const bool waits =
+        settings()->wait_default_stream && !call_is_empty(call) && !(gpu && gpu_is_background(gpu));
+    *stream = (default_stream_t){team, gpu, waits, SHUNT_OK};
     if (stream->is_pending)
         stream->status = cuda_check(gpu_mark_default_stream(gpu), "the default stream");
 }

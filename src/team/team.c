@@ -28,6 +28,7 @@ typedef struct {
     uint64_t key;
     uint64_t block; /* The id of the oldest control block that they all have, or 0. */
     bool sees_processes;
+    bool has_no_blocks;
 } host_facts_t;
 
 static shunt_status_t describe_self(member_t *mine)
@@ -56,7 +57,7 @@ static bool all_have_block(const member_t all[], int size, uint64_t id)
 static host_facts_t read_members(team_t *team, const member_t all[])
 {
     const member_t *mine = &all[team->rank];
-    host_facts_t facts = {all[0].key, 0, true};
+    host_facts_t facts = {all[0].key, 0, true, true};
     for (int i = 0; i < BLOCKS_COMPARED && all[0].blocks[i]; i++) {
         if (all_have_block(all, team->size, all[0].blocks[i]))
             facts.block = all[0].blocks[i];
@@ -72,6 +73,7 @@ static host_facts_t read_members(team_t *team, const member_t all[])
         team->spans_hosts |= !is_local;
 
         facts.sees_processes &= is_visible;
+        facts.has_no_blocks &= member->blocks[0] == 0;
         if (rank < MAX_RANKS) {
             team->processes[rank] = member->id;
             team->neighbours[rank] = is_visible ? member->process : (process_t){0};
@@ -120,6 +122,7 @@ shunt_status_t team_share_host(team_t *team, const char *consequence, control_bl
     (*block)->id = facts.key;
     (*block)->self = process_self();
     (*block)->sees_processes = facts.sees_processes;
+    (*block)->is_first = facts.has_no_blocks;
     control_block_keep(*block);
     return SHUNT_OK;
 }

@@ -148,7 +148,7 @@ contains
         call messages()
         call completions()
         call persistent_requests()
-        call staged_collectives()
+        call nonblocking_collectives()
         call neighbors()
         call local_calls()
         call refusals()
@@ -293,19 +293,19 @@ contains
         call expect(requests(2) == MPI_REQUEST_NULL, 'Request_free')
     end subroutine
 
-    subroutine staged_collectives()
+    subroutine nonblocking_collectives()
         HANDLE(MPI_Request) :: request
         HANDLE(MPI_Datatype) :: types(ranks)
         integer :: r, ones(ranks), places(ranks), on_host(ranks, 2)
         call upload(b, series(rank, 0, n))
         call MPI_Iscan(MPI_IN_PLACE, b, n, MPI_INTEGER, MPI_MIN, comm, request, error)
         call MPI_Wait(request, MPI_STATUS_IGNORE, error)
-        call check_staged('Iscan in place', series(0, 0, n))
+        call check('Iscan in place', b, series(0, 0, n))
 
         call upload(a, series(rank, 0, n))
         call MPI_Iallreduce(a, b, n, MPI_INTEGER, MPI_SUM, comm, request, error)
         call MPI_Wait(request, MPI_STATUS_IGNORE, error)
-        call check_staged('Iallreduce', sums(0, n))
+        call check('Iallreduce', b, sums(0, n))
 
         types = MPI_INTEGER
         ones = 1
@@ -314,7 +314,7 @@ contains
         call check('Alltoallw', b, series(0, rank, ranks))
         call MPI_Ialltoallw(a, ones, places, types, b, ones, places, types, comm, request, error)
         call MPI_Wait(request, MPI_STATUS_IGNORE, error)
-        call check_staged('Ialltoallw', series(0, rank, ranks))
+        call check('Ialltoallw', b, series(0, rank, ranks))
         on_host(:, 1) = rank
         call MPI_Ialltoallw(on_host(:, 1), ones, places, types, on_host(:, 2), ones, places, types, &
                             comm, request, error)
@@ -345,7 +345,7 @@ contains
         call MPI_Start(request, error)
         call MPI_Wait(request, MPI_STATUS_IGNORE, error)
         call MPI_Request_free(request, error)
-        call check_staged('Neighbor_alltoallw_init', [-1, neighbor(-1) + 1, -1])
+        call check('Neighbor_alltoallw_init', b, [-1, neighbor(-1) + 1, -1])
 #endif
         call MPI_Comm_free(ring, error)
     end subroutine

@@ -45,6 +45,18 @@ static void late_in_the_first_call(void)
     come(rank % 3 == 1);
 }
 
+static void late_to_start(void)
+{
+    MPI_Request request;
+    memory_t buffer = memory_new(DEVICE, MIB);
+    MPI_Comm_set_name(comm, "the solver's");
+    while (rank > 0 && !log_has("shunt[0]: warning: MPI_Ibcast on the solver's has waited"))
+        usleep(10000);
+    MPI_Ibcast(buffer.bytes, MIB, MPI_BYTE, 0, comm, &request);
+    EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS && is_offloaded(last_route()));
+    memory_free(buffer);
+}
+
 /* With a slow upload. */
 static void late_default_stream(void)
 {
@@ -137,6 +149,27 @@ static void a_rank_dies(void)
     end_job(others);
 }
 
+/* Without TEST_DEATH the last rank has started no call at all. */
+static void a_rank_dies_before_a_start(void)
+{
+    MPI_Comm others = all_but_the_last();
+    memory_t buffer = memory_new(DEVICE, MIB);
+    char cause[32];
+    snprintf(cause, sizeof cause, "rank %d (process", ranks - 1);
+    PMPI_Barrier(comm);
+    if (rank == ranks - 1 && !getenv("TEST_DEATH"))
+        die();
+    if (rank == ranks - 1)
+        sim->fail_by(getenv("TEST_DEATH"), die);
+    for (int i = 0; i < 2; i++) {
+        MPI_Request request;
+        EXPECT(MPI_Iallreduce(MPI_IN_PLACE, buffer.bytes, MIB / sizeof(int), MPI_INT, MPI_MAX, comm,
+                              &request) == MPI_SUCCESS);
+        expect_error(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_OTHER, cause);
+    }
+    end_job(others);
+}
+
 static void a_rank_of_a_stream_team_dies(void)
 {
     shunt_team_t *team;
@@ -157,6 +190,8 @@ const test_t absence_tests[] = {
     {"late_in_a_later_call", late_in_a_later_call, .by_name = true},
     {"late_default_stream", late_default_stream, .by_name = true},
     {"lateness_is_an_error", lateness_is_an_error, .by_name = true},
+    {"late_to_start", late_to_start, .by_name = true},
+    {"a_rank_dies_before_a_start", a_rank_dies_before_a_start, .by_name = true},
     {"a_rank_dies", a_rank_dies, .by_name = true},
     {"a_rank_of_a_stream_team_dies", a_rank_of_a_stream_team_dies, .by_name = true},
     {0},

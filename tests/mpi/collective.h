@@ -75,6 +75,8 @@ typedef struct {
 /* Through Shunt; or past it, by the MPI's PMPI function. */
 int make_call(const request_t *request, bool past_shunt);
 
+int start_call(const request_t *request, MPI_Request *handle);
+
 /* By the large-count form, where the MPI has it. */
 int make_large_call(const request_t *request);
 

@@ -53,6 +53,22 @@ bool on_all_ranks(bool mine)
     return all;
 }
 
+enum { TURN_TAG = 30000 };
+
+void await_turn(int first)
+{
+    if (rank != first)
+        PMPI_Recv(NULL, 0, MPI_BYTE, first, TURN_TAG, comm, MPI_STATUS_IGNORE);
+}
+
+void pass_turn(int first)
+{
+    for (int other = 0; other < ranks && rank == first; other++) {
+        if (other != first)
+            PMPI_Send(NULL, 0, MPI_BYTE, other, TURN_TAG, comm);
+    }
+}
+
 void *allocate(size_t bytes)
 {
     void *memory = calloc(1, bytes + 1);

@@ -39,6 +39,8 @@ static const group_t groups[] = {
     {"staged_collectives", staged_collective_tests},
     {"staged_messages", staged_message_tests},
     {"staged_local", staged_local_tests},
+    {"nonblocking", nonblocking_tests},
+    {"open_calls", open_call_tests},
 };
 
 int main(int argc, char **argv)

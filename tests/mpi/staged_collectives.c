@@ -61,6 +61,7 @@ typedef struct {
     uint64_t seed;
     MPI_Comm comm;
     int rank, size, root, item_elements;
+    int first; /* The rank of `comm` that makes a call that is not blocking before the others. */
     bool is_inter, in_place, is_large;
     int sources[MOST_PEERS], destinations[MOST_PEERS];
     MPI_Datatype element;
@@ -310,8 +311,12 @@ static void run(call_t c, const kind_t kinds[2], memory_t buffers[2])
         pointers[c.function == Scatter || c.function == Scatterv] = MPI_IN_PLACE;
 
     MPI_Request request = MPI_REQUEST_NULL;
+    if (c.form != BLOCKING)
+        await_turn(c.first);
     EXPECT((c.is_large ? post_large : post_with_ints)(&c, pointers[0], pointers[1], &request) ==
            MPI_SUCCESS);
+    if (c.form != BLOCKING)
+        pass_turn(c.first);
     if (c.form == NONBLOCKING)
         free_handles(&c);
     for (int left = 1; left >= 0 && c.form == STARTED_TWICE; left--) {
@@ -352,11 +357,28 @@ static bool mpi_fails_by_itself(const call_t *c, form_t form)
 /* Only Shunt's own reductions are offloaded, and NCCL has no scan. */
 static bool must_be_offloaded(const call_t *c)
 {
+    const char *routes = getenv("SHUNT_ROUTES");
     const bool is_scan = c->function == Scan || c->function == Exscan;
     const bool has_data = c->function < Gatherv || ranks > 1;
     return c->form == BLOCKING && !c->is_inter && has_data &&
            (!is_reduction(c->function) || c->seed % 3 != 0) && !(is_scan && nccl_is_forced()) &&
-           (getenv("SHUNT_ROUTES") || !spans_hosts(comm));
+           (routes ? strcmp(routes, "mpi") != 0 : !spans_hosts(comm));
+}
+
+static bool has_equal_counts(function_t f)
+{
+    return is_reduction(f) || f == Bcast || f == Gather || f == Scatter || f == Allgather ||
+           f == Alltoall || f == Neighbor_allgather || f == Neighbor_alltoall;
+}
+
+/* Collective. The first rank offloads a call that is not blocking if it has data, on a device. */
+static bool start_must_be_offloaded(const call_t *c, const kind_t kinds[2])
+{
+    const char *routes = getenv("SHUNT_ROUTES");
+    return !c->is_inter && has_equal_counts(c->function) && ranks > 1 && !spans_hosts(comm) &&
+           (!is_reduction(c->function) || c->seed % 3 != 0) &&
+           (!routes || strstr(routes, "peer")) &&
+           on_all_ranks(rank != c->first || (kinds[0] == DEVICE && kinds[1] == DEVICE));
 }
 
 static void try_call(function_t function, form_t form, int comm_kind, bool in_place, uint64_t seed,
@@ -380,14 +402,17 @@ static void try_call(function_t function, form_t form, int comm_kind, bool in_pl
 
     memory_t expected[2], actual[2];
     run(c, (kind_t[]){PAGEABLE, PAGEABLE}, expected);
-    c.form = mpi_fails_by_itself(&c, form) ? BLOCKING : form;
+    c.first = (int)(seed % (uint64_t)ranks);
+    const bool start_is_offloaded = form != BLOCKING && start_must_be_offloaded(&c, kinds);
+    c.form = !start_is_offloaded && mpi_fails_by_itself(&c, form) ? BLOCKING : form;
     /* This makes the route differ from that of the call under test. */
     MPI_Allreduce(MPI_IN_PLACE, &(int){0}, 1, MPI_INT, MPI_SUM, MPI_COMM_SELF);
     run(c, kinds, actual);
-    const bool was_staged = took_route("staged", NOT_OFFLOADED);
+    const bool was_staged = strcmp(last_route(), "staged") == 0;
+    EXPECT(!start_is_offloaded || strcmp(last_route(), "peer") == 0);
     const bool is_on_device = kinds[0] == DEVICE && kinds[1] == DEVICE;
     /* With counts that vary, all may be 0. */
-    if (is_on_device && must_be_offloaded(&c) &&
+    if (must_be_offloaded(&c) && on_all_ranks(is_on_device) &&
         !on_all_ranks(strcmp(last_reason(), "no data") == 0))
         EXPECT_COPY_OFFLOADED();
     for (int i = 0; i < 2; i++) {
@@ -400,11 +425,8 @@ static void try_call(function_t function, form_t form, int comm_kind, bool in_pl
         memory_free(expected[i]);
         memory_free(actual[i]);
     }
-    const bool has_equal_counts = is_reduction(function) || function == Bcast ||
-                                  function == Gather || function == Scatter ||
-                                  function == Allgather || function == Alltoall ||
-                                  function == Neighbor_allgather || function == Neighbor_alltoall;
-    if (is_on_device && has_equal_counts && c.form != BLOCKING && ranks > 1)
+    if (c.form != BLOCKING && !start_is_offloaded && has_equal_counts(function) && ranks > 1 &&
+        on_all_ranks(is_on_device))
         EXPECT(!on_all_ranks(!was_staged));
     MPI_Comm_free(&c.comm);
 }
@@ -432,6 +454,19 @@ static void every_nonblocking_collective(void)
 static void every_persistent_collective(void)
 {
     try_every_call(STARTED_TWICE);
+}
+
+/* The first rank offloads the call, and the others follow with whatever memory they have. */
+static void every_collective_beside_other_memory(void)
+{
+    for (uint64_t seed = 0; seed < 3 * (uint64_t)FUNCTIONS; seed++) {
+        uint64_t own = seed + 1000 * (uint64_t)rank;
+        const bool is_first = seed % (uint64_t)ranks == (uint64_t)rank;
+        const kind_t kinds[] = {is_first ? DEVICE : PAGEABLE - roll(&own, 2) * roll(&own, 4),
+                                is_first ? DEVICE : roll(&own, MEMORY_KINDS)};
+        try_call(seed / 3, seed % 2 ? NONBLOCKING : STARTED_TWICE, (int)(seed % 3), seed % 3 == 2,
+                 seed, kinds, seed % 3 == 1 ? LARGE_ITEM : SMALL_ITEM);
+    }
 }
 
 void staged_random_collective(uint64_t seed)
@@ -491,7 +526,7 @@ static void null_neighbors_are_left_alone(void)
     MPI_Cart_create(comm, 1, &ranks, &(int){0}, 0, &line);
     memory_t send = ints_new(2, 10 * rank, 1), recv = ints_new(2, -1, 0);
     MPI_Ineighbor_alltoall(send.bytes, 1, MPI_INT, recv.bytes, 1, MPI_INT, line, &request);
-    EXPECT_STAGED();
+    EXPECT(strcmp(last_route(), getenv("SHUNT_ROUTES") ? "staged" : "peer") == 0);
     copy((int *)recv.bytes + rank, &(int){77}, sizeof(int));
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     EXPECT_BYTES(recv.bytes, (rank ? (int[]){1, 77} : (int[]){77, 10}), 2 * sizeof(int));
@@ -577,7 +612,7 @@ static void what_an_aware_mpi_does_badly_is_staged(void)
 #ifdef OPEN_MPI
     MPI_Request request;
     MPI_Iallreduce(send.bytes, recv.bytes, ROWS, MPI_INT, MPI_SUM, comm, &request);
-    EXPECT_STAGED();
+    EXPECT_ROUTE("staged", "routes is mpi");
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     EXPECT_INTS(recv.bytes, ROWS, 1000, 2);
     PERSISTENT(Scan_init)
@@ -596,6 +631,7 @@ const test_t staged_collective_tests[] = {
     {"every_blocking_collective", .run = every_blocking_collective},
     {"every_nonblocking_collective", .run = every_nonblocking_collective},
     {"every_persistent_collective", .run = every_persistent_collective},
+    {"every_collective_beside_other_memory", .run = every_collective_beside_other_memory},
     {"random_staged_collectives", .run = random_staged_collectives},
     {"scans", .run = scans_of_ints},
     {"null_neighbors_are_left_alone", null_neighbors_are_left_alone, .ranks = 2},

@@ -209,13 +209,24 @@ static void begin(run_t *run, trial_t trial)
     share_out(run);
 }
 
+static int start_and_wait(const request_t *request)
+{
+    MPI_Request handle;
+    await_turn(0);
+    const int code = start_call(request, &handle);
+    pass_turn(0);
+    // NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it cannot see the start.
+    return code == MPI_SUCCESS ? MPI_Wait(&handle, MPI_STATUS_IGNORE) : code;
+}
+
 static int finish(run_t *run)
 {
     prepare(run);
     if (run->trial.delay_us)
         usleep(run->trial.delay_us);
-    int code =
-        run->trial.large_form ? make_large_call(&run->request) : make_call(&run->request, false);
+    int code = run->trial.is_nonblocking ? start_and_wait(&run->request)
+               : run->trial.large_form   ? make_large_call(&run->request)
+                                         : make_call(&run->request, false);
     if (code == MPI_SUCCESS)
         work_out_output(run);
     side_end(run, &run->input, code == MPI_SUCCESS);
@@ -339,20 +350,21 @@ static expectation_t expectation_of(const run_t *run, const char *reason)
     /* A rank's own obstacle comes before another rank's. */
     if (strcmp(reason, OTHER_RANK) == 0 && scans(trial->collective) && nccl_is_forced())
         reason = "NCCL lacks the type or operation";
-    if (*reason && strcmp(reason, HEAP) != 0) {
-        bool on_device =
-            (!trial->in_place && needs_staging(trial->input_kind) && run->inputs > 0) ||
-            ((trial->in_place || has_output(run)) && needs_staging(trial->output_kind));
+    const bool on_device =
+        (!trial->in_place && needs_staging(trial->input_kind) && run->inputs > 0) ||
+        ((trial->in_place || has_output(run)) && needs_staging(trial->output_kind));
+    if (*reason && strcmp(reason, HEAP) != 0)
         return adding_host_slots(
             run, (expectation_t){on_device ? fallback_route() : "mpi", .reason = reason},
             bytes_of(run, run->inputs));
-    }
     expectation_t expectation = expect_with_volume(
         run->request.comm, trial->collective, trial->type->handle, trial->operation->handle,
         overwrites_input(run) ? HEAP : reason, volume_of(run));
     if (strcmp(expectation.route, "nccl") == 0 &&
         (overwrites_input(run) || is_misaligned_somewhere(run)))
         expectation.reason = HEAP;
+    if (!is_offloaded(expectation.route) && !on_device)
+        expectation.route = "mpi";
     return expectation;
 }
 

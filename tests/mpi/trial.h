@@ -19,6 +19,7 @@ typedef struct {
     uint64_t seed;       /* It picks the root too. */
     uint64_t repetition; /* It changes the data and nothing else. */
     const MPI_Comm *comm;
+    bool is_nonblocking; /* Rank 0 of the test's `comm` starts it first. */
 
     /* Each rank's own. */
     kind_t input_kind, output_kind;

@@ -58,9 +58,17 @@ staging_runs() {
     local label=$1 launch=$2 suite=$build/tests/mpi/suite
     local -x SHUNT_MPI_CUDA_AWARE=no
     check "$label, staged calls" "$launch" 3 "$suite" staged_collectives staged_messages staged_local requests_outlive_a_reset
+    check "$label, staged requests of collectives" with SHUNT_ROUTES=mpi "$launch" 3 "$suite" every_nonblocking_collective \
+        every_persistent_collective null_neighbors_are_left_alone a_communicator_freed_meanwhile
     check "$label, little pinned memory" with SHUNT_STAGING_SIZE=100000 TEST_STAGED_CALLS=20 "$launch" 2 "$suite" \
         thousands_of_requests halos random_staged_collectives random_staged_messages
     check "$label, the stencil example" mentions ", 0 cells differ" "$launch" 4 "$build/examples/stencil" 48 20
+}
+
+# nonblocking_suite LABEL COMMAND...: the command starts a program on its ranks.
+nonblocking_suite() {
+    check "nonblocking, $1" with SHUNT_HEAP_SIZE=1M "${@:2}" "$build/tests/mpi/suite" nonblocking open_calls \
+        every_nonblocking_collective every_persistent_collective every_collective_beside_other_memory the_thread_survives_a_reset
 }
 
 # datatype_suite LABEL COMMAND...: the command starts a program on its ranks. The heap is small, so

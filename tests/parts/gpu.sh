@@ -65,6 +65,12 @@ TEST_TYPES=300 datatype_suite "GPU, under MPS" under_mps 4
 SHUNT_MAPPINGS=keep datatype_suite "GPU, mapped" under_mps 3
 datatype_suite "GPU, without MPS" on_gpu 3
 datatype_runs "GPU" on_gpu
+nonblocking_suite "GPU, under MPS" under_mps 4
+SHUNT_MAPPINGS=keep nonblocking_suite "GPU, mapped" under_mps 3
+nonblocking_suite "GPU, without MPS" on_gpu 3
+check "GPU, open calls at random" with TEST_CALLS="${TEST_CALLS:-30000}" TEST_TIME_LIMIT="${TEST_TIME_LIMIT:-400}" \
+    under_mps 4 "$suite" open_calls_at_random
+check "GPU, the pipelined example" under_mps 4 "$build/examples/cg" 96 pipelined
 check "GPU, own kernels" under_mps 4 "$suite" own_kernels
 check "GPU, relinked" relinked
 check "GPU, the example" under_mps 4 "$build/examples/cg"

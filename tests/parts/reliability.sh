@@ -25,6 +25,9 @@ check "a late default stream is named" with SHUNT_EAGER_SIZE=0 SHUNT_LATE_AFTER=
 slow check "a late default stream, on its own rank" with SHUNT_EAGER_SIZE=0 SHUNT_LATE_AFTER=2s says_once \
     "^shunt.1.: warning: MPI_Bcast .* its default stream$" late_default_stream -n 2
 
+check "a late start is named" says_once "^shunt.0.: warning: MPI_Ibcast on the solver's .* 100ms .* ranks 1-2 to start" \
+    late_to_start -n 3
+
 # ends_as_expected TEST MACHINE...: a shell stands in for each rank, so that the launcher sees no death.
 # shellcheck disable=SC2016 # Each rank's shell expands it.
 ends_as_expected() {
@@ -49,6 +52,8 @@ slow check "a rank dies before it has settled" with TEST_DEATH=cuEventQuery dies
 check "a worker dies" with TEST_DEATH=cuLaunchKernel dies -n 3 --gpus 3
 slow check "a rank dies in lockstep" with TEST_DEATH=cuLaunchKernel SHUNT_ROUTES=nvls,peer dies -n 2 --nvls
 slow check "a rank dies in NCCL" with TEST_DEATH=ncclAllReduce SHUNT_ROUTES=nccl dies -n 2
+check "a rank dies before a start" with TEST_TIME_LIMIT=30 ends_as_expected a_rank_dies_before_a_start -n 3
+slow check "a rank dies in an open call" with TEST_TIME_LIMIT=30 TEST_DEATH=cuLaunchKernel ends_as_expected a_rank_dies_before_a_start -n 3
 check "a rank of a stream team dies" with TEST_TIME_LIMIT=30 ends_as_expected a_rank_of_a_stream_team_dies -n 2
 
 check "an overrun that nobody hears of ends the job" matches 'shunt.1.: error: .* so the job ends' \

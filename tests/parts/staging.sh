@@ -29,7 +29,7 @@ reported() {
     SHUNT_REPORT=1 "${@:2}" 2>&1 | sed -E '1,/^collective /d; s/ +(-|[0-9]+\.[0-9]+)  / /' | tr -s ' ' | diff <(echo "$1") -
 }
 
-check "the report counts staged calls and those passed on" reported "iscan mpi 1 16 device buffer passed on
+check "the report counts staged calls and those passed on" reported "iscan mpi 1 16 host buffer
 send_init staged 1 32 function is not offloaded
 recv mpi 2 64 host buffer
 start staged 2 64 function is not offloaded" one_gpu 1 "$suite" calls_for_the_report

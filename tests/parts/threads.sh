@@ -15,6 +15,9 @@ check "threads, mapped under MPS" with SHUNT_MAPPINGS=keep SIM_MPS=1 simulate -n
 check "threads, nvls" with SHUNT_ROUTES=nvls,peer simulate -n 2 --nvls -- "${threaded[@]}"
 check "threads, nccl" with SHUNT_ROUTES=nccl simulate -n 3 --nodes 2 --gpus 1 -- "${threaded[@]}"
 check "threads, staged requests" simulate -n 2 -- "$build/tests/mpi/suite" requests_in_threads a_freed_receive_beside_another_thread
+check "threads, open calls" simulate -n 3 --gpus 2 -- "$build/tests/mpi/suite" open_calls a_call_advances_by_itself
+check "threads, open calls that are mapped" with SHUNT_MAPPINGS=keep SIM_MPS=1 SHUNT_EAGER_SIZE=8K \
+    simulate -n 2 --gpus 1 -- "$build/tests/mpi/suite" open_calls a_sender_leaves_early
 check "threads, reported" with SHUNT_REPORT=1 SHUNT_VERIFY=on simulate -n 2 -- "${threaded[@]}"
 for gpus in 1 2; do
     check "threads, a freed buffer is still mapped, on $gpus GPUs" \

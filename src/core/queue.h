@@ -1,0 +1,49 @@
+/*
+ * A queue has the open calls that all ranks start in one order: a communicator's nonblocking calls,
+ * or the starts of one persistent request. A communicator's queues share its background engine,
+ * which has slots of its own and never calls the MPI.
+ */
+#ifndef SHUNT_CORE_QUEUE_H
+#define SHUNT_CORE_QUEUE_H
+
+#include "core/engine.h"
+#include "team/shared_rounds.h"
+
+typedef struct {
+    engine_t *engine;
+    shared_rounds_t rounds;
+    char name[NAME_BYTES * 2];   /* The communicator's, for warnings. */
+    int host_passes;             /* The large calls in a row that have gone through host memory. */
+    atomic_int calls_to_forward; /* This rank decides on the MPI for so many more calls. */
+    atomic_int references;
+} background_t;
+
+typedef struct queue {
+    background_t *background;
+    slots_t slots; /* It has only an entry. */
+    atomic_int references;
+
+    /* Private to progress.c. */
+    STAILQ_HEAD(, open_call) calls;
+    LIST_ENTRY(queue) link;
+    uint16_t arrivals; /* The entry's count before the first call's. */
+    bool has_arrived;  /* At the first call. */
+    bool parity;       /* Of the calls that have ended. */
+    team_wait_t wait;
+} queue_t;
+
+/*
+ * Local. Makes a communicator's first queue, and its background engine. `team` is that of its
+ * blocking calls, and `key` is as for engine_create(). If the control block is full, all ranks get
+ * an engine that `lacks_slots`.
+ */
+shunt_status_t queue_create(const team_t *team, uint64_t key, const char *name, progress_t progress,
+                            queue_t **queue);
+
+/* Local. Makes another queue on the same engine. All ranks give the same new `key`. */
+shunt_status_t queue_create_beside(const queue_t *first, uint64_t key, queue_t **queue);
+
+/* Frees the queue with its last reference, and the engine with its last queue. NULL is allowed. */
+void queue_release(queue_t *queue);
+
+#endif
