@@ -37,6 +37,15 @@ static void allreduce(bool is_direct, const double *send, double *recv)
     require(*recv == ranks, "the sum is wrong");
 }
 
+static void iallreduce(bool is_direct, const double *send, double *recv)
+{
+    MPI_Request request;
+    CALL(Iallreduce, send, recv, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
+    // NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it knows no call through a pointer.
+    CALL(Wait, &request, MPI_STATUS_IGNORE);
+    require(*recv == ranks, "the sum is wrong");
+}
+
 /* Only the send goes through Shunt. The message is to the rank itself, which keeps noise low. */
 static void send_to_self(bool is_direct, const double *send, double *recv)
 {
@@ -94,6 +103,7 @@ static void compare(const char *driver, const char *where, double *send, double 
 {
     *send = 1;
     compare_call(driver, where, "Allreduce", allreduce, send, recv);
+    compare_call(driver, where, "Iallreduce", iallreduce, send, recv);
     compare_call(driver, where, "Send", send_to_self, send, recv);
     compare_call(driver, where, "Send (derived)", send_derived, send, recv);
     compare_call(driver, where, "Wait", wait_for_self, send, recv);

@@ -34,9 +34,9 @@ typedef enum {
 const char *shunt_last_error(void);
 
 /**
- * The route of the calling thread's latest MPI call that is one of the offloaded collectives, or
- * was staged or refused: "nvls", "peer", "nccl", "staged" or "mpi", and "" before the first. The
- * string is static.
+ * The route of the calling thread's latest MPI call that is a collective with buffers, or completed
+ * an offloaded one, or was staged or refused: "nvls", "peer", "nccl", "staged" or "mpi", and ""
+ * before the first. The string is static.
  */
 const char *shunt_last_route(void);
 

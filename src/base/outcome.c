@@ -47,6 +47,7 @@ const char *reason_name(reason_t reason)
         [REASON_SENDER_LEFT] = "a sender did not wait",
         [REASON_TOO_MANY_OPEN] = "too many open calls",
         [REASON_AFTER_HOST_PASSES] = "after large calls through host memory",
+        [REASON_WAITS_UNSEEN] = "completion calls are not intercepted",
         [REASON_MISMATCH] = "ranks disagree on the call",
         [REASON_HEAP_BUSY] = "heap in use by another thread",
         [REASON_NO_ROUTE] = "no allowed route",

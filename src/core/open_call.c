@@ -6,9 +6,6 @@
 #include "core/task.h"
 #include "kernels/module.h"
 
-/* The MPI is faster than a large pass through host memory, so a few of those start a run for it. */
-enum { HOST_PASSES_IN_A_ROW = 2, CALLS_TO_FORWARD = 64 };
-
 typedef struct mark {
     CUevent event;
     struct marks *home;
@@ -229,7 +226,7 @@ void open_call_leave_if_eager(open_call_t *call)
 }
 
 /* Whatever keeps this rank from offering, it votes, so that the engine's ranks stay in step. */
-static shunt_status_t run_task(open_call_t *call, outcome_t *outcome)
+static shunt_status_t run_task(open_call_t *call, outcome_t *outcome, bool *mpi_is_faster)
 {
     const buffer_owner_t *owners = call->owners;
     CUcontext context = owners[owners[SPACE_INPUT].context ? SPACE_INPUT : SPACE_OUTPUT].context;
@@ -244,14 +241,9 @@ static shunt_status_t run_task(open_call_t *call, outcome_t *outcome)
     if (enters && obstacle == REASON_NONE)
         context_leave(&scope);
     *outcome = task.outcome;
+    *mpi_is_faster = task.status == SHUNT_OK && outcome->reason == REASON_HEAP &&
+                     rules_find_mpi_faster(&task.offload);
     return task.status;
-}
-
-static void note_host_pass(background_t *background, bool is_large_pass)
-{
-    background->host_passes = is_large_pass ? background->host_passes + 1 : 0;
-    if (background->host_passes >= HOST_PASSES_IN_A_ROW)
-        background->calls_to_forward = CALLS_TO_FORWARD;
 }
 
 void open_call_run(open_call_t *call)
@@ -260,7 +252,8 @@ void open_call_run(open_call_t *call)
     activity_t activity = open_call_activity(call);
     activity_begin(&activity);
     outcome_t outcome;
-    shunt_status_t status = run_task(call, &outcome);
+    bool mpi_is_faster;
+    shunt_status_t status = run_task(call, &outcome, &mpi_is_faster);
     const bool takes_host_pass = status == SHUNT_OK && outcome.route == ROUTE_MPI;
     if (takes_host_pass) {
         const shunt_status_t loaded = load(call);
@@ -268,7 +261,10 @@ void open_call_run(open_call_t *call)
         outcome.reason = REASON_HOST_SLOTS;
     }
     outcome.route = ROUTE_PEER;
-    note_host_pass(background, takes_host_pass && call->call.data_bytes > HOST_SLOT_BYTES);
+    background_note_call(background, &call->call,
+                         takes_host_pass ? REASON_AFTER_HOST_PASSES
+                         : mpi_is_faster ? REASON_MPI_IS_FASTER
+                                         : REASON_NONE);
     activity_end(&activity);
     complete(call, status, outcome);
 }

@@ -3,6 +3,30 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { SLOW_CALLS_IN_A_ROW = 2, CALLS_TO_FORWARD = 64 };
+
+void background_note_call(background_t *background, const call_t *call, reason_t reason)
+{
+    advice_t *advice = &background->advice[call->collective];
+    if (call->data_bytes <= HOST_SLOT_BYTES)
+        return;
+    advice->slow_calls = reason != REASON_NONE ? advice->slow_calls + 1 : 0;
+    if (advice->slow_calls < SLOW_CALLS_IN_A_ROW)
+        return;
+    advice->reason = reason;
+    advice->least_bytes = max_size(call->data_bytes / 2, HOST_SLOT_BYTES + 1);
+    advice->calls_to_forward = CALLS_TO_FORWARD;
+}
+
+reason_t background_advise(background_t *background, const call_t *call)
+{
+    advice_t *advice = &background->advice[call->collective];
+    if (advice->calls_to_forward <= 0 || call->data_bytes < advice->least_bytes)
+        return REASON_NONE;
+    advice->calls_to_forward--;
+    return advice->reason;
+}
+
 static void release_background(background_t *background)
 {
     if (--background->references > 0)

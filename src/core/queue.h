@@ -9,14 +9,28 @@
 #include "core/engine.h"
 #include "team/shared_rounds.h"
 
+/* What a collective's latest calls have shown. Threads may race on it: any decision is safe. */
+typedef struct {
+    atomic_int calls_to_forward;
+    _Atomic size_t least_bytes; /* Smaller calls are still offloaded. */
+    _Atomic reason_t reason;
+    int slow_calls; /* In a row. */
+} advice_t;
+
 typedef struct {
     engine_t *engine;
     shared_rounds_t rounds;
-    char name[NAME_BYTES * 2];   /* The communicator's, for warnings. */
-    int host_passes;             /* The large calls in a row that have gone through host memory. */
-    atomic_int calls_to_forward; /* This rank decides on the MPI for so many more calls. */
+    char name[NAME_BYTES * 2]; /* The communicator's, for warnings. */
+    advice_t advice[COLLECTIVE_COUNT];
     atomic_int references;
 } background_t;
+
+/*
+ * Only a call's run shows that the MPI would have been faster. So after a few large calls in a row
+ * that have a `reason` to think so, the second function gives it for a run of similar ones.
+ */
+void background_note_call(background_t *background, const call_t *call, reason_t reason);
+reason_t background_advise(background_t *background, const call_t *call);
 
 typedef struct queue {
     background_t *background;

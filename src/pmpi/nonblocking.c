@@ -3,6 +3,7 @@
 #include "core/progress.h"
 #include "pmpi/error.h"
 #include "pmpi/request.h"
+#include "pmpi/wrapper.h"
 
 /* Each persistent request has an entry in the control block, and programs often free none. */
 enum { MOST_PERSISTENT_REQUESTS = 1024 };
@@ -17,14 +18,9 @@ static reason_t communicator_obstacle(const communicator_t *communicator)
         return communicator->spans_hosts ? REASON_SEVERAL_HOSTS : REASON_NOT_OFFLOADED;
     if (engine->lacks_slots)
         return REASON_FAILURE;
-#ifdef FORTRAN_INTEGER_IS_NOT_INT
-    /* Fortran's completion calls then bypass Shunt, and would wait for ever. */
-    return REASON_NOT_OFFLOADED;
-#else
     /* A process can order its calls only by the tickets of one control block. */
     const control_block_t *block = engine->team.bootstrap.block;
     return block && block->is_first ? REASON_NONE : REASON_NOT_OFFLOADED;
-#endif
 }
 
 bool nonblocking_decline(communicator_t *communicator)
@@ -41,14 +37,18 @@ int nonblocking_count(communicator_t *communicator, int code)
     return code;
 }
 
-static reason_t obstacle_of_rules(engine_t *engine, const call_t *call)
+static reason_t obstacle_of_rules(const communicator_t *communicator, const call_t *call)
 {
-    const rules_t *rules = engine_rules(engine);
+    const rules_t *rules = engine_rules(communicator->engine);
     const reason_t reason = rules_exemption(rules, call);
     if (reason != REASON_NONE)
         return reason;
     const route_order_t order = rules_choose(rules, call, (circumstances_t){0});
-    return route_order_has(&order, ROUTE_PEER) ? REASON_NONE : REASON_NO_ROUTE;
+    if (!route_order_has(&order, ROUTE_PEER))
+        return REASON_NO_ROUTE;
+    return communicator->queue && !rules_name_routes(rules, call)
+               ? background_advise(communicator->queue->background, call)
+               : REASON_NONE;
 }
 
 /* Why this rank would hand the call to the MPI, if it were the first to arrive. */
@@ -62,14 +62,11 @@ static reason_t own_reason(const arguments_t *a, communicator_t *communicator,
         return REASON_EMPTY;
     reason_t reason = communicator_obstacle(communicator);
     if (reason == REASON_NONE)
-        reason = obstacle_of_rules(communicator->engine, call);
+        reason = obstacle_of_rules(communicator, call);
     if (reason != REASON_NONE)
         return reason;
-    background_t *background = communicator->queue ? communicator->queue->background : NULL;
-    if (background && background->calls_to_forward > 0) {
-        background->calls_to_forward--;
-        return REASON_AFTER_HOST_PASSES;
-    }
+    if (!completion_calls_are_seen())
+        return REASON_WAITS_UNSEEN; /* The MPI would wait for the request for ever. */
     if (functions[a->id].form == FORM_PERSISTENT &&
         offloaded_persistent_count >= MOST_PERSISTENT_REQUESTS)
         return REASON_TOO_MANY_OPEN;

@@ -29,6 +29,26 @@ static bool is_in_shunt(const void *address)
     return dladdr(address, &found) && dladdr(&marker, &self) && found.dli_fbase == self.dli_fbase;
 }
 
+bool completion_calls_are_seen(void)
+{
+#ifdef FORTRAN_INTEGER_IS_NOT_INT
+    return false;
+#else
+    static const char *const names[] = {
+        "MPI_Wait",  "MPI_Waitall",  "MPI_Waitany",      "MPI_Waitsome",
+        "MPI_Test",  "MPI_Testall",  "MPI_Testany",      "MPI_Testsome",
+        "MPI_Start", "MPI_Startall", "MPI_Request_free", "MPI_Request_get_status"};
+    static _Atomic enum { UNKNOWN, SEEN, UNSEEN } answer;
+    if (answer == UNKNOWN) {
+        bool are_seen = true;
+        for (size_t i = 0; i < COUNT_OF(names); i++)
+            are_seen &= is_in_shunt(dlsym(RTLD_DEFAULT, names[i]));
+        answer = are_seen ? SEEN : UNSEEN;
+    }
+    return answer == SEEN;
+#endif
+}
+
 any_function_t *next_fortran_procedure(const char *const names[], const void *caller)
 {
     for (const char *const *name = names; *name; name++) {

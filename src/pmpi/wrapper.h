@@ -6,6 +6,7 @@
 #define SHUNT_PMPI_WRAPPER_H
 
 #include <mpi.h>
+#include <stdbool.h>
 
 /* Open MPI 5 has sessions, though its MPI_VERSION is 3. */
 #if MPI_VERSION >= 4 || defined MPI_SESSION_NULL
@@ -48,6 +49,9 @@ void check_mpi_launcher(void);
  * they have local scope, as Python's modules do.
  */
 void *find_in_library(const char *path, const char *symbol);
+
+/* Whether the program's calls that start and complete requests all reach Shunt before any tool. */
+bool completion_calls_are_seen(void);
 
 typedef void any_function_t(void);
 

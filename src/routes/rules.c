@@ -60,13 +60,12 @@ route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstanc
  * Only an all-to-all qualifies, which a CUDA-aware MPI makes with one copy of each block through
  * CUDA IPC. Many set-ups of such an MPI take their broadcasts and reductions through the host.
  */
-bool rules_prefer_mpi(const offload_t *offload)
+bool rules_find_mpi_faster(const offload_t *offload)
 {
     const call_t *call = offload->call;
     const unsigned traits = offload->consensus.traits;
     if (!(traits & TRAIT_MPI_CAN_MAP) || !call_is_pairwise(call) || offload->team->spans_hosts ||
-        !offload->routes->topology.all_gpus_are_shared ||
-        rules_name_routes(&offload->routes->rules, call))
+        !offload->routes->topology.all_gpus_are_shared)
         return false;
     bool is_unmapped = false, is_in_place = false;
     for (int rank = 0; rank < call->ranks; rank++) {

@@ -1,7 +1,7 @@
 #include "fallible.h"
 
 #include "../sim/control.h"
-#include "core/engine.h"
+#include "core/progress.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -20,6 +20,7 @@ __attribute__((constructor)) static void find_simulator(void)
 
 void shunt_fallible_restart(void)
 {
+    progress_stop();
     engines_shut_down();
 }
 

@@ -23,6 +23,12 @@ int MPI_Comm_free(MPI_Comm *comm)
     return PMPI_Comm_free(comm);
 }
 
+/* It hides one of the completion calls, as most profilers hide all. */
+int MPI_Testany(int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status)
+{
+    return PMPI_Testany(count, requests, index, flag, status);
+}
+
 int MPI_Finalize(void)
 {
     int rank;

@@ -13,8 +13,8 @@ int MPIX_Query_cuda_support(void)
     return 1;
 }
 
-int MPI_Alltoall(const void *send, int send_count, MPI_Datatype send_type, void *recv,
-                 int recv_count, MPI_Datatype recv_type, MPI_Comm comm)
+static int exchange(const void *send, int send_count, MPI_Datatype send_type, void *recv,
+                    int recv_count, MPI_Datatype recv_type, MPI_Comm comm)
 {
     __typeof__(cuMemcpyDtoH) *download;
     __typeof__(cuMemcpyHtoD) *upload;
@@ -32,6 +32,20 @@ int MPI_Alltoall(const void *send, int send_count, MPI_Datatype send_type, void 
         abort();
     free(host);
     return MPI_SUCCESS;
+}
+
+int MPI_Alltoall(const void *send, int send_count, MPI_Datatype send_type, void *recv,
+                 int recv_count, MPI_Datatype recv_type, MPI_Comm comm)
+{
+    return exchange(send, send_count, send_type, recv, recv_count, recv_type, comm);
+}
+
+/* Unlike a real one, it waits for the other ranks. */
+int MPI_Ialltoall(const void *send, int send_count, MPI_Datatype send_type, void *recv,
+                  int recv_count, MPI_Datatype recv_type, MPI_Comm comm, MPI_Request *request)
+{
+    const int code = exchange(send, send_count, send_type, recv, recv_count, recv_type, comm);
+    return code == MPI_SUCCESS ? PMPI_Ibarrier(MPI_COMM_SELF, request) : code;
 }
 
 /* With TEST_MPI_REDUCES_ARRAYS it sums a type of three ints as it would those ints. */

@@ -223,6 +223,29 @@ static void across_hosts_a_start_is_staged(void)
     EXPECT_ROUTE("staged", "several hosts");
 }
 
+static void behind_a_profiler(void)
+{
+    EXPECT(trial_try((trial_t){ALLREDUCE, .count = 9, .is_nonblocking = true}) == MPI_SUCCESS);
+    EXPECT_ROUTE("staged", "completion calls are not intercepted");
+}
+
+/* The run has an MPI that can take device buffers, and ranks that take turns on a GPU. */
+static void a_large_exchange_leads_to_the_mpi(void)
+{
+    memory_t send = ints_new(ranks * (int)MIB, rank, 0), recv = memory_new(DEVICE, send.size);
+    for (int i = 0; i < 4; i++) {
+        const int count = i < 3 ? (int)MIB : 9;
+        MPI_Request request;
+        fill_randomly(recv.bytes, recv.size, 1);
+        MPI_Ialltoall(send.bytes, count, MPI_FLOAT, recv.bytes, count, MPI_FLOAT, comm, &request);
+        finish(&request);
+        EXPECT(i == 2 ? took_route("mpi", "the MPI is faster") : is_offloaded(last_route()));
+        EXPECT_INTS((int *)recv.bytes + count, count, 1, 0);
+    }
+    memory_free(send);
+    memory_free(recv);
+}
+
 enum { MIXED = 5, WAYS = 8 };
 
 /* Completes some of the requests, and returns how many. */
@@ -531,6 +554,8 @@ const test_t nonblocking_tests[] = {
     {"a_fork_beside_an_open_call", .run = a_fork_beside_an_open_call},
     {"the_thread_survives_a_reset", the_thread_survives_a_reset, .by_name = true},
     {"host_calls_start_no_thread", host_calls_start_no_thread, .by_name = true},
+    {"behind_a_profiler", behind_a_profiler, .by_name = true},
+    {"a_large_exchange_leads_to_the_mpi", a_large_exchange_leads_to_the_mpi, .by_name = true},
     {"without_a_route", without_a_route, .by_name = true},
     {"across_hosts_a_start_is_staged", across_hosts_a_start_is_staged, .by_name = true},
     {0},

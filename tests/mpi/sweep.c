@@ -167,6 +167,37 @@ static void make_staged_collective(MPI_Comm line, const int *from, int *to)
     if (has_succeeded(code) && has_succeeded(MPI_Wait(&request, MPI_STATUS_IGNORE)))
         EXPECT_INTS(to, 1, rank ? 1 : -1, 0);
 }
+
+/* The second call has a rank with host memory. */
+static void make_open_calls(void)
+{
+    MPI_Comm team;
+    const trial_t trials[] = {
+        {ALLREDUCE, .count = 999, .comm = &team, .is_nonblocking = true},
+        {ALLGATHER, .count = 99, .comm = &team, .is_nonblocking = true,
+         .input_kind = rank ? PAGEABLE : DEVICE, .output_kind = rank ? PAGEABLE : DEVICE},
+    };
+    MPI_Comm_dup(comm, &team);
+    MPI_Comm_set_errhandler(team, MPI_ERRORS_RETURN);
+    bool is_well = true;
+    for (size_t i = 0; i < COUNT_OF(trials) && is_well; i++) {
+        const int failures = count_ranks(trial_try(trials[i]) != MPI_SUCCESS);
+        is_well = failures == 0;
+        EXPECT(is_well || count_ranks(sim->failures() > 0) > 0);
+        EXPECT(is_well || failures == ranks || count_ranks(!is_offloaded(last_route())) == ranks);
+    }
+    MPI_Request request;
+    if (is_well &&
+        has_succeeded(PERSISTENT(Allreduce_init)(MPI_IN_PLACE, pool.bytes, 1, MPI_INT, MPI_MAX,
+                                                 team, MPI_INFO_NULL, &request))) {
+        copy(pool.bytes, &rank, sizeof rank);
+        if (has_succeeded(MPI_Start(&request)) &&
+            MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS)
+            EXPECT_INTS(pool.bytes, 1, ranks - 1, 0);
+        MPI_Request_free(&request);
+    }
+    MPI_Comm_free(&team);
+}
 // NOLINTEND(clang-analyzer-optin.mpi.*)
 
 static void make_staged_calls(void)
@@ -257,9 +288,10 @@ static bool run_case(victims_t who, sim_site_t site)
     long before[KINDS], after[KINDS];
     take_stock(before);
     sim->fail_at(who.rank == EVERY_RANK || who.rank == rank ? site : (sim_site_t){0});
-    (getenv("TEST_API")        ? use_the_api
-     : getenv("TEST_REQUESTS") ? make_staged_calls
-                               : make_mpi_calls)();
+    (getenv("TEST_API")          ? use_the_api
+     : getenv("TEST_REQUESTS")   ? make_staged_calls
+     : getenv("TEST_OPEN_CALLS") ? make_open_calls
+                                 : make_mpi_calls)();
     PMPI_Barrier(comm);
     bool has_faulted = cuCtxSynchronize() != CUDA_SUCCESS;
     if (has_faulted) {

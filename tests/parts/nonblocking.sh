@@ -18,6 +18,10 @@ check "nonblocking, host calls start no thread" one_gpu 2 "$suite" host_calls_st
 check "nonblocking, earlier copies" with SIM_COPY_DELAY_US=50000 one_gpu 2 "$suite" a_call_follows_only_earlier_work
 check "nonblocking, across hosts" simulate -n 2 --nodes 2 -- "$suite" across_hosts_a_start_is_staged
 check "nonblocking, without a heap" with SIM_FAIL=cuMemCreate SHUNT_LOG_LEVEL=error own_gpus 2 "$suite" without_a_route
+check "nonblocking, behind a profiler" with SIM_PRELOAD="$build/tests/languages/.libs/libprofiler.so $build/.libs/libshunt.so" \
+    one_gpu 2 "$suite" behind_a_profiler
+check "nonblocking, where the MPI is faster" with SHUNT_MPI_CUDA_AWARE=yes SHUNT_MAPPINGS=none \
+    SIM_PRELOAD="$build/.libs/libshunt.so $build/tests/mpi/.libs/libaware.so" one_gpu 2 "$suite" a_large_exchange_leads_to_the_mpi
 check "nonblocking, the report" matches '^iallreduce +peer +[1-9]' \
     with SHUNT_REPORT=1 one_gpu 2 "$build/examples/cg" 12 pipelined
 check "nonblocking, the report counts starts" matches '^start +peer +6 ' with SHUNT_REPORT=1 one_gpu 2 "$suite" an_inactive_request

@@ -39,6 +39,8 @@ sweep() {
 
 check "sweep, peer" with TEST_DATATYPES=1 sweep -n 2
 check "sweep, staged requests" with TEST_REQUESTS=1 sweep -n 2
+check "sweep, open calls" with TEST_OPEN_CALLS=1 sweep -n 2
+slow check "sweep, open calls on a shared GPU" with TEST_OPEN_CALLS=1 sweep -n 2 --gpus 1
 slow check "sweep, mapped across GPUs" with SHUNT_MAPPINGS=keep sweep -n 2
 check "sweep, a shared GPU" with TEST_DATATYPES=1 sweep -n 2 --gpus 1
 slow check "sweep, a shared GPU under MPS" with SIM_MPS=1 sweep -n 2 --gpus 1
