@@ -183,10 +183,13 @@ static void every_operation_beside_host_ranks(void)
             if (!(type->groups & op->group))
                 continue;
             number++;
-            const trial_t trial = {reductions[number % COUNT_OF(reductions)],
+            const collective_t collective = reductions[number % COUNT_OF(reductions)];
+            /* That is more than one window, and not so much that the MPI gets the next call. */
+            const int most = 60000 / type->extent / (scatters(collective) ? ranks : 1);
+            const trial_t trial = {collective,
                                    type,
                                    op,
-                                   number % 16 == 0 ? 9001 : 37,
+                                   number % 16 == 0 ? most : 37,
                                    .in_place = number % 3 == 0,
                                    .seed = number,
                                    .is_nonblocking = true,
