@@ -7,15 +7,6 @@
 #include "core/mismatch.h"
 #include "core/task.h"
 
-/*
- * A kernel is faster than a download and an upload by about this much, so a sender waits this long
- * for the others before it makes the call eager.
- */
-#define SENDER_PATIENCE_NS (15 * MICROSECOND)
-
-/* In a Gatherv, a sender that left would send the other ranks' large blocks to the MPI too. */
-#define LARGE_GATHER_PATIENCE_NS (10 * MILLISECOND)
-
 static bool go_to(task_t *task, agreement_step_t *step)
 {
     task->stage = STAGE_AGREE;
@@ -93,43 +84,13 @@ static bool close_host_vote(task_t *task)
     return go_to(task, await_decision);
 }
 
-/* No sender knows the others' sizes, so a rank that has a large block leaves a hint for later
- * calls. */
-static void note_large_gather(const task_t *task)
-{
-    const call_t *call = task->offload.call;
-    atomic_bool *hint = &task->engine->team.slots.entry->has_large_gather;
-    if (call->collective == GATHERV && task->obstacle == REASON_NONE &&
-        !atomic_load_explicit(hint, memory_order_relaxed) &&
-        call_longest_flow(call) > settings()->eager_size)
-        atomic_store_explicit(hint, true, memory_order_relaxed);
-}
-
-static bool expects_large_gather(const task_t *task)
-{
-    return task->offload.call->collective == GATHERV &&
-           atomic_load_explicit(&task->engine->team.slots.entry->has_large_gather,
-                                memory_order_relaxed);
-}
-
-/* A long wait ends the hint, so that a program whose senders must leave has only one such wait. */
-static bool sender_has_waited_enough(const task_t *task)
-{
-    atomic_bool *hint = &task->engine->team.slots.entry->has_large_gather;
-    const uint64_t waited_ns = task->wait.loop.waited_ns;
-    if (!expects_large_gather(task))
-        return waited_ns >= SENDER_PATIENCE_NS;
-    if (waited_ns >= LARGE_GATHER_PATIENCE_NS)
-        atomic_store_explicit(hint, false, memory_order_relaxed);
-    return waited_ns >= LARGE_GATHER_PATIENCE_NS;
-}
-
 /* Whether the ranks that have not voted can no longer make the vote unanimous. */
 static bool is_settled_early(task_t *task)
 {
     engine_t *engine = task->engine;
     const vote_t *vote = &engine->vote;
-    if (task->is_sender && sender_has_waited_enough(task))
+    if (task->is_sender &&
+        eager_has_waited_enough(&engine->team, task->offload.call, task->wait.loop.waited_ns))
         return eager_propose(&engine->eager, &engine->team, vote, vote->call, task->offload.call);
     return task->may_be_eager && eager_find(&engine->eager, &engine->team, vote->call) == EAGER_YES;
 }
@@ -347,12 +308,9 @@ static bool propose_at_once(task_t *task)
     return decline(task, REASON_OTHER_RANK);
 }
 
-/* The MPI would round in an order of its own, and many MPIs cannot reduce 16-bit floats at all. */
 static bool go_without_room(task_t *task)
 {
-    const call_t *call = task->offload.call;
-    task->is_sender = !element_has_16_bit_floats(call->element) &&
-                      !(settings()->deterministic && call_depends_on_order(call));
+    task->is_sender = rules_mpi_is_equivalent(task->offload.call);
     return task->is_sender ? decline(task, REASON_FAR_AHEAD) : connect_or_offer(task);
 }
 
@@ -373,8 +331,9 @@ static bool await_room(task_t *task)
     eager->was_full = backlog == RING_LENGTH;
     if (eager->was_full)
         return go_without_room(task);
-    return backlog > 0 && !expects_large_gather(task) ? go_to(task, propose_at_once)
-                                                      : connect_or_offer(task);
+    return backlog > 0 && !eager_expects_large_gather(&engine->team, task->offload.call)
+               ? go_to(task, propose_at_once)
+               : connect_or_offer(task);
 }
 
 static bool begin_as_sender(task_t *task)
@@ -409,7 +368,8 @@ static bool offer_or_decline(task_t *task)
         return decline(task, task->obstacle);
     if (!task->may_be_eager)
         return connect_or_offer(task);
-    note_large_gather(task);
+    if (task->obstacle == REASON_NONE)
+        eager_note_large_gather(&engine->team, task->offload.call);
     if (eager_find(&engine->eager, &engine->team, engine->vote.call + 1) != EAGER_YES)
         return may_leave_early(task) ? begin_as_sender(task) : connect_or_offer(task);
     engine_decline(engine);

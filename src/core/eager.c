@@ -179,3 +179,33 @@ shunt_status_t eager_await(const eager_t *eager, const team_t *team, ranks_t sen
     }
     return SHUNT_OK;
 }
+
+/* A kernel is faster than a download and an upload by about this much. */
+#define SENDER_PATIENCE_NS (15 * MICROSECOND)
+
+/* In a Gatherv, a sender that left would send the other ranks' large blocks through the host too.
+ */
+#define LARGE_GATHER_PATIENCE_NS (10 * MILLISECOND)
+
+bool eager_expects_large_gather(const team_t *team, const call_t *call)
+{
+    return call->collective == GATHERV &&
+           atomic_load_explicit(&team->slots.entry->has_large_gather, memory_order_relaxed);
+}
+
+void eager_note_large_gather(const team_t *team, const call_t *call)
+{
+    if (call->collective == GATHERV && !eager_expects_large_gather(team, call) &&
+        call_longest_flow(call) > settings()->eager_size)
+        atomic_store_explicit(&team->slots.entry->has_large_gather, true, memory_order_relaxed);
+}
+
+/* A long wait ends the hint, so that a program whose senders must leave has only one such wait. */
+bool eager_has_waited_enough(const team_t *team, const call_t *call, uint64_t waited_ns)
+{
+    if (!eager_expects_large_gather(team, call))
+        return waited_ns >= SENDER_PATIENCE_NS;
+    if (waited_ns >= LARGE_GATHER_PATIENCE_NS)
+        atomic_store_explicit(&team->slots.entry->has_large_gather, false, memory_order_relaxed);
+    return waited_ns >= LARGE_GATHER_PATIENCE_NS;
+}

@@ -52,6 +52,13 @@ static inline void eager_fence(void)
     atomic_thread_fence(memory_order_seq_cst);
 }
 
+/* No sender knows the others' sizes, so a rank that has a large block leaves a hint. */
+void eager_note_large_gather(const team_t *team, const call_t *call);
+bool eager_expects_large_gather(const team_t *team, const call_t *call);
+
+/* Whether a sender that has waited this long for the other ranks should leave. */
+bool eager_has_waited_enough(const team_t *team, const call_t *call, uint64_t waited_ns);
+
 typedef enum { EAGER_NO, EAGER_YES, EAGER_DECIDING } eager_answer_t;
 
 /*

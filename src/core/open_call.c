@@ -5,6 +5,7 @@
 
 #include "core/task.h"
 #include "kernels/module.h"
+#include "memory/ipc.h"
 
 typedef struct mark {
     CUevent event;
@@ -113,6 +114,8 @@ static shunt_status_t find_owner(open_call_t *call, space_t space)
     owner->context = memory.context;
     if (module_get_gpu(memory.context, memory.device, &owner->gpu) != SHUNT_OK)
         owner->gpu = NULL;
+    if (owner->gpu)
+        mappings_close_deferred(owner->gpu);
     status = mark_default_stream(call, space);
     context_leave(&scope);
     return status;
@@ -140,6 +143,8 @@ open_call_t *open_call_create(const char *function, queue_t *queue, const call_t
     note_fault(call, fault);
     if (fault == SHUNT_OK)
         call->call = *description;
+    if (fault == SHUNT_OK && obstacle == REASON_NONE)
+        eager_note_large_gather(&queue->background->engine->team, description);
     for (space_t space = SPACE_INPUT; space <= SPACE_OUTPUT && call->fault == SHUNT_OK; space++)
         note_fault(call, find_owner(call, space));
     count_as_open(call, 1);
@@ -210,11 +215,16 @@ static shunt_status_t load(open_call_t *call)
                                        &call->queue->background->engine->team);
 }
 
-void open_call_leave_if_eager(open_call_t *call)
+/* A nonblocking call that is far ahead goes to the MPI, but a start cannot, and so has to wait. */
+void open_call_leave_if_eager(open_call_t *call, uint64_t waited_ns)
 {
     const size_t most = settings()->eager_size;
+    const queue_t *queue = call->queue;
     if (call->fault != SHUNT_OK || !call_only_sends(&call->call) || call->call.ranks == 1 ||
-        most == 0 || call_longest_flow(&call->call) > most || !open_call_is_ready(call))
+        most == 0 || call_longest_flow(&call->call) > most ||
+        (queue->is_persistent && queue_is_far_ahead(queue)) ||
+        !eager_has_waited_enough(&queue->background->engine->team, &call->call, waited_ns) ||
+        !open_call_is_ready(call))
         return;
     shunt_status_t status = load(call);
     if (status == SHUNT_OK)

@@ -53,9 +53,10 @@ void open_call_fail(open_call_t *call, shunt_status_t status);
 
 /*
  * A rank that only sends a little must not wait for the others, as in core/eager.h. If this is such
- * a rank and it is ready, this keeps a copy of its data and completes the call, which still runs.
+ * a rank, is ready and has waited enough, this keeps a copy of its data and completes the call,
+ * which still runs.
  */
-void open_call_leave_if_eager(open_call_t *call);
+void open_call_leave_if_eager(open_call_t *call, uint64_t waited_ns);
 
 /* Names the call in the watchdog's warnings. */
 activity_t open_call_activity(const open_call_t *call);

@@ -3,9 +3,6 @@
 #include <errno.h>
 #include <time.h>
 
-/* As in a blocking call, a sender waits this long for a kernel before it leaves its data. */
-#define SENDER_PATIENCE_NS (15 * MICROSECOND)
-
 /*
  * The thread polls, since a wake-up would cost the last rank to arrive a system call for each of
  * the others. It sleeps for an eighth of the time since a call last started or ended, within these
@@ -33,7 +30,8 @@ static LIST_HEAD(, queue) queues; /* Those that have calls. */
 
 static atomic_int open_calls, eager_calls, waiting_threads;
 static _Atomic uint64_t latest_change_ns;
-static _Thread_local bool is_progress_thread, is_waiting;
+static _Thread_local bool is_progress_thread;
+static _Thread_local int own_waits; /* A callback of the MPI's may wait inside a wait. */
 
 static team_t *team_of(const queue_t *queue)
 {
@@ -118,6 +116,7 @@ static void remove_first_call(queue_t *queue, bool has_left)
     queue->parity = !queue->parity;
     team_wait_init(&queue->wait);
     eager_calls -= has_left;
+    queue->eager_calls -= has_left;
     open_calls--;
     atomic_store_explicit(&latest_change_ns, clock_ns(), memory_order_relaxed);
     open_call_release(call);
@@ -168,6 +167,14 @@ static bool has_yet_to_arrive(const team_t *team, int rank, const void *subject)
     return (queue->slots.entry->arrived[rank / 32] >> rank % 32 & 1) == queue->parity;
 }
 
+/* Whether all ranks have arrived at the call, which then runs whatever their programs do. */
+static bool is_due(const open_call_t *call)
+{
+    const queue_t *queue = call->queue;
+    return call == STAILQ_FIRST(&queue->calls) && queue->has_arrived &&
+           count_arrivals(queue) >= team_of(queue)->size;
+}
+
 static void watch(open_call_t *call)
 {
     static const awaited_t others = {"to start the call, or to finish the GPU work before it",
@@ -178,10 +185,10 @@ static void watch(open_call_t *call)
     const uint64_t now = clock_ns();
     loop->start_ns = loop->start_ns ? loop->start_ns : now;
     loop->waited_ns = now - loop->start_ns;
-    if (loop->waited_ns >= SENDER_PATIENCE_NS) {
-        open_call_leave_if_eager(call);
-        eager_calls += call->is_complete;
-    }
+    if (!is_due(call))
+        open_call_leave_if_eager(call, loop->waited_ns);
+    eager_calls += call->is_complete;
+    queue->eager_calls += call->is_complete;
     /* The program may be computing from here on, and then no rank is late. */
     if (call->is_complete)
         team_wait_init(&queue->wait);
@@ -198,7 +205,7 @@ bool progress_test(open_call_t *call)
 {
     if (!call->is_complete && pthread_mutex_trylock(&run_lock) == 0) {
         arrive_where_ready();
-        const bool has_run = (is_waiting || !inbox.has_thread) && run_next_call();
+        const bool has_run = (own_waits > 0 || !inbox.has_thread) && run_next_call();
         if (!has_run && !call->is_complete)
             watch(call);
         pthread_mutex_unlock(&run_lock);
@@ -208,13 +215,13 @@ bool progress_test(open_call_t *call)
 
 void progress_begin_wait(void)
 {
-    is_waiting = true;
+    own_waits++;
     atomic_fetch_add_explicit(&waiting_threads, 1, memory_order_relaxed);
 }
 
 void progress_end_wait(void)
 {
-    is_waiting = false;
+    own_waits--;
     atomic_fetch_sub_explicit(&waiting_threads, 1, memory_order_relaxed);
 }
 

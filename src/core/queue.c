@@ -93,7 +93,10 @@ shunt_status_t queue_create(const team_t *team, uint64_t key, const char *name, 
 
 shunt_status_t queue_create_beside(const queue_t *first, uint64_t key, queue_t **queue)
 {
-    return add_queue(first->background, key, queue);
+    const shunt_status_t status = add_queue(first->background, key, queue);
+    if (status == SHUNT_OK)
+        (*queue)->is_persistent = true;
+    return status;
 }
 
 void queue_release(queue_t *queue)

@@ -36,6 +36,8 @@ typedef struct queue {
     background_t *background;
     slots_t slots; /* It has only an entry. */
     atomic_int references;
+    bool is_persistent;
+    atomic_int eager_calls; /* Those that this rank has left, and that have yet to run. */
 
     /* Private to progress.c. */
     STAILQ_HEAD(, open_call) calls;
@@ -46,6 +48,12 @@ typedef struct queue {
     team_wait_t wait;
 } queue_t;
 
+/* Each eager call keeps a copy of its data, so a sender that is always ahead must be stopped. */
+static inline bool queue_is_far_ahead(const queue_t *queue)
+{
+    return queue->eager_calls >= 256;
+}
+
 /*
  * Local. Makes a communicator's first queue, and its background engine. `team` is that of its
  * blocking calls, and `key` is as for engine_create(). If the control block is full, all ranks get
@@ -54,7 +62,8 @@ typedef struct queue {
 shunt_status_t queue_create(const team_t *team, uint64_t key, const char *name, progress_t progress,
                             queue_t **queue);
 
-/* Local. Makes another queue on the same engine. All ranks give the same new `key`. */
+/* Local. Makes a persistent request's queue on the same engine. All ranks give the same new `key`.
+ */
 shunt_status_t queue_create_beside(const queue_t *first, uint64_t key, queue_t **queue);
 
 /* Frees the queue with its last reference, and the engine with its last queue. NULL is allowed. */

@@ -71,8 +71,15 @@ typedef struct mapping mapping_t;
 /* Returns how many bytes of each owner's memory may stay mapped. */
 size_t mappings_limit(void);
 
+/*
+ * Closing a mapping waits for every kernel of the context, and the program may have launched some
+ * since it started a nonblocking call. So such a call defers closing to a blocking call, or to this
+ * function, which does nothing unless the default stream is idle. The context must be current.
+ */
+void mappings_close_deferred(const gpu_t *gpu);
+
 /* All the functions below need this lock, and need the GPU's context to be current. */
-void mappings_lock(void);
+void mappings_lock(const gpu_t *gpu);
 void mappings_unlock(void);
 
 /* Returns the GPU's cache, which it creates on first use. Logs a failure and returns NULL. */
@@ -90,6 +97,9 @@ owner_t *mappings_update(cache_t *cache, const invalidations_t *invalidations);
  */
 mapping_t *mappings_acquire(owner_t *owner, uint64_t id, const export_t *export,
                             control_block_t *block, CUdeviceptr *base);
+
+/* If so, a mapping that was refused may be possible once they are closed. */
+bool mappings_are_deferred(const cache_t *cache);
 
 /* No kernel may still use the mapping. It is closed unless `keep` is set. */
 void mappings_release(mapping_t *mapping, bool keep);

@@ -13,6 +13,7 @@
 
 struct owner {
     SLIST_ENTRY(owner) link;
+    cache_t *cache;
     uint64_t process;
     uint64_t invalidations_applied;
     size_t bytes;
@@ -35,9 +36,13 @@ struct mapping {
     bool is_evicted; /* It is closed when its last user releases it. */
 };
 
-SLIST_HEAD(cache, owner);
+struct cache {
+    SLIST_HEAD(, owner) owners;
+    atomic_bool has_deferred; /* A background call has left mappings for others to close. */
+};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool defers_closing;
 
 /* With the default setting, the GPU's budget is reached long before this limit. */
 size_t mappings_limit(void)
@@ -45,8 +50,9 @@ size_t mappings_limit(void)
     return settings()->cache_size == SIZE_AUTO ? 8192 * MIB : settings()->cache_size;
 }
 
-void mappings_lock(void)
+void mappings_lock(const gpu_t *gpu)
 {
+    defers_closing = gpu_is_background(gpu);
     pthread_mutex_lock(&lock);
 }
 
@@ -69,13 +75,21 @@ static void remove_mapping(owner_t *owner, mapping_t *mapping)
     free(mapping);
 }
 
-static void evict(owner_t *owner, mapping_t *mapping)
+static void close_when_unused(owner_t *owner, mapping_t *mapping)
 {
     mapping->is_evicted = true;
     if (mapping->users == 0) {
         CUDA_RELEASE(IpcCloseMemHandle, mapping->base);
         remove_mapping(owner, mapping);
     }
+}
+
+static void evict(owner_t *owner, mapping_t *mapping)
+{
+    if (defers_closing)
+        owner->cache->has_deferred = mapping->is_evicted = true;
+    else
+        close_when_unused(owner, mapping);
 }
 
 static void evict_all(owner_t *owner)
@@ -89,7 +103,9 @@ static void evict_all(owner_t *owner)
 static void trim(owner_t *owner)
 {
     mapping_t *mapping = TAILQ_LAST(&owner->mappings, mapping_list);
-    while (mapping && owner->bytes > mappings_limit()) {
+    if (defers_closing && owner->bytes > mappings_limit())
+        owner->cache->has_deferred = true;
+    while (mapping && !defers_closing && owner->bytes > mappings_limit()) {
         mapping_t *newer = TAILQ_PREV(mapping, mapping_list, link);
         if (mapping->users == 0)
             evict(owner, mapping);
@@ -97,16 +113,30 @@ static void trim(owner_t *owner)
     }
 }
 
+static void close_deferred(cache_t *cache)
+{
+    owner_t *owner;
+    cache->has_deferred = false;
+    SLIST_FOREACH (owner, &cache->owners, link) {
+        for (mapping_t *mapping = TAILQ_FIRST(&owner->mappings), *next; mapping; mapping = next) {
+            next = TAILQ_NEXT(mapping, link);
+            if (mapping->is_evicted)
+                close_when_unused(owner, mapping);
+        }
+        trim(owner);
+    }
+}
+
 static shunt_status_t create_cache(const gpu_t *gpu, void *part)
 {
     (void)gpu;
-    SLIST_INIT((cache_t *)part);
+    *(cache_t *)part = (cache_t){0};
     return SHUNT_OK;
 }
 
 static void destroy_cache(void *part, bool alive)
 {
-    for (owner_t *owner = SLIST_FIRST((cache_t *)part), *next; owner; owner = next) {
+    for (owner_t *owner = SLIST_FIRST(&((cache_t *)part)->owners), *next; owner; owner = next) {
         next = SLIST_NEXT(owner, link);
         for (mapping_t *mapping = TAILQ_FIRST(&owner->mappings), *older; mapping; mapping = older) {
             older = TAILQ_NEXT(mapping, link);
@@ -131,10 +161,21 @@ cache_t *mappings_find_cache(const gpu_t *gpu)
     return gpu_find_resource(gpu, &cache_kind);
 }
 
+/* An error on the stream is for the call to report. */
+void mappings_close_deferred(const gpu_t *gpu)
+{
+    cache_t *cache = mappings_find_cache(gpu);
+    if (!cache || !cache->has_deferred || cuda.StreamQuery(CU_STREAM_LEGACY) != CUDA_SUCCESS)
+        return;
+    mappings_lock(gpu);
+    close_deferred(cache);
+    mappings_unlock();
+}
+
 static owner_t *find_owner(cache_t *cache, uint64_t process)
 {
     owner_t *owner;
-    SLIST_FOREACH (owner, cache, link) {
+    SLIST_FOREACH (owner, &cache->owners, link) {
         if (owner->process == process)
             break;
     }
@@ -168,6 +209,8 @@ static void apply_invalidations(owner_t *owner, const invalidations_t *invalidat
 
 owner_t *mappings_update(cache_t *cache, const invalidations_t *invalidations)
 {
+    if (!defers_closing && atomic_load_explicit(&cache->has_deferred, memory_order_relaxed))
+        close_deferred(cache);
     owner_t *owner = find_owner(cache, invalidations->process);
     /* Another thread's team may have applied newer invalidations already. */
     if (owner && invalidations->count > owner->invalidations_applied)
@@ -179,10 +222,11 @@ owner_t *mappings_update(cache_t *cache, const invalidations_t *invalidations)
         log_no_memory("the mapping cache");
         return NULL;
     }
-    *owner =
-        (owner_t){.process = invalidations->process, .invalidations_applied = invalidations->count};
+    *owner = (owner_t){.cache = cache,
+                       .process = invalidations->process,
+                       .invalidations_applied = invalidations->count};
     TAILQ_INIT(&owner->mappings);
-    SLIST_INSERT_HEAD(cache, owner, link);
+    SLIST_INSERT_HEAD(&cache->owners, owner, link);
     return owner;
 }
 
@@ -240,7 +284,7 @@ typedef struct {
 static bool is_released(void *argument)
 {
     const release_wait_t *w = argument;
-    mappings_lock();
+    pthread_mutex_lock(&lock);
     const bool is_held = overlaps_stale_mapping(w->owner, w->id, w->export);
     mappings_unlock();
     return !is_held || w->wait.waited_ns >= RELEASE_TIMEOUT_NS;
@@ -252,13 +296,12 @@ static bool is_released(void *argument)
  * waits for nobody. Waiting for users of live allocations is not: their teams may wait for this
  * one.
  */
-static void evict_and_wait(owner_t *owner, uint64_t id, const export_t *export)
+static void await_release(owner_t *owner, uint64_t id, const export_t *export)
 {
-    evict_all(owner);
     release_wait_t w = {owner, id, export, .wait.yields = true};
     mappings_unlock();
     wait_until(&w.wait, is_released, &w);
-    mappings_lock();
+    pthread_mutex_lock(&lock);
 }
 
 mapping_t *mappings_acquire(owner_t *owner, uint64_t id, const export_t *export,
@@ -266,7 +309,10 @@ mapping_t *mappings_acquire(owner_t *owner, uint64_t id, const export_t *export,
 {
     mapping_t *mapping = take_mapping(owner, id, export);
     if (!mapping && !TAILQ_EMPTY(&owner->mappings)) {
-        evict_and_wait(owner, id, export);
+        evict_all(owner);
+        if (defers_closing)
+            return NULL;
+        await_release(owner, id, export);
         /* Another thread may have opened it meanwhile. */
         mapping = take_mapping(owner, id, export);
     }
@@ -287,7 +333,14 @@ void mappings_release(mapping_t *mapping, bool keep)
 {
     owner_t *owner = mapping->owner;
     mapping->users--;
-    if (!keep || mapping->is_evicted)
+    if (!keep)
+        close_when_unused(owner, mapping);
+    else if (mapping->is_evicted)
         evict(owner, mapping);
     trim(owner);
+}
+
+bool mappings_are_deferred(const cache_t *cache)
+{
+    return cache->has_deferred;
 }

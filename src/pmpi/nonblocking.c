@@ -46,9 +46,13 @@ static reason_t obstacle_of_rules(const communicator_t *communicator, const call
     const route_order_t order = rules_choose(rules, call, (circumstances_t){0});
     if (!route_order_has(&order, ROUTE_PEER))
         return REASON_NO_ROUTE;
-    return communicator->queue && !rules_name_routes(rules, call)
-               ? background_advise(communicator->queue->background, call)
-               : REASON_NONE;
+    const queue_t *queue = communicator->queue;
+    if (!queue || !rules_mpi_is_equivalent(call))
+        return REASON_NONE;
+    if (call_only_sends(call) && queue_is_far_ahead(queue))
+        return REASON_TOO_MANY_OPEN;
+    return rules_name_routes(rules, call) ? REASON_NONE
+                                          : background_advise(queue->background, call);
 }
 
 /* Why this rank would hand the call to the MPI, if it were the first to arrive. */
@@ -68,7 +72,7 @@ static reason_t own_reason(const arguments_t *a, communicator_t *communicator,
     if (!completion_calls_are_seen())
         return REASON_WAITS_UNSEEN; /* The MPI would wait for the request for ever. */
     if (functions[a->id].form == FORM_PERSISTENT &&
-        offloaded_persistent_count >= MOST_PERSISTENT_REQUESTS)
+        offloaded_persistent_count >= MOST_PERSISTENT_REQUESTS && rules_mpi_is_equivalent(call))
         return REASON_TOO_MANY_OPEN;
     if (progress_start_thread() == SHUNT_OK)
         return REASON_NONE;
@@ -101,10 +105,34 @@ static shunt_status_t create_queue(communicator_t *communicator)
                : status;
 }
 
+typedef struct {
+    communicator_t *communicator;
+    team_wait_t wait;
+} room_wait_t;
+
+static bool has_room(void *argument)
+{
+    static const awaited_t awaited = {.words = "other ranks to start earlier nonblocking calls"};
+    room_wait_t *w = argument;
+    const team_t *team = &w->communicator->engine->team;
+    return decision_has_room(&w->communicator->decisions, team) || w->wait.is_aborted ||
+           wait_goes_on(&w->wait, team, &awaited, NULL);
+}
+
+/* This is the one wait of a start. It spares a call that the MPI would get wrong. */
+static void await_room(communicator_t *communicator)
+{
+    room_wait_t w = {.communicator = communicator};
+    team_wait_init(&w.wait);
+    wait_until(&w.wait.loop, has_room, &w);
+}
+
 int nonblocking_decide(const arguments_t *a, communicator_t *communicator, const description_t *d,
                        reason_t *reason)
 {
     *reason = own_reason(a, communicator, d);
+    if (*reason == REASON_NONE && !rules_mpi_is_equivalent(&d->call))
+        await_room(communicator);
     if (communicator_obstacle(communicator) == REASON_NONE)
         *reason = decision_find(&communicator->decisions, &communicator->engine->team, *reason);
     if (*reason != REASON_NONE)

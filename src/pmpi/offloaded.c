@@ -170,6 +170,14 @@ shunt_status_t offloaded_result(const offloaded_t *o)
                : log_failure(o->open->status, "%s: %s", o->function, o->open->failure);
 }
 
+void offloaded_leave_handle(offloaded_t *o)
+{
+    MPI_Request *handle = is_persistent(o) ? &o->name : &o->current;
+    if (is_persistent(o) || !o->has_told_mpi)
+        MPI_CALL(Grequest_complete, *handle);
+    *handle = MPI_REQUEST_NULL;
+}
+
 void offloaded_destroy(offloaded_t *o)
 {
     if (!o)

@@ -26,6 +26,9 @@ shunt_status_t offloaded_create(const arguments_t *arguments, queue_t *queue,
 /* Makes the program's handle, and starts a nonblocking call. */
 shunt_status_t offloaded_make_handle(offloaded_t *offloaded, MPI_Request *handle);
 
+/* When Shunt shuts down. The program may still free its handle, in an attribute's callback. */
+void offloaded_leave_handle(offloaded_t *offloaded);
+
 /* Frees the MPI's requests too. A call that was started must be complete. NULL is allowed. */
 void offloaded_destroy(offloaded_t *offloaded);
 

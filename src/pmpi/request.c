@@ -300,6 +300,8 @@ static void close_request(request_entry_t *request)
 {
     if (request->is_active)
         request->call.staging.bytes = NULL;
+    if (request->offloaded)
+        offloaded_leave_handle(request->offloaded);
     destroy(request);
 }
 

@@ -182,7 +182,7 @@ void offers_close_invalid_mappings(const offer_t *const offers[], int ranks, con
     cache_t *cache = mappings_find_cache(gpu);
     if (!cache)
         return;
-    mappings_lock();
+    mappings_lock(gpu);
     for (int rank = 0; rank < ranks; rank++)
         mappings_update(cache, &offers[rank]->invalidations);
     mappings_unlock();

@@ -127,20 +127,22 @@ static inline bool map_buffer(offload_t *offload, owner_t *owner, int rank, spac
     return true;
 }
 
-static bool map_buffers(offload_t *offload)
+static verdict_t map_buffers(offload_t *offload)
 {
     cache_t *cache = mappings_cache(offload->gpu);
-    bool is_mapped = cache != NULL;
-    mappings_lock();
-    for (int rank = 0; rank < offload->team->size && is_mapped; rank++) {
+    verdict_t verdict = cache ? VERDICT_OK : VERDICT_CANNOT_MAP;
+    mappings_lock(offload->gpu);
+    for (int rank = 0; rank < offload->team->size && verdict == VERDICT_OK; rank++) {
         if (rank == offload->team->rank)
             continue;
         owner_t *owner = mappings_update(cache, &offload->offers[rank]->invalidations);
-        is_mapped = owner && map_buffer(offload, owner, rank, SPACE_INPUT) &&
-                    map_buffer(offload, owner, rank, SPACE_OUTPUT);
+        if (!owner || !map_buffer(offload, owner, rank, SPACE_INPUT) ||
+            !map_buffer(offload, owner, rank, SPACE_OUTPUT))
+            verdict =
+                owner && mappings_are_deferred(cache) ? VERDICT_CANNOT_MAP_YET : VERDICT_CANNOT_MAP;
     }
     mappings_unlock();
-    return is_mapped;
+    return verdict;
 }
 
 /* No rank needs a ready barrier: a kernel touches no other rank's buffers, and waits in any case.
@@ -191,7 +193,7 @@ static verdict_t prepare(offload_t *offload)
     executor->table.bases[team->rank][SPACE_OUTPUT] = offload->call->output.address;
     if (!module_get(offload->gpu) || slots_map_flags(&team->slots, offload->gpu) != SHUNT_OK)
         return VERDICT_FAILED;
-    return map_buffers(offload) ? VERDICT_OK : VERDICT_CANNOT_MAP;
+    return map_buffers(offload);
 }
 
 static void note_move(void *has_moves, const move_t *move)
@@ -223,6 +225,10 @@ static shunt_status_t note_failure(offload_t *offload, shunt_status_t status)
     struct peer_state *peer = &offload->routes->peer;
     const host_barrier_t *barrier = &offload->executor.barrier;
 
+    if (barrier->worst == VERDICT_CANNOT_MAP_YET && outputs_are_untouched(offload)) {
+        peer->skips_mapping = true;
+        return SHUNT_ERROR_UNAVAILABLE;
+    }
     if (outputs_are_untouched(offload)) {
         /* Even with nothing to map, a worker needs memory for its records of the other ranks. */
         peer->is_broken |= barrier->worst != VERDICT_CANNOT_MAP || peer->cannot_map;
@@ -261,7 +267,7 @@ static shunt_status_t finish(offload_t *offload, shunt_status_t status)
     if (status != SHUNT_OK)
         status = note_failure(offload, status);
     if (offload->mapping_count > 0) {
-        mappings_lock();
+        mappings_lock(offload->gpu);
         for (int i = 0; i < offload->mapping_count; i++)
             mappings_release(offload->mappings[i].mapping, offload->mappings[i].keep);
         mappings_unlock();

@@ -128,15 +128,17 @@ static reason_t propose_kernels(offload_t *offload, const offer_t *offer, route_
 /* Adds to *traits, which has those of the GPU. */
 static reason_t propose_routes(offload_t *offload, offer_t *offer, unsigned *traits)
 {
-    const routes_t *routes = offload->routes;
+    routes_t *routes = offload->routes;
     const team_t *team = offload->team;
     const bool has_host_buffer = call_has_host_buffer(offload->call);
+    const bool may_map = !routes->peer.cannot_map && !routes->peer.skips_mapping;
+    routes->peer.skips_mapping = false;
     /*
      * The buffers are named first: taking a lock would stall on earlier stores to the shared offer.
      */
     if (routes_need_offers(routes, team) &&
         offer_name_buffers(offer, offload->call, team, &routes->topology, offload->gpu,
-                           !routes->peer.cannot_map && !has_host_buffer) != SHUNT_OK)
+                           may_map && !has_host_buffer) != SHUNT_OK)
         return REASON_FAILURE;
     const route_order_t order = order_of_routes(offload, offer);
     const bool fits = route_order_has(&order, ROUTE_PEER) &&

@@ -36,6 +36,12 @@ reason_t rules_exemption(const rules_t *rules, const call_t *call);
 /* Whether the user has named routes for the call. */
 bool rules_name_routes(const rules_t *rules, const call_t *call);
 
+/*
+ * Whether the call may go to the MPI merely to save time or room. The MPI would round in an order
+ * of its own, and many MPIs cannot reduce 16-bit floats at all.
+ */
+bool rules_mpi_is_equivalent(const call_t *call);
+
 typedef struct {
     bool spans_hosts;
     bool is_distant;   /* See topology_find_distance(). */
@@ -68,7 +74,8 @@ typedef struct {
     /* Unless a comment says otherwise, these flags change on all ranks at once. */
     struct peer_state {
         heap_t *heap;
-        bool cannot_map; /* So all buffers go through the heap. */
+        bool cannot_map;    /* So all buffers go through the heap. */
+        bool skips_mapping; /* The same, for one offer. */
         bool has_no_heap, has_barriers, is_broken;
     } peer;
     struct {

@@ -77,3 +77,9 @@ bool rules_find_mpi_faster(const offload_t *offload)
            bytes >
                (traits & TRAIT_CONCURRENT ? LEAST_FOR_CONCURRENT_MPI : LEAST_FOR_TIME_SLICED_MPI);
 }
+
+bool rules_mpi_is_equivalent(const call_t *call)
+{
+    return !element_has_16_bit_floats(call->element) &&
+           !(settings()->deterministic && call_depends_on_order(call));
+}

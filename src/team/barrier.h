@@ -13,6 +13,7 @@
 /* From best to worst. */
 typedef enum {
     VERDICT_OK,
+    VERDICT_CANNOT_MAP_YET, /* A freed buffer is still mapped. See mappings_close_deferred(). */
     VERDICT_CANNOT_MAP,
     VERDICT_BROKEN_BARRIER, /* The worker's kernel has given up waiting for another. */
     VERDICT_CANNOT_LAUNCH,  /* The worker has written nothing since the barrier before. */

@@ -63,6 +63,31 @@ static void successive_sessions(void)
     one_session();
 }
 
+/* The root has left its call, and ends the session, before the other rank starts. */
+static void broadcast_and_end(void)
+{
+    job_t job = begin("one");
+    MPI_Request request;
+    int first;
+    device_open(job.comm);
+    const sum_t sum = sum_prepare(job.comm, 7);
+    EXPECT(usleep(rank_in(job.comm) == 0 ? 0 : 200000) == 0);
+    MPI(MPI_Ibcast((void *)sum.data, 1, MPI_INT, 0, job.comm, &request));
+    MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    EXPECT(was_offloaded());
+    CUDA(cuMemcpyDtoH(&first, sum.data, sizeof first));
+    EXPECT(first == 7);
+    CUDA(cuMemFree(sum.data));
+    end(&job);
+    device_close();
+}
+
+static void successive_broadcasts(void)
+{
+    broadcast_and_end();
+    broadcast_and_end();
+}
+
 static void session_within_world(void)
 {
     MPI(MPI_Init(NULL, NULL));
@@ -128,6 +153,7 @@ const scenario_t session_scenarios[] = {
     {"one_session", one_session},
     {"overlapping_sessions", overlapping_sessions},
     {"successive_sessions", successive_sessions},
+    {"successive_broadcasts", successive_broadcasts},
     {"session_within_world", session_within_world},
     {"world_within_session", world_within_session},
     {0},

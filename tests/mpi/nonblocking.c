@@ -45,18 +45,28 @@ static void finish(MPI_Request *request)
     EXPECT(MPI_Wait(request, MPI_STATUS_IGNORE) == MPI_SUCCESS);
 }
 
-/* Rank 0 starts more calls than can be offloaded, and stops its GPU, before another starts any. */
+/* These come in whole laps of the ring of decisions. */
+static int calls_in_a_lap(void)
+{
+    return 64 * ranks;
+}
+
+/*
+ * Rank 0 starts all its calls, and stops its GPU, before another starts any. After two laps on the
+ * GPU and one on the host, the ring has no room for more.
+ */
 static void starts_never_wait(void)
 {
-    const int offloaded = 64 * ranks, calls = offloaded + 10;
+    const int lap = calls_in_a_lap(), calls = 3 * lap + 10;
     memory_t buffer = addends(calls), spare = memory_new(DEVICE, MIB);
+    int *on_host = allocate((size_t)lap * sizeof(int));
     MPI_Request *requests = allocate((size_t)calls * sizeof(MPI_Request));
     await_turn(0);
     for (int i = 0; i < calls; i++) {
-        requests[i] = start_sum((int *)buffer.bytes + i, 1);
-        if (i < offloaded)
+        requests[i] = start_sum(i / lap == 2 ? on_host + i % lap : (int *)buffer.bytes + i, 1);
+        if (i < 2 * lap)
             EXPECT_PEER();
-        else
+        else if (i >= 3 * lap)
             EXPECT(strcmp(last_reason(), rank ? OTHER_RANK : "too many open calls") == 0);
     }
     CUDA(cuCtxSynchronize());
@@ -64,11 +74,37 @@ static void starts_never_wait(void)
     pass_turn(0);
     for (int i = calls - 1; i >= 0; i--)
         finish(&requests[i]);
-    EXPECT_SUMS(buffer.bytes, calls);
+    EXPECT_SUMS(buffer.bytes, 2 * lap);
+    EXPECT_INTS((int *)buffer.bytes + 3 * lap, 10, ranks * (ranks - 1) / 2 + 3 * lap * ranks,
+                ranks);
     requests[0] = start_sum(buffer.bytes, 1);
     EXPECT_PEER();
     finish(requests);
     free(requests);
+    free(on_host);
+    memory_free(buffer);
+}
+
+/* The run sets `deterministic`. Rank 0's last start finds no room until the others come. */
+static void a_deterministic_sum_waits_for_room(void)
+{
+    const int lap = calls_in_a_lap(), last = 2 * lap;
+    memory_t buffer = ints_new(last + 1, 0, 0);
+    float *on_host = allocate((size_t)lap * sizeof(float));
+    MPI_Request *requests = allocate((size_t)(last + 1) * sizeof(MPI_Request));
+    await_turn(0);
+    usleep(rank ? 100000 : 0);
+    for (int i = 0; i <= last; i++) {
+        if (i == last)
+            pass_turn(0);
+        MPI_Iallreduce(MPI_IN_PLACE, i / lap == 1 ? on_host + i % lap : (float *)buffer.bytes + i,
+                       1, MPI_FLOAT, MPI_SUM, comm, &requests[i]);
+    }
+    EXPECT_PEER();
+    for (int i = 0; i <= last; i++)
+        finish(&requests[i]);
+    free(requests);
+    free(on_host);
     memory_free(buffer);
 }
 
@@ -138,6 +174,35 @@ static void a_call_follows_only_earlier_work(void)
     memory_free(pinned);
 }
 
+/* The ranks share a GPU. Closing a freed buffer's mapping would wait for the kernel. */
+static void a_call_closes_no_mapping(void)
+{
+    enum { COUNT = MIB / 2 };
+    memory_t buffer = addends(COUNT), pinned = memory_new(PINNED, 4 * sizeof(int));
+    for (int round = 0; round < 4; round++) {
+        volatile int *words = memset(pinned.bytes, 0, pinned.size);
+        memory_t old = buffer;
+        if (round == 1)
+            memory_free(old); /* Its successor may get its address. */
+        buffer = round < 3 ? addends(COUNT) : old;
+        if (round == 0 || round == 2)
+            memory_free(old);
+        CUDA(cuCtxSynchronize());
+        MPI_Request request = start_sum(buffer.bytes, COUNT);
+        if (round > 0)
+            gpu_launch("test_wait", 1, NULL, (void *[]){&words});
+        finish(&request);
+        EXPECT(words[2] == 0);
+        words[0] = 1;
+        EXPECT(round == 1 ? is_offloaded(last_route()) : took_route("peer", ""));
+        if (round < 3)
+            EXPECT_SUMS(buffer.bytes, COUNT);
+    }
+    EXPECT(!sim || sim->live(SIM_IPC_MAPPINGS) == (rank == 0 ? ranks - 1 : 0));
+    memory_free(buffer);
+    memory_free(pinned);
+}
+
 /* The root has overwritten and freed its buffer before another rank starts. */
 static void a_sender_leaves_early(void)
 {
@@ -152,6 +217,85 @@ static void a_sender_leaves_early(void)
     memory_free(blocks);
     memory_free(own);
     pass_turn(0);
+}
+
+/* Rank 0 is 256 calls ahead. Its next nonblocking call goes to the MPI, and its next start waits.
+ */
+static void a_sender_stays_within_reach(void)
+{
+    enum { MOST = 256 };
+    memory_t buffer = addends(2);
+    MPI_Request request, persistent;
+    await_turn(0);
+    PERSISTENT(Bcast_init)(buffer.bytes, 2, MPI_INT, 0, comm, MPI_INFO_NULL, &persistent);
+    for (int i = 0; i < MOST; i++) {
+        MPI_Ibcast(buffer.bytes, 2, MPI_INT, 0, comm, &request);
+        finish(&request);
+        EXPECT_PEER();
+        MPI_Start(&persistent);
+        finish(&persistent);
+    }
+    MPI_Ibcast(buffer.bytes, 2, MPI_INT, 0, comm, &request);
+    EXPECT(strcmp(last_reason(), rank ? OTHER_RANK : "too many open calls") == 0);
+    MPI_Start(&persistent);
+    for (int i = 0, flag; i < 20 && rank == 0; i++, usleep(1000))
+        EXPECT(MPI_Test(&persistent, &flag, MPI_STATUS_IGNORE) == MPI_SUCCESS && !flag);
+    pass_turn(0);
+    finish(&request);
+    finish(&persistent);
+    EXPECT_INTS(buffer.bytes, 2, 0, 1);
+    MPI_Request_free(&persistent);
+    memory_free(buffer);
+}
+
+/* Rank 1 sends one int, and the last rank is late. A loaded machine may need some tries. */
+static void a_small_sender_waits_for_large_blocks(void)
+{
+    const int counts[] = {LARGE, 1, LARGE}, places[] = {0, LARGE, LARGE + 1};
+    memory_t send = ints_new(LARGE, places[rank], 1), recv = ints_new(2 * LARGE + 1, -1, 0);
+    MPI_Request request;
+    await_turn(0);
+    PERSISTENT(Gatherv_init)
+    (send.bytes, counts[rank], MPI_INT, recv.bytes, counts, places, MPI_INT, 0, comm, MPI_INFO_NULL,
+     &request);
+    pass_turn(0);
+    for (int tries = 0; tries == 0 || took_route("peer", HOST_SLOTS); tries++) {
+        EXPECT(tries < 200);
+        PMPI_Barrier(comm);
+        usleep(rank == 2 ? 3000 : 0);
+        MPI_Start(&request);
+        finish(&request);
+    }
+    EXPECT_PEER();
+    if (rank == 0)
+        EXPECT_INTS(recv.bytes, 2 * LARGE + 1, 0, 1);
+    MPI_Request_free(&request);
+    memory_free(send);
+    memory_free(recv);
+}
+
+static int free_request(MPI_Comm world, int key, void *request, void *unused)
+{
+    (void)world, (void)key, (void)unused;
+    EXPECT(MPI_Request_free(request) == MPI_SUCCESS);
+    puts("freed");
+    return MPI_SUCCESS;
+}
+
+/* MPI_Finalize deletes the attributes of MPI_COMM_WORLD after Shunt has shut down. */
+static void a_request_freed_in_finalize(void)
+{
+    static MPI_Request request;
+    int key;
+    memory_t buffer = addends(2);
+    request = make_sum(MPI_IN_PLACE, buffer.bytes, 2);
+    MPI_Start(&request);
+    finish(&request);
+    EXPECT_PEER();
+    memory_free(buffer);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_request, &key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_WORLD, key, &request);
+    MPI_Comm_free_keyval(&key);
 }
 
 static void the_first_rank_decides(void)
@@ -543,6 +687,7 @@ const test_t nonblocking_tests[] = {
     {"a_call_advances_beside_a_blocking_one", .run = a_call_advances_beside_a_blocking_one},
     {"a_call_follows_only_earlier_work", .run = a_call_follows_only_earlier_work},
     {"a_sender_leaves_early", .run = a_sender_leaves_early},
+    {"a_sender_stays_within_reach", .run = a_sender_stays_within_reach},
     {"the_first_rank_decides", .run = the_first_rank_decides},
     {"every_operation_beside_host_ranks", .run = every_operation_beside_host_ranks},
     {"large_passes_lead_to_the_mpi", .run = large_passes_lead_to_the_mpi},
@@ -557,6 +702,11 @@ const test_t nonblocking_tests[] = {
     {"a_fork_beside_an_open_call", .run = a_fork_beside_an_open_call},
     {"the_thread_survives_a_reset", the_thread_survives_a_reset, .by_name = true},
     {"host_calls_start_no_thread", host_calls_start_no_thread, .by_name = true},
+    {"a_deterministic_sum_waits_for_room", a_deterministic_sum_waits_for_room, .by_name = true},
+    {"a_call_closes_no_mapping", a_call_closes_no_mapping, .by_name = true},
+    {"a_small_sender_waits_for_large_blocks", a_small_sender_waits_for_large_blocks,
+     .by_name = true},
+    {"a_request_freed_in_finalize", a_request_freed_in_finalize, .by_name = true},
     {"behind_a_profiler", behind_a_profiler, .by_name = true},
     {"a_large_exchange_leads_to_the_mpi", a_large_exchange_leads_to_the_mpi, .by_name = true},
     {"without_a_route", without_a_route, .by_name = true},

@@ -94,6 +94,7 @@ session_runs() {
     if [[ $own == openmpi ]]; then
         check "$1, sessions' groups by turns" "$2" 3 "$scenarios" groups_by_turns
         check "$1, successive sessions" reports 4 "$2" 2 "$scenarios" successive_sessions
+        check "$1, nonblocking calls in successive sessions" prints "" "$2" 2 "$scenarios" successive_broadcasts
     else
         skip "$1, successive sessions" "MPICH 4.0 cannot start again"
     fi
