@@ -230,8 +230,21 @@ static void add_row(const bench_options_t *options, results_t *results, row_t ro
     row.limit_seconds =
         limit_seconds(results, row.collective, (double)row.bytes, options->link_rate);
     results->rows[results->count++] = row;
-    if (options->prints_table)
-        results_print_row(&row);
+}
+
+/* The rows from `first` on are those of one size. */
+static void finish_rows(const bench_options_t *options, results_t *results, int first)
+{
+    double mpi_seconds = 0;
+    for (int i = first; i < results->count; i++) {
+        if (results->rows[i].asked == USE_MPI)
+            mpi_seconds = results->rows[i].trial.seconds;
+    }
+    for (row_t *row = results->rows + first; row < results->rows + results->count; row++) {
+        row->speedup = row->asked != USE_MPI ? mpi_seconds / row->trial.seconds : 0;
+        if (options->prints_table)
+            results_print_row(row);
+    }
 }
 
 /* The routes take turns at each size, so that they meet the same noise. */
@@ -240,17 +253,21 @@ static bool measure_series(const bench_options_t *options, collective_t collecti
 {
     const sweep_t *sweep = &options->sweep;
     bool is_right = true, is_dropped[ROUTE_OPTIONS] = {0};
-    for (int i = 0; i < sweep->sizes.count * sweep->routes.count; i++) {
-        route_option_t asked = sweep->routes.indices[i % sweep->routes.count];
-        if (is_dropped[asked])
-            continue;
-        size_t bytes = workload_resize(workload, sweep->sizes.bytes[i / sweep->routes.count]);
-        trial_t trial = trial_run(collective, workload, asked, sweep->seconds);
-        is_right &= trial.is_right;
-        is_dropped[asked] = !trial.is_taken;
-        if (this_job.rank == 0)
-            add_row(options, results,
-                    (row_t){collective, workload->type, bytes, asked, .trial = trial});
+    for (int size = 0; size < sweep->sizes.count; size++) {
+        const int first = results->count;
+        for (int i = 0; i < sweep->routes.count; i++) {
+            route_option_t asked = sweep->routes.indices[i];
+            if (is_dropped[asked])
+                continue;
+            size_t bytes = workload_resize(workload, sweep->sizes.bytes[size]);
+            trial_t trial = trial_run(collective, workload, asked, sweep->seconds);
+            is_right &= trial.is_right;
+            is_dropped[asked] = !trial.is_taken;
+            if (this_job.rank == 0)
+                add_row(options, results,
+                        (row_t){collective, workload->type, bytes, asked, .trial = trial});
+        }
+        finish_rows(options, results, first);
     }
     return is_right;
 }

@@ -5,6 +5,7 @@
 #include "config/setting_table.h"
 #include "pmpi/awareness.h"
 
+#include <ctype.h>
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,14 +16,53 @@ static const char help[] =
     "  -s, --settings  check the settings, and show each with where it came from\n"
     "  -d, --defaults  print a config file that has every setting with its default\n";
 
+/* A file's name may have line ends, which would end the comment. */
+static void print_comment(const char *text)
+{
+    printf("# ");
+    for (; *text; text++)
+        putchar(strchr("\r\n", *text) ? '?' : *text);
+    putchar('\n');
+}
+
+/* Whether the value has no comment in it, and no space at either end. */
+static bool survives_unquoted(const char *value)
+{
+    for (const char *c = value; *c; c++) {
+        const bool follows_space = c == value || isspace((unsigned char)c[-1]);
+        if ((follows_space && strchr("#;", *c)) ||
+            ((c == value || !c[1]) && isspace((unsigned char)*c)))
+            return false;
+    }
+    return true;
+}
+
+/* Returns NULL if no line can hold the value, since a config file has no escapes. */
+static const char *quote_for(const char *value)
+{
+    if (strpbrk(value, "\r\n"))
+        return NULL;
+    if (!strpbrk(value, "#;\"'") && !strstr(value, "\u00a0") && survives_unquoted(value))
+        return "";
+    if (!strchr(value, '"'))
+        return "\"";
+    if (!strchr(value, '\''))
+        return "'";
+    return survives_unquoted(value) ? "" : NULL;
+}
+
 static void print_entry(const entry_t *entry)
 {
     text_t value = {0}, line = {0}, origin = {0};
     entry_print_value(&value, entry);
-    const char *quote = !strpbrk(value.chars, "#;") ? "" : strchr(value.chars, '"') ? "'" : "\"";
-    text_add(&line, "%s = %s%s%s", entry->setting->name, quote, value.chars, quote);
+    const char *quote = quote_for(value.chars);
+    if (quote)
+        text_add(&line, "%s = %s%s%s", entry->setting->name, quote, value.chars, quote);
+    else
+        text_add(&line, "# %s has a value that a file cannot hold", entry->setting->name);
     entry_print_origin(&origin, settings(), entry);
-    printf("%-40s # %s\n", line.chars, origin.chars);
+    printf("%-40s ", line.chars);
+    print_comment(origin.chars);
 }
 
 /*
@@ -72,8 +112,10 @@ void print_settings(bool shows_defaults)
 static void print_effective_config(void)
 {
     for (layer_t layer = LAYER_INSTALLED_FILE; layer < LAYER_VARIABLE; layer++) {
+        text_t comment = {0};
+        text_add(&comment, "Read %s", settings()->files[layer]);
         if (*settings()->files[layer])
-            printf("# Read %s\n", settings()->files[layer]);
+            print_comment(comment.chars);
     }
     printf("[general]\n");
     print_settings(true);

@@ -13,16 +13,21 @@ void results_print_heading(const results_t *results)
     printf("%s\nMemory: %s. Launch floor %.1f us, copy rate %.0f GB/s.\n\n", results->machine,
            allocator_name(results->allocator), results->launch_seconds * 1e6,
            results->copy_rate / 1e9);
-    printf("%-20s %-6s %10s %-5s %-6s %10s %9s %9s %8s  %s\n", "collective", "type", "bytes",
-           "asked", "route", "us", "bus GB/s", "limit us", "ratio", "result");
+    printf("%-20s %-6s %10s %-5s %-6s %10s %8s %9s %9s %8s  %s\n", "collective", "type", "bytes",
+           "asked", "route", "us", "speed-up", "bus GB/s", "limit us", "x limit", "result");
 }
 
 void results_print_row(const row_t *row)
 {
     const trial_t *trial = &row->trial;
-    printf("%-20s %-6s %10zu %-5s %-6s %10.1f %9.2f ", collectives[row->collective].name,
+    printf("%-20s %-6s %10zu %-5s %-6s %10.1f ", collectives[row->collective].name,
            type_name(row->type), row->bytes, route_option_name(row->asked), trial->route,
-           trial->seconds * 1e6, row->bus_rate / 1e9);
+           trial->seconds * 1e6);
+    if (row->speedup > 0)
+        printf("%8.2f ", row->speedup);
+    else
+        printf("%8s ", "-");
+    printf("%9.2f ", row->bus_rate / 1e9);
     if (row->limit_seconds > 0)
         printf("%9.1f %8.2f", row->limit_seconds * 1e6, trial->seconds / row->limit_seconds);
     else
@@ -33,20 +38,29 @@ void results_print_row(const row_t *row)
     fflush(stdout);
 }
 
+static void write_if_known(FILE *out, double value, const char *unknown)
+{
+    if (value > 0)
+        fprintf(out, "%.3f", value);
+    else
+        fprintf(out, "%s", unknown);
+}
+
 /* Every string is one of Shunt's own names, and none has a comma or a quote. */
 void results_write_csv(FILE *out, const void *subject)
 {
     const results_t *results = subject;
     fprintf(out, "collective,type,memory,ranks,bytes,asked,route,reason,microseconds,"
-                 "bus_gb_per_s,limit_microseconds,verified\n");
+                 "bus_gb_per_s,limit_microseconds,verified,speedup\n");
     for (const row_t *row = results->rows; row < results->rows + results->count; row++) {
         fprintf(out, "%s,%s,%s,%d,%zu,%s,%s,%s,%.3f,%.6g,", collectives[row->collective].name,
                 type_name(row->type), allocator_name(results->allocator), this_job.ranks,
                 row->bytes, route_option_name(row->asked), row->trial.route, row->trial.reason,
                 row->trial.seconds * 1e6, row->bus_rate / 1e9);
-        if (row->limit_seconds > 0)
-            fprintf(out, "%.3f", row->limit_seconds * 1e6);
-        fprintf(out, ",%s\n", row->trial.is_right ? "true" : "false");
+        write_if_known(out, row->limit_seconds * 1e6, "");
+        fprintf(out, ",%s,", row->trial.is_right ? "true" : "false");
+        write_if_known(out, row->speedup, "");
+        fprintf(out, "\n");
     }
 }
 
@@ -60,11 +74,10 @@ static void write_json_row(FILE *out, const row_t *row)
         collectives[row->collective].name, type_name(row->type), row->bytes,
         route_option_name(row->asked), row->trial.route, row->trial.reason,
         row->trial.seconds * 1e6, row->bus_rate / 1e9);
-    if (row->limit_seconds > 0)
-        fprintf(out, "%.3f", row->limit_seconds * 1e6);
-    else
-        fprintf(out, "null");
-    fprintf(out, ", \"verified\": %s}", row->trial.is_right ? "true" : "false");
+    write_if_known(out, row->limit_seconds * 1e6, "null");
+    fprintf(out, ", \"verified\": %s, \"speedup\": ", row->trial.is_right ? "true" : "false");
+    write_if_known(out, row->speedup, "null");
+    fprintf(out, "}");
 }
 
 void results_write_json(FILE *out, const void *subject)

@@ -12,6 +12,7 @@ typedef struct {
     trial_t trial;
     double bus_rate;      /* Bytes a second, as nccl-tests counts them. */
     double limit_seconds; /* The least time that the hardware allows, or 0 if it is unknown. */
+    double speedup;       /* The time of route `mpi` over this one, or 0 if that was not timed. */
 } row_t;
 
 /* The rows of one collective and type lie together, and their sizes ascend. */

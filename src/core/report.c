@@ -67,17 +67,18 @@ typedef struct {
     char seconds[32]; /* Empty if no call was timed. */
 } row_t;
 
-/*
- * Calls that were not timed count as the mean of those that were. Not by %f, which writes a comma
- * in some locales that the program may have set.
- */
+uint64_t tally_nanoseconds(const tally_cell_t *cell)
+{
+    const double scale = cell->timed ? (double)cell->count / (double)cell->timed : 0;
+    return (uint64_t)((double)cell->nanoseconds * scale);
+}
+
+/* Not by %f, which writes a comma in some locales that the program may have set. */
 static void write_seconds(row_t *row)
 {
-    const tally_cell_t *cell = &row->cell;
-    if (cell->timed == 0)
+    if (row->cell.timed == 0)
         return;
-    double scale = (double)cell->count / (double)cell->timed;
-    uint64_t time = (uint64_t)((double)cell->nanoseconds * scale);
+    const uint64_t time = tally_nanoseconds(&row->cell);
     snprintf(row->seconds, sizeof row->seconds, "%" PRIu64 ".%06" PRIu64, time / SECOND,
              time % SECOND / MICROSECOND);
 }
@@ -117,6 +118,7 @@ void report_table(FILE *out, const report_t *report)
                 row.cell.count, row.cell.bytes, *row.seconds ? row.seconds : "-",
                 *row.reason ? "  " : "", row.reason);
     while (next_row(report, &cursor, &row));
+    report_advise(out, report->tally);
 }
 
 /* Every string is one of Shunt's own names, and none needs escaping. */

@@ -26,6 +26,9 @@ void tally_add(unsigned function, outcome_t outcome, size_t bytes);
 void tally_add_time(unsigned function, outcome_t outcome, uint64_t nanoseconds);
 void tally_read(tally_t *tally);
 
+/* Calls that were not timed count as the mean of those that were. */
+uint64_t tally_nanoseconds(const tally_cell_t *cell);
+
 /* Sets what shunt_last_route() and shunt_last_reason() return in this thread. */
 void tally_set_last(outcome_t outcome);
 
@@ -38,6 +41,9 @@ typedef struct {
 
 void report_table(FILE *out, const report_t *report);
 void report_json(FILE *out, const report_t *report);
+
+/* The table ends with these lines. */
+void report_advise(FILE *out, const tally_t *tally);
 
 /* JSON to `path`; or a table to standard error, if the path is empty or cannot be written. */
 void report_write(const char *path, const report_t *report);

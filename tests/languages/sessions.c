@@ -82,12 +82,6 @@ static void broadcast_and_end(void)
     device_close();
 }
 
-static void successive_broadcasts(void)
-{
-    broadcast_and_end();
-    broadcast_and_end();
-}
-
 static void session_within_world(void)
 {
     MPI(MPI_Init(NULL, NULL));
@@ -149,14 +143,10 @@ static void groups_by_turns(void)
 }
 
 const scenario_t session_scenarios[] = {
-    {"groups_by_turns", groups_by_turns},
-    {"one_session", one_session},
-    {"overlapping_sessions", overlapping_sessions},
-    {"successive_sessions", successive_sessions},
-    {"successive_broadcasts", successive_broadcasts},
-    {"session_within_world", session_within_world},
-    {"world_within_session", world_within_session},
-    {0},
+    {"groups_by_turns", groups_by_turns},           {"one_session", one_session},
+    {"overlapping_sessions", overlapping_sessions}, {"successive_sessions", successive_sessions},
+    {"broadcast_and_end", broadcast_and_end},       {"session_within_world", session_within_world},
+    {"world_within_session", world_within_session}, {0},
 };
 #else
 const scenario_t session_scenarios[] = {{0}};

@@ -115,26 +115,25 @@ static void only_the_root_has_an_output(void)
 }
 
 /* They take no part in the vote, and so the blocking calls around them stay in step. */
-static void nonblocking_calls_are_untouched(void)
+static void host_requests_between_calls(void)
 {
     int sum = 1;
     MPI_Request request;
     trial_run((trial_t){BCAST, .count = 5}, "");
-    const char *route = last_route();
     MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm, &request);
-    const char *afterwards = last_route();
+    EXPECT_ROUTE("mpi", "host buffer");
     trial_run((trial_t){ALLTOALL, .count = 5}, "");
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    EXPECT(afterwards == route && sum == ranks);
+    EXPECT(sum == ranks);
 #if MPI_VERSION >= 4
     MPI_Request persistent;
-    route = last_route();
     MPI_Allreduce_init(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm, MPI_INFO_NULL, &persistent);
     MPI_Start(&persistent);
     for (int is_done = 0; !is_done;)
         MPI_Test(&persistent, &is_done, MPI_STATUS_IGNORE);
     MPI_Request_free(&persistent);
-    EXPECT(last_route() == route && sum == ranks * ranks);
+    EXPECT_ROUTE("mpi", "host buffer");
+    EXPECT(sum == ranks * ranks);
 #endif
 }
 
@@ -144,6 +143,6 @@ const test_t exchange_tests[] = {
     {"columns_of_a_matrix", columns_of_a_matrix, .ranks = 2},
     {"a_declining_root_runs_ahead", .run = a_declining_root_runs_ahead},
     {"only_the_root_has_an_output", .run = only_the_root_has_an_output},
-    {"nonblocking_calls_are_untouched", .run = nonblocking_calls_are_untouched},
+    {"host_requests_between_calls", .run = host_requests_between_calls},
     {0},
 };

@@ -119,7 +119,7 @@ bench_forms() {
     local title=$'<b>&"\\ \xff\n\xc2\xb5'
     alone -n 2 --gpus 1 -- "$shunt" bench "${brief[@]}" -t float,int64 --title "$title" \
         --csv "$files/b.csv" --json "$files/b.json" --plot "$files/b.svg" >"$files/b.txt" &&
-        (($(grep -cE ' ok(,|$)' "$files/b.txt") == 16 && $(grep -c ',true$' "$files/b.csv") == 16)) &&
+        (($(grep -cE ' ok(,|$)' "$files/b.txt") == 16 && $(grep -cE ',true,([0-9]+\.[0-9]{3})?$' "$files/b.csv") == 16)) &&
         jq -e '.title == "<b>&\"\\ \ufffd\n\u00b5" and ([.results[] | select(.verified and .limit_microseconds)] | length == 16)
             and ([.results[].route] | unique == ["peer", "staged"])' "$files/b.json" &&
         [[ $(xmllint --xpath 'string(//*[local-name()="text"])' "$files/b.svg") == $'<b>&"\\ \xef\xbf\xbd \xc2\xb5' ]] &&
@@ -127,6 +127,14 @@ bench_forms() {
 }
 
 check "bench, every form" bench_forms
+
+speedups() {
+    alone -n 2 --gpus 1 -- "$shunt" bench "${brief[@]}" -r "$1" --json - | jq -e ".results | $2"
+}
+
+check "bench, the speed-up is over the MPI" speedups auto,mpi \
+    '(.[0].speedup - .[1].microseconds / .[0].microseconds | fabs) < 0.01 and .[1].speedup == null'
+check "bench, no speed-up without the MPI" speedups auto 'length > 0 and all(.speedup == null)'
 check "bench, a missing route" mentions "nvls does not take allreduce of float here: no allowed route" \
     alone -n 2 -- "$shunt" bench "${brief[@]}" -r nvls,peer
 check "bench, a wrong result" matches '^allreduce .* WRONG' fails with_wrong_mpi bench "${brief[@]}" -r mpi

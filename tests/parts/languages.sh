@@ -91,10 +91,10 @@ session_runs() {
     check "$1, overlapping sessions" reports 4 "$2" 2 "$scenarios" overlapping_sessions
     check "$1, a session within MPI_Init" reports 8 "$2" 2 "$scenarios" session_within_world
     check "$1, MPI_Init within a session" prints "" "$2" 2 "$scenarios" world_within_session
+    check "$1, a session ends after a root has left" prints "" "$2" 2 "$scenarios" broadcast_and_end
     if [[ $own == openmpi ]]; then
         check "$1, sessions' groups by turns" "$2" 3 "$scenarios" groups_by_turns
         check "$1, successive sessions" reports 4 "$2" 2 "$scenarios" successive_sessions
-        check "$1, nonblocking calls in successive sessions" prints "" "$2" 2 "$scenarios" successive_broadcasts
     else
         skip "$1, successive sessions" "MPICH 4.0 cannot start again"
     fi

@@ -44,6 +44,26 @@ version_1_is_read() {
     ! grep -vxFf <(values_of "$tests/command/version1.conf") "$tests/command/version1.txt"
 }
 
+# listed_report VALUE: the line that comes back once the listing has been read as a file.
+listed_report() {
+    SHUNT_REPORT=$1 "$shunt" info --settings >"$files/odd.conf" &&
+        SHUNT_CONFIG=$files/odd.conf "$shunt" info --settings | LC_ALL=C sed -n 's/ *# [^#]*$//; s/^report = //p'
+}
+
+listing_keeps_paths() {
+    local i cases=('a b' 'a b' 'a #b' '"a #b"' 'a" ;b' "'a\" ;b'" "it's" "\"it's\"" "a'b\"#c" "a'b\"#c" $'a\xc2\xa0b' $'"a\xc2\xa0b"')
+    for ((i = 0; i < ${#cases[@]}; i += 2)); do
+        prints "${cases[i + 1]}" listed_report "${cases[i]}" || return
+    done
+}
+
+listing_survives_line_ends() {
+    local file=$files/$'a\nb.conf'
+    echo "heap_size = 2M" >"$file" &&
+        SHUNT_CONFIG=$file prints off listed_report $'a\nverify = maybe' &&
+        prints off listed_report "a'b\" #c"
+}
+
 listing_is_a_config_file() {
     SHUNT_CONFIG=$tests/command/version1.conf "$shunt" info --settings >"$files/listing.conf" &&
         diff <(values_of "$files/listing.conf") <(values_of "$tests/command/version1.conf")
@@ -87,6 +107,8 @@ nvtx_ranges() {
 check "settings, each layer overrides the one before" layers
 check "settings, a file of version 1" version_1_is_read
 check "settings, the listing is a config file" listing_is_a_config_file
+check "settings, the listing keeps any path" listing_keeps_paths
+check "settings, the listing leaves out what no file can hold" listing_survives_line_ends
 check "settings, etc/shunt.conf follows the table" diff <("$shunt" info --defaults) "$tests/../etc/shunt.conf"
 check "settings, each is documented" every_setting_is_documented
 check "settings, a file of 1 MiB" file_of 1048576

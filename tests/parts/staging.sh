@@ -26,7 +26,7 @@ check "the benchmark of messages" matches '^ +65536 ' one_gpu 2 "$build/bench/me
 
 # reported EXPECTED COMMAND...: the report's rows, without their seconds, are those.
 reported() {
-    SHUNT_REPORT=1 "${@:2}" 2>&1 | sed -E '1,/^collective /d; s/ +(-|[0-9]+\.[0-9]+)  / /' | tr -s ' ' | diff <(echo "$1") -
+    SHUNT_REPORT=1 "${@:2}" 2>&1 | sed -E '1,/^collective /d; /^$/,$d; s/ +(-|[0-9]+\.[0-9]+)  / /' | tr -s ' ' | diff <(echo "$1") -
 }
 
 check "the report counts staged calls and those passed on" reported "iscan mpi 1 16 host buffer

@@ -40,7 +40,7 @@ typedef struct {
      * Makes the library's nth call from now of a driver function fail in this process, or every
      * call if nth is 0. The function "kernel" is a launched kernel that faults, and "punctuality"
      * one that starts four seconds late. NCCL's and cuBLASLt's functions can fail too, and so can
-     * "ncclAsync", "ncclSilence", "ncclLateInit" and "ncclWrongSum": see docs/testing.md. NULL ends
+     * "ncclAsync", "ncclSilence", "ncclLateInit" and "ncclWrongSum": see README.md. NULL ends
      * it. "cuLaunchKernel" also fails the launch of a graph of one kernel node, and then the
      * cuLaunchKernel that retries it; the two count as one call.
      */

@@ -37,7 +37,36 @@ static void both_forms(void)
         "collective                 route          calls            bytes        seconds  reason\n"
         "allreduce                  peer              12             4096       2.000004\n"
         "neighbor_alltoallw_init    mpi                1       5000000000              -  host "
-        "buffer\n");
+        "buffer\n\nOffloaded: 100% of the time in calls on device memory.\n");
+}
+
+static void write_advice(FILE *out, const report_t *report)
+{
+    report_advise(out, report->tally);
+}
+
+static void advice_follows_the_time(void)
+{
+    static tally_t tally;
+    tally.cells[0][ROUTE_MPI][REASON_HOST_BUFFER] = (tally_cell_t){9, 8, 9, 90000};
+    expect_text(write_advice, &tally,
+                "\nNo call had device memory. If the program copies its data to the host for a "
+                "collective, pass the device pointer instead.\n");
+    tally.cells[0][ROUTE_MPI][REASON_DISABLED] = (tally_cell_t){1, 0, 1, 5};
+    expect_text(write_advice, &tally, "");
+
+    /* Two functions' rows add up, and one rank of four has timed the first. */
+    tally.cells[0][ROUTE_PEER][REASON_HEAP] = (tally_cell_t){4, 8, 1, 50};
+    tally.cells[0][ROUTE_STAGED][REASON_USER_OPERATION] = (tally_cell_t){1, 8, 1, 150};
+    tally.cells[1][ROUTE_MPI][REASON_USER_OPERATION] = (tally_cell_t){1, 8, 1, 100};
+    tally.cells[1][ROUTE_STAGED][REASON_NCCL_LIMIT] = (tally_cell_t){1, 8, 1, 200};
+    tally.cells[1][ROUTE_STAGED][REASON_OTHER_RANK] = (tally_cell_t){1, 8, 1, 350};
+    expect_text(write_advice, &tally,
+                "\nOffloaded: 20% of the time in calls on device memory.\n"
+                "Most to gain: 25% is in \"user operation\". Use a predefined operation, if one "
+                "will do.\n");
+    tally.cells[0][ROUTE_PEER][REASON_NONE] = (tally_cell_t){1, 8, 1, 9000};
+    expect_text(write_advice, &tally, "\nOffloaded: 92% of the time in calls on device memory.\n");
 }
 
 static void every_reason_has_a_name_that_is_safe_in_json(void)
@@ -50,6 +79,7 @@ static void every_reason_has_a_name_that_is_safe_in_json(void)
 
 CU_TestInfo report_tests[] = {
     TEST(both_forms),
+    TEST(advice_follows_the_time),
     TEST(every_reason_has_a_name_that_is_safe_in_json),
     CU_TEST_INFO_NULL,
 };
