@@ -41,7 +41,6 @@ static void iallreduce(bool is_direct, const double *send, double *recv)
 {
     MPI_Request request;
     CALL(Iallreduce, send, recv, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
-    // NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it knows no call through a pointer.
     CALL(Wait, &request, MPI_STATUS_IGNORE);
     require(*recv == ranks, "the sum is wrong");
 }
@@ -70,7 +69,6 @@ static void wait_for_self(bool is_direct, const double *send, double *recv)
     MPI_Request request;
     PMPI_Irecv(recv, 1, MPI_DOUBLE, rank, 0, MPI_COMM_WORLD, &request);
     PMPI_Send(send, 1, MPI_DOUBLE, rank, 0, MPI_COMM_WORLD);
-    // NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it knows no PMPI_Irecv.
     CALL(Wait, &request, MPI_STATUS_IGNORE);
 }
 

@@ -90,7 +90,6 @@ static void solve_on_gpu(CUfunction kernel, double *tile)
     for (int step = 0, now = 0; step < steps; step++, now = !now) {
         CHECK(cuStreamSynchronize(NULL));
         MPI_Startall(REQUESTS, requests[now]);
-        // NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it knows no persistent request.
         MPI_Waitall(REQUESTS, requests[now], statuses);
         CHECK(cuLaunchKernel(kernel, BLOCKS, 1, 1, THREADS, 1, 1, 0, NULL,
                              (void *[]){&cells[!now], &cells[now], &size[0], &size[1]}, NULL));

@@ -41,7 +41,7 @@ static void destroy_marks(void *state, bool alive)
 static mark_t *take_mark(gpu_t *gpu)
 {
     static const gpu_resource_t kind = {sizeof(marks_t), create_marks, .destroy = destroy_marks};
-    marks_t *marks = gpu ? gpu_resource(gpu, &kind) : NULL;
+    marks_t *marks = gpu_resource(gpu, &kind);
     if (!marks)
         return NULL;
     pthread_mutex_lock(&marks->lock);
@@ -85,7 +85,7 @@ static shunt_status_t mark_default_stream(open_call_t *call, space_t space)
     gpu_t *gpu = call->owners[space].gpu;
     if (!settings()->wait_default_stream)
         return SHUNT_OK;
-    call->marks[space] = take_mark(gpu);
+    call->marks[space] = gpu ? take_mark(gpu) : NULL;
     return call->marks[space]
                ? cuda_check(cuda.EventRecord(call->marks[space]->event, gpu->stream),
                             "the default stream")

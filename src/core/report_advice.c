@@ -3,7 +3,6 @@
 
 #define CHECK_SETTINGS "A setting says so. 'shunt info --settings' shows which."
 #define NAME_ROUTES "Set 'routes = peer, nccl' for that collective, if its buffers are on GPUs."
-#define ONLY_COLLECTIVES "Shunt makes only collectives faster. "
 
 /* Only reasons that a user can do something about have one. */
 static const char *const cures[REASON_COUNT] = {
@@ -35,9 +34,8 @@ static const char *const cures[REASON_COUNT] = {
         "Set 'eager_size = 0', if no sender has to return before the others come.",
     [REASON_HEAP_BUSY] = "Let the threads take turns, or use memory from shunt_malloc().",
     [REASON_FAILURE] = "A warning has named what failed. 'shunt selftest' tries each route.",
-    [REASON_NOT_OFFLOADED] = ONLY_COLLECTIVES "A CUDA-aware MPI need not stage the other calls.",
-    [REASON_PASSED_ON] =
-        ONLY_COLLECTIVES "A neighbourhood collective can replace a halo's messages.",
+    [REASON_NOT_OFFLOADED] = "Only collectives are offloaded. A CUDA-aware MPI stages less.",
+    [REASON_PASSED_ON] = "Only collectives are offloaded. A neighbourhood one can exchange halos.",
 };
 
 static bool is_on_device(outcome_t outcome)

@@ -200,7 +200,8 @@ shunt_status_t gpu_get_background(gpu_t *foreground, gpu_t **gpu)
         return status;
     pthread_mutex_lock(&lock);
     (*gpu)->next = gpus;
-    gpus = foreground->background = *gpu;
+    gpus = *gpu;
+    foreground->background = *gpu;
     pthread_mutex_unlock(&lock);
     return SHUNT_OK;
 }

@@ -1,8 +1,15 @@
 /* Calls that are not offloaded still give the right answer. */
 #include "trial.h"
 
+/* Until a call has set the communicator up, no rank knows what its routes lack. */
+static void set_up_routes(void)
+{
+    trial_run((trial_t){ALLREDUCE, .count = 100}, "");
+}
+
 static void host_buffers(void)
 {
+    set_up_routes();
     for (kind_t kind = PAGEABLE; kind <= PINNED; kind++) {
         trial_t trial = {.count = 100, .input_kind = kind, .output_kind = kind};
         trial_run_all(trial, "host buffer");
@@ -27,6 +34,7 @@ static void host_buffers(void)
 static void uneven_and_large(void)
 {
     kind_t kind = rank == 0 ? PAGEABLE : DEVICE;
+    set_up_routes();
     for (int count = 5; count <= 500000; count *= 300)
         trial_run_all((trial_t){.count = count > 5 ? count / ranks : count,
                                 .uneven = true,

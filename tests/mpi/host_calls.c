@@ -19,7 +19,7 @@ static MPI_Comm by_idup(void)
     MPI_Comm made;
     MPI_Request request;
     MPI_Comm_idup(comm, &made, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE); // NOLINT(clang-analyzer-optin.mpi.*): it knows no idup.
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     return made;
 }
 

@@ -10,8 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// NOLINTBEGIN(clang-analyzer-optin.mpi.*): it knows no persistent request, and no MPI_Test.
-
 enum { LARGE = 100000 };
 
 #define EXPECT_PEER() EXPECT(strcmp(last_route(), "peer") == 0)
@@ -713,4 +711,3 @@ const test_t nonblocking_tests[] = {
     {"across_hosts_a_start_is_staged", across_hosts_a_start_is_staged, .by_name = true},
     {0},
 };
-// NOLINTEND(clang-analyzer-optin.mpi.*)

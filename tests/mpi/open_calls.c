@@ -11,8 +11,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-// NOLINTBEGIN(clang-analyzer-optin.mpi.*): it knows no persistent request, and no MPI_Test.
-
 enum { COMMUNICATORS = 3, CALLS_EACH = 6, CALLS = COMMUNICATORS * CALLS_EACH, MOST = 20000 };
 enum { PERSISTENT_SUMS = 3, OPEN = CALLS + PERSISTENT_SUMS };
 
@@ -230,4 +228,3 @@ const test_t open_call_tests[] = {
     {"open_calls_in_two_threads", .run = open_calls_in_two_threads},
     {0},
 };
-// NOLINTEND(clang-analyzer-optin.mpi.*)

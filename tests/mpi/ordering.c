@@ -113,7 +113,6 @@ static void during_a_nonblocking_duplication(void)
         MPI_Comm_idup(parent, &child, &request);
         trial.delay_us = rank == round / 2 % ranks ? 2000 : 0;
         trial_run(trial, "");
-        // NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it knows no idup.
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         MPI_Comm_free(&child);
         MPI_Comm_free(&parent);

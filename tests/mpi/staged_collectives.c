@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// NOLINTBEGIN(clang-analyzer-optin.mpi.*): it knows no persistent request, and no MPI_Test.
-
 /* X(Name, name, arguments). The arguments use the macros of MAKE_CALL. */
 #define FOR_EACH_COLLECTIVE(X)                                                                     \
     X(Allreduce, allreduce, REDUCTION)                                                             \
@@ -377,7 +375,7 @@ static bool start_must_be_offloaded(const call_t *c, const kind_t kinds[2])
     const char *routes = getenv("SHUNT_ROUTES");
     return !c->is_inter && has_equal_counts(c->function) && ranks > 1 && !spans_hosts(comm) &&
            (!is_reduction(c->function) || c->seed % 3 != 0) &&
-           (!routes || strstr(routes, "peer")) &&
+           (!routes || strstr(routes, "peer") || strcmp(routes, "auto") == 0) &&
            on_all_ranks(rank != c->first || (kinds[0] == DEVICE && kinds[1] == DEVICE));
 }
 
@@ -641,4 +639,3 @@ const test_t staged_collective_tests[] = {
      .by_name = true},
     {0},
 };
-// NOLINTEND(clang-analyzer-optin.mpi.*)

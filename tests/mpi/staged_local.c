@@ -255,7 +255,6 @@ static void calls_for_the_report(void)
     for (int i = 0; i < 2; i++) {
         MPI_Start(&request);
         MPI_Recv(on_host, 8, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
-        // NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it knows no persistent request.
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
     MPI_Request_free(&request);

@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// NOLINTBEGIN(clang-analyzer-optin.mpi.*): it knows no persistent request, and no MPI_Test.
-
 enum { TAG = 5, BUFFERED_BYTES = 1 << 20 };
 
 static int left(void)
@@ -706,4 +704,3 @@ const test_t staged_message_tests[] = {
     {"a_failed_store_is_reported", a_failed_store_is_reported, .ranks = 1, .by_name = true},
     {0},
 };
-// NOLINTEND(clang-analyzer-optin.mpi.*)

@@ -135,7 +135,6 @@ static bool has_succeeded(int code)
 
 enum { COUNT = 30, SPAN = COUNT * COUNT };
 
-// NOLINTBEGIN(clang-analyzer-optin.mpi.*): it knows neither of these kinds of request.
 /* A rank sends to itself, since after a failure no other rank could know whether to go on. */
 static void make_staged_messages(MPI_Comm team, const int *from, int *to)
 {
@@ -198,7 +197,6 @@ static void make_open_calls(void)
     }
     MPI_Comm_free(&team);
 }
-// NOLINTEND(clang-analyzer-optin.mpi.*)
 
 static void make_staged_calls(void)
 {

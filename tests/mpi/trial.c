@@ -215,7 +215,6 @@ static int start_and_wait(const request_t *request)
     await_turn(0);
     const int code = start_call(request, &handle);
     pass_turn(0);
-    // NOLINTNEXTLINE(clang-analyzer-optin.mpi.*): it cannot see the start.
     return code == MPI_SUCCESS ? MPI_Wait(&handle, MPI_STATUS_IGNORE) : code;
 }
 
