@@ -196,7 +196,7 @@ shunt_status_t gpu_get_background(gpu_t *foreground, gpu_t **gpu)
     if (*gpu)
         return SHUNT_OK;
     const shunt_status_t status = create(foreground->context, foreground->device, foreground, gpu);
-    if (status != SHUNT_OK)
+    if (!*gpu)
         return status;
     pthread_mutex_lock(&lock);
     (*gpu)->next = gpus;

@@ -73,7 +73,7 @@ static void starts_never_wait(void)
     for (int i = calls - 1; i >= 0; i--)
         finish(&requests[i]);
     EXPECT_SUMS(buffer.bytes, 2 * lap);
-    EXPECT_INTS((int *)buffer.bytes + 3 * lap, 10, ranks * (ranks - 1) / 2 + 3 * lap * ranks,
+    EXPECT_INTS((int *)buffer.bytes + calls - 10, 10, ranks * (ranks - 1) / 2 + 3 * lap * ranks,
                 ranks);
     requests[0] = start_sum(buffer.bytes, 1);
     EXPECT_PEER();
