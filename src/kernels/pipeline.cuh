@@ -238,6 +238,12 @@ DEVICE TileCopy tile_copy(const exchange_t &x, const Chunk &chunk, unsigned stag
             true};
 }
 
+/* How many steps a stage is behind the first. */
+DEVICE uint32_t delay_of(const pipeline_shape_t &shape, unsigned stage)
+{
+    return stage == 0 ? 0 : stage == 1 ? shape.combine_delay : shape.last_delay;
+}
+
 /*
  * The stages of a copy in which some rank has a layout. A slot then holds whole tiles, which all
  * ranks cut alike. The three share one loop, since the code for a tile is large.
@@ -249,9 +255,7 @@ DEVICE void run_step_with_layouts(const exchange_t &x, unsigned lane, uint32_t s
     const unsigned others = shape.entry_count - has_own_entry(x);
     ROLLED
     for (unsigned stage = 0; stage < 3; stage++) {
-        const uint32_t number = step - (stage == 0   ? 0
-                                        : stage == 1 ? shape.combine_delay
-                                                     : shape.last_delay);
+        const uint32_t number = step - delay_of(shape, stage);
         if (number >= chunks)
             continue;
         const Chunk chunk = chunk_number(x, lane, number);
