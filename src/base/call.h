@@ -192,6 +192,12 @@ static inline bool call_only_sends(const call_t *call)
            (call->rank == call->root ? ROOT_SENDS : OTHERS_SEND);
 }
 
+/* Whether a rank needs only the root's data, or in a scan only that of the ranks before it. */
+static inline bool call_spreads_from_root(const call_t *call)
+{
+    return collectives[call->collective].senders == ROOT_SENDS;
+}
+
 static inline bool call_has_layouts(const call_t *call)
 {
     return call->layouts[SPACE_INPUT] || call->layouts[SPACE_OUTPUT];

@@ -349,10 +349,8 @@ static bool begin_as_sender(task_t *task)
 static bool may_leave_early(const task_t *task)
 {
     const call_t *call = task->offload.call;
-    const size_t most = settings()->eager_size;
-    if (task->obstacle != REASON_NONE || !call_only_sends(call) || call->ranks == 1 ||
-        call->input.memory.kind == MEMORY_HOST || most == 0 || call_longest_flow(call) > most ||
-        settings()->verify)
+    if (task->obstacle != REASON_NONE || !call_only_sends(call) ||
+        call->input.memory.kind == MEMORY_HOST || !eager_is_small(call) || settings()->verify)
         return false;
     const route_order_t order =
         rules_choose(engine_rules(task->engine), call, (circumstances_t){0});

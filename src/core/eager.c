@@ -2,6 +2,12 @@
 
 #include "core/mismatch.h"
 
+bool eager_is_small(const call_t *call)
+{
+    const size_t most = settings()->eager_size;
+    return call->ranks > 1 && most > 0 && call_longest_flow(call) <= most;
+}
+
 static size_t place_of(const eager_t *eager)
 {
     return eager->finished % RING_LENGTH;

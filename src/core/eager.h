@@ -33,6 +33,10 @@ static inline bool collective_may_be_eager(collective_t collective)
     return collectives[collective].senders != NO_SENDERS;
 }
 
+/* Whether the call has other ranks, and all flows that this one knows of are within `eager_size`.
+ */
+bool eager_is_small(const call_t *call);
+
 /* The other ranks of a pairwise call may have more data than a ring holds, so the MPI makes it. */
 static inline bool eager_uses_rings(collective_t collective)
 {

@@ -218,17 +218,16 @@ static shunt_status_t load(open_call_t *call)
 /* A nonblocking call that is far ahead goes to the MPI, but a start cannot, and so has to wait. */
 void open_call_leave_if_eager(open_call_t *call, uint64_t waited_ns)
 {
-    const size_t most = settings()->eager_size;
     const queue_t *queue = call->queue;
-    if (call->fault != SHUNT_OK || !call_only_sends(&call->call) || call->call.ranks == 1 ||
-        most == 0 || call_longest_flow(&call->call) > most ||
+    const team_t *team = &queue->background->engine->team;
+    if (call->fault != SHUNT_OK || !eager_is_small(&call->call) ||
         (queue->is_persistent && queue_is_far_ahead(queue)) ||
-        !eager_has_waited_enough(&queue->background->engine->team, &call->call, waited_ns) ||
-        !open_call_is_ready(call))
+        !eager_has_waited_enough(team, &call->call, waited_ns) ||
+        !host_pass_can_detach(&call->call, team, call->key) || !open_call_is_ready(call))
         return;
     shunt_status_t status = load(call);
     if (status == SHUNT_OK)
-        status = host_pass_detach(call->pass);
+        status = host_pass_detach(call->pass, call->key);
     note_fault(call, status);
     call->obstacle = REASON_SENDER_LEFT;
     if (status == SHUNT_OK)
@@ -252,7 +251,7 @@ static shunt_status_t run_task(open_call_t *call, outcome_t *outcome, bool *mpi_
         context_leave(&scope);
     *outcome = task.outcome;
     *mpi_is_faster = task.status == SHUNT_OK && outcome->reason == REASON_HEAP &&
-                     rules_find_mpi_faster(&task.offload);
+                     rules_prefer_mpi(&task.offload);
     return task.status;
 }
 
@@ -270,6 +269,9 @@ void open_call_run(open_call_t *call)
         status = host_pass_run(call->pass, &background->engine->team, loaded);
         outcome.reason = REASON_HOST_SLOTS;
     }
+    /* After an abort, a rank that has not voted may still be reading them. */
+    if (!team_is_aborted(&background->engine->team))
+        host_pass_withdraw(call->pass);
     outcome.route = ROUTE_PEER;
     background_note_call(background, &call->call,
                          takes_host_pass ? REASON_AFTER_HOST_PASSES

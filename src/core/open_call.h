@@ -19,7 +19,8 @@ typedef struct open_call {
     /* The rest is private to src/core. */
     const char *function;
     queue_t *queue;
-    call_t call; /* What it points to lasts until the call is complete. */
+    uint64_t key; /* The same on all ranks, and unique on the host. */
+    call_t call;  /* What it points to lasts until the call is complete. */
     reason_t obstacle;
     shunt_status_t fault; /* This rank cannot take part, for `failure`. */
     buffer_owner_t owners[2];
@@ -52,9 +53,9 @@ void open_call_run(open_call_t *call);
 void open_call_fail(open_call_t *call, shunt_status_t status);
 
 /*
- * A rank that only sends a little must not wait for the others, as in core/eager.h. If this is such
- * a rank, is ready and has waited enough, this keeps a copy of its data and completes the call,
- * which still runs.
+ * A rank must not wait for others whose data it does not need, as in core/eager.h. If this one is
+ * ready, has waited enough and can detach from a host pass, this completes the call, which still
+ * runs.
  */
 void open_call_leave_if_eager(open_call_t *call, uint64_t waited_ns);
 

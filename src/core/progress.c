@@ -14,6 +14,8 @@
 /* A start wakes the thread only from a sleep that is longer than this. */
 #define DEEP_SLEEP_NS (100 * MICROSECOND)
 
+#define STALL_NS MILLISECOND
+
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t wake;
@@ -63,6 +65,7 @@ static void take_submitted(void)
         if (STAILQ_EMPTY(&call->queue->calls))
             LIST_INSERT_HEAD(&queues, call->queue, link);
         STAILQ_INSERT_TAIL(&call->queue->calls, call, link);
+        call->key = hash_add(call->queue->slots.entry->key, ++call->queue->submitted);
     }
     inbox.has_submitted = false;
     pthread_mutex_unlock(&inbox.lock);
@@ -113,6 +116,7 @@ static void remove_first_call(queue_t *queue, bool has_left)
         LIST_REMOVE(queue, link);
     queue->arrivals = (uint16_t)(queue->arrivals + team_of(queue)->size + 1);
     queue->has_arrived = false;
+    queue->stalled_ns = 0;
     queue->parity = !queue->parity;
     team_wait_init(&queue->wait);
     eager_calls -= has_left;
@@ -175,6 +179,36 @@ static bool is_due(const open_call_t *call)
            count_arrivals(queue) >= team_of(queue)->size;
 }
 
+static void leave_if_eager(open_call_t *call, uint64_t waited_ns)
+{
+    queue_t *queue = call->queue;
+    open_call_leave_if_eager(call, waited_ns);
+    if (!call->is_complete)
+        return;
+    eager_calls++;
+    queue->eager_calls++;
+    /* The program may be computing from here on, and then no rank is late. */
+    team_wait_init(&queue->wait);
+}
+
+/* Other ranks may need this one's data for a call that its program is not waiting for. */
+static void leave_stalled_calls(void)
+{
+    const uint64_t now = clock_ns();
+    queue_t *queue;
+    LIST_FOREACH (queue, &queues, link) {
+        open_call_t *call = STAILQ_FIRST(&queue->calls);
+        queue->stalled_ns = queue->stalled_ns ? queue->stalled_ns : now;
+        if (now - queue->stalled_ns < STALL_NS || is_due(call))
+            continue;
+        queue->stalled_ns = now;
+        for (; call; call = STAILQ_NEXT(call, link)) {
+            if (!call->is_complete && call_spreads_from_root(&call->call))
+                leave_if_eager(call, STALL_NS);
+        }
+    }
+}
+
 static void watch(open_call_t *call)
 {
     static const awaited_t others = {"to start the call, or to finish the GPU work before it",
@@ -186,12 +220,7 @@ static void watch(open_call_t *call)
     loop->start_ns = loop->start_ns ? loop->start_ns : now;
     loop->waited_ns = now - loop->start_ns;
     if (!is_due(call))
-        open_call_leave_if_eager(call, loop->waited_ns);
-    eager_calls += call->is_complete;
-    queue->eager_calls += call->is_complete;
-    /* The program may be computing from here on, and then no rank is late. */
-    if (call->is_complete)
-        team_wait_init(&queue->wait);
+        leave_if_eager(call, loop->waited_ns);
     if (!wait_is_long(loop))
         return;
     activity_t activity = open_call_activity(call);
@@ -206,6 +235,8 @@ bool progress_test(open_call_t *call)
     if (!call->is_complete && pthread_mutex_trylock(&run_lock) == 0) {
         arrive_where_ready();
         const bool has_run = (own_waits > 0 || !inbox.has_thread) && run_next_call();
+        if (!has_run)
+            leave_stalled_calls();
         if (!has_run && !call->is_complete)
             watch(call);
         pthread_mutex_unlock(&run_lock);
@@ -232,6 +263,8 @@ static bool advance(void)
         return false;
     arrive_where_ready();
     const bool has_run = run_next_call();
+    if (!has_run)
+        leave_stalled_calls();
     pthread_mutex_unlock(&run_lock);
     return has_run;
 }

@@ -7,24 +7,24 @@ enum { SLOW_CALLS_IN_A_ROW = 2, CALLS_TO_FORWARD = 64 };
 
 void background_note_call(background_t *background, const call_t *call, reason_t reason)
 {
-    advice_t *advice = &background->advice[call->collective];
+    history_t *history = &background->history[call->collective];
     if (call->data_bytes <= HOST_SLOT_BYTES)
         return;
-    advice->slow_calls = reason != REASON_NONE ? advice->slow_calls + 1 : 0;
-    if (advice->slow_calls < SLOW_CALLS_IN_A_ROW)
+    history->slow_calls = reason != REASON_NONE ? history->slow_calls + 1 : 0;
+    if (history->slow_calls < SLOW_CALLS_IN_A_ROW)
         return;
-    advice->reason = reason;
-    advice->least_bytes = max_size(call->data_bytes / 2, HOST_SLOT_BYTES + 1);
-    advice->calls_to_forward = CALLS_TO_FORWARD;
+    history->reason = reason;
+    history->least_bytes = max_size(call->data_bytes / 2, HOST_SLOT_BYTES + 1);
+    history->calls_to_forward = CALLS_TO_FORWARD;
 }
 
-reason_t background_advise(background_t *background, const call_t *call)
+reason_t background_prefers_mpi(background_t *background, const call_t *call)
 {
-    advice_t *advice = &background->advice[call->collective];
-    if (advice->calls_to_forward <= 0 || call->data_bytes < advice->least_bytes)
+    history_t *history = &background->history[call->collective];
+    if (history->calls_to_forward <= 0 || call->data_bytes < history->least_bytes)
         return REASON_NONE;
-    advice->calls_to_forward--;
-    return advice->reason;
+    history->calls_to_forward--;
+    return history->reason;
 }
 
 static void release_background(background_t *background)

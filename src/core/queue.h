@@ -15,13 +15,13 @@ typedef struct {
     _Atomic size_t least_bytes; /* Smaller calls are still offloaded. */
     _Atomic reason_t reason;
     int slow_calls; /* In a row. */
-} advice_t;
+} history_t;
 
 typedef struct {
     engine_t *engine;
     shared_rounds_t rounds;
     char name[NAME_BYTES * 2]; /* The communicator's, for warnings. */
-    advice_t advice[COLLECTIVE_COUNT];
+    history_t history[COLLECTIVE_COUNT];
     atomic_int references;
 } background_t;
 
@@ -30,7 +30,7 @@ typedef struct {
  * that have a `reason` to think so, the second function gives it for a run of similar ones.
  */
 void background_note_call(background_t *background, const call_t *call, reason_t reason);
-reason_t background_advise(background_t *background, const call_t *call);
+reason_t background_prefers_mpi(background_t *background, const call_t *call);
 
 typedef struct queue {
     background_t *background;
@@ -42,9 +42,11 @@ typedef struct queue {
     /* Private to progress.c. */
     STAILQ_HEAD(, open_call) calls;
     LIST_ENTRY(queue) link;
-    uint16_t arrivals; /* The entry's count before the first call's. */
-    bool has_arrived;  /* At the first call. */
-    bool parity;       /* Of the calls that have ended. */
+    uint64_t submitted;
+    uint64_t stalled_ns; /* Since when the first call has been seen to lack a rank, or 0. */
+    uint16_t arrivals;   /* The entry's count before the first call's. */
+    bool has_arrived;    /* At the first call. */
+    bool parity;         /* Of the calls that have ended. */
     team_wait_t wait;
 } queue_t;
 

@@ -268,7 +268,7 @@ static int start_described(const arguments_t *a, communicator_t *communicator, d
         code = stage_buffers(a, &d->buffers, outcome);
         outcome->reason = reason;
     }
-    return nonblocking_count(communicator, code);
+    return nonblocking_note_start(communicator, code);
 }
 
 static int start_or_fall_back(const arguments_t *a, outcome_t *outcome, size_t *bytes)
@@ -298,7 +298,7 @@ int intercept_nonblocking(const arguments_t *a)
     if (!communicator || !buffers_are_surely_host(a) || !nonblocking_decline(communicator))
         return requests_after_call(observe(a, start_or_fall_back));
     tally_set_last((outcome_t){ROUTE_MPI, REASON_HOST_BUFFER});
-    return requests_after_call(nonblocking_count(communicator, a->forward(a)));
+    return requests_after_call(nonblocking_note_start(communicator, a->forward(a)));
 }
 
 int intercept_staged(const arguments_t *a)

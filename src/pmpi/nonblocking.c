@@ -30,7 +30,7 @@ bool nonblocking_decline(communicator_t *communicator)
                          REASON_HOST_BUFFER) != REASON_NONE;
 }
 
-int nonblocking_count(communicator_t *communicator, int code)
+int nonblocking_note_start(communicator_t *communicator, int code)
 {
     if (code == MPI_SUCCESS && communicator_obstacle(communicator) == REASON_NONE)
         decision_advance(&communicator->decisions, &communicator->engine->team);
@@ -52,7 +52,7 @@ static reason_t obstacle_of_rules(const communicator_t *communicator, const call
     if (call_only_sends(call) && queue_is_far_ahead(queue))
         return REASON_TOO_MANY_OPEN;
     return rules_name_routes(rules, call) ? REASON_NONE
-                                          : background_advise(queue->background, call);
+                                          : background_prefers_mpi(queue->background, call);
 }
 
 /* Why this rank would hand the call to the MPI, if it were the first to arrive. */

@@ -21,6 +21,6 @@ int nonblocking_start(const arguments_t *arguments, communicator_t *communicator
                       description_t *description);
 
 /* Ends every call, whoever has made it, and returns `code`. */
-int nonblocking_count(communicator_t *communicator, int code);
+int nonblocking_note_start(communicator_t *communicator, int code);
 
 #endif

@@ -269,8 +269,7 @@ shunt_status_t routes_select(offload_t *offload, reason_t *reason)
     offload->is_timed = has_choice && host_slots_may_replace_kernel(offload);
 
     *reason = REASON_MPI_IS_FASTER;
-    if (rules_find_mpi_faster(offload) &&
-        !rules_name_routes(&offload->routes->rules, offload->call))
+    if (rules_prefer_mpi(offload) && !rules_name_routes(&offload->routes->rules, offload->call))
         return SHUNT_OK;
 
     *reason = offload->routes->gpu ? REASON_NO_ROUTE : REASON_FAILURE;

@@ -199,7 +199,7 @@ static inline bool routes_need_offers(const routes_t *routes, const team_t *team
 }
 
 /* After a unanimous vote: whether the MPI is known to be faster. The same on all ranks. */
-bool rules_find_mpi_faster(const offload_t *offload);
+bool rules_prefer_mpi(const offload_t *offload);
 
 /*
  * Local. Writes this rank's offer, or says why it has none. Call routes_unlock() after the attempt.

@@ -60,7 +60,7 @@ route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstanc
  * Only an all-to-all qualifies, which a CUDA-aware MPI makes with one copy of each block through
  * CUDA IPC. Many set-ups of such an MPI take their broadcasts and reductions through the host.
  */
-bool rules_find_mpi_faster(const offload_t *offload)
+bool rules_prefer_mpi(const offload_t *offload)
 {
     const call_t *call = offload->call;
     const unsigned traits = offload->consensus.traits;

@@ -5,6 +5,7 @@
 
 #include "kernels/host_reduce.h"
 #include "memory/transfer.h"
+#include "team/messages.h"
 #include "team/rounds.h"
 
 /* A step moves one flow, or in a pairwise call one from each rank. The arrays are by space_t. */
@@ -13,6 +14,7 @@ typedef struct {
     size_t places[2];    /* In the pass's data. */
     bool repeats_input;  /* An earlier step has loaded the same bytes. */
     ranks_t from;
+    const eager_message_t *posted; /* The input, for ranks that detach too. */
 } pass_step_t;
 
 struct host_pass {
@@ -140,19 +142,19 @@ static shunt_status_t copy_buffer(const host_pass_t *pass, space_t space, direct
     return status != SHUNT_OK ? status : waited;
 }
 
+static uint64_t signature_of(const call_t *call)
+{
+    return hash_add(call->collective + 1, (uint64_t)call->root << 8);
+}
+
 shunt_status_t host_pass_load(host_pass_t **result, const call_t *call,
                               const buffer_owner_t owners[], const team_t *team)
 {
     const int count = call_flow_count(call);
     host_pass_t *pass = *result = calloc(1, sizeof *pass + (size_t)count * sizeof *pass->steps);
     if (pass) {
-        *pass = (host_pass_t){call,
-                              owners,
-                              team,
-                              hash_add(call->collective + 1, (uint64_t)call->root << 8),
-                              call->op,
-                              call->element,
-                              .step_count = count};
+        *pass = (host_pass_t){
+            call, owners, team, signature_of(call), call->op, call->element, .step_count = count};
         pass->data = malloc(list_steps(pass, call) + 1);
     }
     if (!pass || !pass->data)
@@ -178,23 +180,93 @@ static shunt_status_t check_size(const host_pass_t *pass, pass_step_t *step, int
     return SHUNT_OK;
 }
 
-shunt_status_t host_pass_detach(host_pass_t *pass)
+/* Only in a pairwise call does a rank send different data to different ranks. */
+static uint64_t tag_of(const call_t *call, uint64_t key, int sender, int receiver)
+{
+    const int pair = sender * MAX_RANKS + (call_is_pairwise(call) ? receiver : 0);
+    return hash_add(hash_add(key, signature_of(call)), (uint64_t)pair);
+}
+
+/* The other ranks whose data this one needs, in a call in which it can detach. */
+static ranks_t senders_to(const call_t *call)
+{
+    if (call_only_sends(call))
+        return (ranks_t){0};
+    return call_reduces(call) ? (ranks_t){0, call->rank} : (ranks_t){call->root, 1};
+}
+
+static const eager_message_t *find_message(const call_t *call, const team_t *team, uint64_t key,
+                                           int sender)
+{
+    return message_find(team->slots.block, tag_of(call, key, sender, call->rank));
+}
+
+bool host_pass_can_detach(const call_t *call, const team_t *team, uint64_t key)
+{
+    const ranks_t senders = senders_to(call);
+    bool can = call_only_sends(call) || call_spreads_from_root(call);
+    for (int sender = senders.first; ranks_include(senders, sender) && can; sender++)
+        can = find_message(call, team, key, sender) != NULL;
+    return can;
+}
+
+/* An empty block of a scatter is posted too, since it shows that the root has detached. */
+static void post_inputs(host_pass_t *pass, uint64_t key)
+{
+    const call_t *call = pass->call;
+    for (int i = 0; i < pass->step_count && call_spreads_from_root(call); i++) {
+        pass_step_t *step = &pass->steps[i];
+        const size_t bytes = step->extents[SPACE_INPUT].bytes;
+        if (call_is_pairwise(call) ? i > 0 && call->rank == call->root
+                                   : bytes > 0 && !step->repeats_input)
+            step->posted =
+                message_post(pass->team->slots.block,
+                             tag_of(call, key, call->rank, (call->rank + i) % call->ranks),
+                             pass->data + step->places[SPACE_INPUT], bytes);
+    }
+}
+
+static shunt_status_t receive_posted(host_pass_t *pass, pass_step_t *step, uint64_t key)
+{
+    const call_t *call = pass->call;
+    const void *sources[MAX_RANKS];
+    for (int i = 0; i < step->from.count; i++) {
+        const int sender = step->from.first + i;
+        const bool is_own = sender == call->rank;
+        if (!is_own && !ranks_include(senders_to(call), sender))
+            return SHUNT_OK; /* The flow is empty. */
+        const eager_message_t *message =
+            is_own ? NULL : find_message(call, pass->team, key, sender);
+        sources[i] = message ? (const char *)message->data : pass->data + step->places[SPACE_INPUT];
+        const shunt_status_t status = check_size(
+            pass, step, sender, message ? message->bytes : step->extents[SPACE_INPUT].bytes);
+        if (status != SHUNT_OK)
+            return status;
+    }
+    if (step->from.count > 0)
+        host_reduce(pass->op, pass->element, pass->data + step->places[SPACE_OUTPUT], sources,
+                    step->from.count, step->extents[SPACE_OUTPUT].bytes);
+    return SHUNT_OK;
+}
+
+shunt_status_t host_pass_detach(host_pass_t *pass, uint64_t key)
 {
     shunt_status_t status = SHUNT_OK;
-    for (int i = 0; i < pass->step_count && status == SHUNT_OK; i++) {
-        pass_step_t *step = &pass->steps[i];
-        const void *source = pass->data + step->places[SPACE_INPUT];
-        if (step->from.count == 0 || step->from.first != pass->team->rank)
-            continue;
-        status = check_size(pass, step, step->from.first, step->extents[SPACE_INPUT].bytes);
-        if (status == SHUNT_OK)
-            host_reduce(pass->op, pass->element, pass->data + step->places[SPACE_OUTPUT], &source,
-                        1, step->extents[SPACE_OUTPUT].bytes);
-    }
+    post_inputs(pass, key);
+    for (int i = 0; i < pass->step_count && status == SHUNT_OK; i++)
+        status = receive_posted(pass, &pass->steps[i], key);
     if (status == SHUNT_OK)
         status = copy_buffer(pass, SPACE_OUTPUT, FROM_STAGING);
     pass->call = NULL;
     return status;
+}
+
+void host_pass_withdraw(host_pass_t *pass)
+{
+    for (int i = 0; pass && i < pass->step_count; i++) {
+        message_withdraw(pass->team->slots.block, pass->steps[i].posted);
+        pass->steps[i].posted = NULL;
+    }
 }
 
 static size_t window_bytes(const team_t *team)

@@ -23,10 +23,19 @@ shunt_status_t host_pass_load(host_pass_t **pass, const call_t *call, const buff
                               const team_t *team);
 
 /*
- * For a rank that only sends. Writes what it sends to itself, and from then on the pass needs
- * neither the call nor its buffers.
+ * A rank can *detach* from a call of small flows if it only sends, or once all ranks that send to
+ * it have detached. `key` is the same on all ranks, and no other call on the host has it.
  */
-shunt_status_t host_pass_detach(host_pass_t *pass);
+bool host_pass_can_detach(const call_t *call, const team_t *team, uint64_t key);
+
+/*
+ * Writes this rank's output, and from then on the pass needs neither the call nor its buffers. It
+ * leaves messages for the ranks that could detach after it, as far as the host has room for them.
+ */
+shunt_status_t host_pass_detach(host_pass_t *pass, uint64_t key);
+
+/* Takes those messages back, once all ranks have begun to run the call. NULL is allowed. */
+void host_pass_withdraw(host_pass_t *pass);
 
 /* Collective; succeeds on all ranks or on none. `loaded` is how the local part has gone. */
 shunt_status_t host_pass_run(host_pass_t *pass, const team_t *team, shunt_status_t loaded);

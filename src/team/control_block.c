@@ -18,6 +18,8 @@ enum { SLOTS_PER_RING = 16 };
 
 enum { MOST_HOST_SLOTS = 1024 };
 
+enum { SLOTS_PER_MESSAGE = 8, MOST_MESSAGES = 4096 };
+
 static SLIST_HEAD(, control_block) kept = SLIST_HEAD_INITIALIZER(kept);
 static pthread_mutex_t kept_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -47,6 +49,8 @@ static size_t lay_out(control_block_t *block, void *base)
     block->is_taken = carve(&cursor, block->slot_count * sizeof *block->is_taken);
     block->is_ring_taken = carve(&cursor, block->ring_count * sizeof *block->is_ring_taken);
     block->rings = carve(&cursor, block->ring_count * sizeof *block->rings);
+    block->message_tags = carve(&cursor, block->message_count * sizeof *block->message_tags);
+    block->messages = carve(&cursor, block->message_count * sizeof *block->messages);
     return cursor - (uintptr_t)base;
 }
 
@@ -103,10 +107,12 @@ shunt_status_t control_block_open(control_block_t **result, const team_t *team, 
         free(block);
         return status;
     }
-    *block = (control_block_t){.slot_count = slot_count,
-                               .entry_count = slot_count * ENTRIES_PER_SLOT,
-                               .ring_count = slot_count / SLOTS_PER_RING,
-                               .lock = PTHREAD_MUTEX_INITIALIZER};
+    *block =
+        (control_block_t){.slot_count = slot_count,
+                          .entry_count = slot_count * ENTRIES_PER_SLOT,
+                          .ring_count = slot_count / SLOTS_PER_RING,
+                          .message_count = min_size(slot_count / SLOTS_PER_MESSAGE, MOST_MESSAGES),
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
     block->bytes = lay_out(block, NULL);
     status = team->spans_hosts || team->size == 1
                  ? team_agree(team, map_file(block, -1), consequence)

@@ -83,6 +83,12 @@ typedef struct {
     alignas(CACHE_LINE) unsigned char data[RING_LENGTH][MAX_EAGER_BYTES];
 } ring_t;
 
+/* See team/messages.h. */
+typedef struct {
+    size_t bytes;
+    alignas(CACHE_LINE) unsigned char data[MAX_EAGER_BYTES];
+} eager_message_t;
+
 /* A hash table's entry that says which slots a team has. They count from 1, and 0 ends a list. */
 typedef struct {
     alignas(CACHE_LINE / 2) _Atomic uint64_t key;
@@ -121,6 +127,7 @@ typedef struct {
     alignas(CACHE_LINE) atomic_bool is_locked;
     uint32_t last_entry, free_entries;
     _Atomic uint32_t warnings;
+    _Atomic uint32_t messages_end;                /* No message has had a place from this one on. */
     alignas(CACHE_LINE) _Atomic uint32_t tickets; /* See core/progress.h. */
     alignas(CACHE_LINE) _Atomic uint32_t buckets[TEAM_BUCKETS];
     budget_t budgets[MAX_BUDGETS];
@@ -130,7 +137,7 @@ typedef struct {
 /* One process's view of a block. */
 typedef struct control_block {
     uint64_t id; /* The same in all its processes. */
-    size_t slot_count, entry_count, ring_count;
+    size_t slot_count, entry_count, ring_count, message_count;
     process_t self;
     bool sees_processes; /* /proc shows this process all the others. */
     bool is_first;       /* None of its processes had a block before. */
@@ -142,6 +149,8 @@ typedef struct control_block {
     team_entry_t *entries;
     control_header_t *header;
     ring_t *rings;
+    eager_message_t *messages;
+    _Atomic uint64_t *message_tags;
     bool *is_taken; /* By slot. */
     bool *is_ring_taken;
 

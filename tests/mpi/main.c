@@ -40,6 +40,7 @@ static const group_t groups[] = {
     {"staged_messages", staged_message_tests},
     {"staged_local", staged_local_tests},
     {"nonblocking", nonblocking_tests},
+    {"progress_thread", progress_thread_tests},
     {"open_calls", open_call_tests},
 };
 

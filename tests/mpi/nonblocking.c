@@ -1,47 +1,11 @@
 /* What the standard and Shunt promise of nonblocking and persistent collectives. */
-#include "staged.h"
+#include "nonblocking.h"
 #include "trial.h"
 
-#include <dirent.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-enum { LARGE = 100000 };
-
-#define EXPECT_PEER() EXPECT(strcmp(last_route(), "peer") == 0)
-
-/* Int i of rank r is r + i. */
-static memory_t addends(int count)
-{
-    return ints_new(count, rank, 1);
-}
-
-#define EXPECT_SUMS(memory, count) EXPECT_INTS(memory, count, ranks *(ranks - 1) / 2, ranks)
-
-static MPI_Request start_sum(void *ints, int count)
-{
-    MPI_Request request;
-    EXPECT(MPI_Iallreduce(MPI_IN_PLACE, ints, count, MPI_INT, MPI_SUM, comm, &request) ==
-           MPI_SUCCESS);
-    return request;
-}
-
-static MPI_Request make_sum(const void *send, void *recv, int count)
-{
-    MPI_Request request;
-    EXPECT(PERSISTENT(Allreduce_init)(send, recv, count, MPI_INT, MPI_SUM, comm, MPI_INFO_NULL,
-                                      &request) == MPI_SUCCESS);
-    return request;
-}
-
-static void finish(MPI_Request *request)
-{
-    EXPECT(MPI_Wait(request, MPI_STATUS_IGNORE) == MPI_SUCCESS);
-}
 
 /* These come in whole laps of the ring of decisions. */
 static int calls_in_a_lap(void)
@@ -215,6 +179,89 @@ static void a_sender_leaves_early(void)
     memory_free(blocks);
     memory_free(own);
     pass_turn(0);
+}
+
+/* Each rank starts only after the one before it has finished. */
+static void await_predecessor(void)
+{
+    if (rank > 0)
+        PMPI_Recv(NULL, 0, MPI_BYTE, rank - 1, 0, comm, MPI_STATUS_IGNORE);
+}
+
+static void release_successor(void)
+{
+    if (rank + 1 < ranks)
+        PMPI_Send(NULL, 0, MPI_BYTE, rank + 1, 0, comm);
+}
+
+static void finish_early(MPI_Request *request)
+{
+    finish(request);
+    EXPECT_ROUTE("peer", HOST_SLOTS);
+}
+
+static void receivers_finish_in_turn(void)
+{
+    int counts[MAX_TEST_RANKS], places[MAX_TEST_RANKS] = {0};
+    for (int r = 0; r < ranks; r++)
+        counts[r] = r == 1 ? 0 : 2;
+    memory_t send = ints_new(2 * ranks, 10 * rank, 1), recv = ints_new(2, 10 * rank, 1);
+    MPI_Request request;
+    await_predecessor();
+    MPI_Ibcast(recv.bytes, 2, MPI_INT, 0, comm, &request);
+    finish_early(&request);
+    EXPECT_INTS(recv.bytes, 2, 0, 1);
+    MPI_Iscatter(send.bytes, 2, MPI_INT, recv.bytes, 2, MPI_INT, 0, comm, &request);
+    finish_early(&request);
+    EXPECT_INTS(recv.bytes, 2, 2 * rank, 1);
+    MPI_Iscatterv(send.bytes, counts, places, MPI_INT, recv.bytes, counts[rank], MPI_INT, 0, comm,
+                  &request);
+    finish_early(&request);
+    EXPECT_INTS(recv.bytes, 2, rank == 1 ? 2 : 0, 1);
+    MPI_Iexscan(send.bytes, recv.bytes, 2, MPI_INT, MPI_SUM, comm, &request);
+    finish_early(&request);
+    EXPECT_INTS(recv.bytes, 2, 5 * rank * (rank - 1), rank ? rank : 1);
+    PERSISTENT(Scan_init)
+    (MPI_IN_PLACE, send.bytes, 2, MPI_INT, MPI_SUM, comm, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    finish_early(&request);
+    EXPECT_INTS(send.bytes, 2, 5 * rank * (rank + 1), rank + 1);
+    MPI_Request_free(&request);
+    release_successor();
+    memory_free(send);
+    memory_free(recv);
+}
+
+/* The root waits for the last rank's word. In all, it leaves more messages than the host holds. */
+static void receivers_finish_while_the_root_is_elsewhere(void)
+{
+    enum { CALLS = 100, ROUNDS = 9 };
+    MPI_Request requests[CALLS];
+    for (int round = 0; round < ROUNDS; round++) {
+        memory_t send = ints_new(CALLS + ranks, round, 1), recv = ints_new(CALLS, -1, 0);
+        await_predecessor();
+        for (int i = 0; i < CALLS; i++)
+            MPI_Iscatter((int *)send.bytes + i, 1, MPI_INT, (int *)recv.bytes + i, 1, MPI_INT, 0,
+                         comm, &requests[i]);
+        if (rank == 0) {
+            release_successor();
+            await_turn(ranks - 1);
+        }
+        for (int i = CALLS - 1; i >= 0; i--) {
+            finish(&requests[i]);
+            EXPECT_PEER();
+        }
+        if (rank > 0) {
+            release_successor();
+            await_turn(ranks - 1);
+        }
+        pass_turn(ranks - 1);
+        EXPECT_INTS(recv.bytes, CALLS, round + rank, 1);
+        requests[0] = start_sum(recv.bytes, 1); /* It follows the scatters on all ranks. */
+        finish(requests);
+        memory_free(send);
+        memory_free(recv);
+    }
 }
 
 /* Rank 0 is 256 calls ahead. Its next nonblocking call goes to the MPI, and its next start waits.
@@ -584,107 +631,15 @@ static void a_refused_start_is_repeated(void)
     }
 }
 
-/* Returns a line of the status of Shunt's thread, as a number, or -1 if there is no such thread. */
-static long long read_of_thread(const char *field, int base)
-{
-    long long value = -1;
-    DIR *threads = opendir("/proc/self/task");
-    EXPECT(threads != NULL);
-    for (const struct dirent *entry; (entry = readdir(threads));) {
-        char path[320], line[256];
-        snprintf(path, sizeof path, "/proc/self/task/%s/status", entry->d_name);
-        FILE *file = fopen(path, "r");
-        const bool is_it = file && fgets(line, sizeof line, file) && strstr(line, "shunt-progress");
-        while (is_it && fgets(line, sizeof line, file)) {
-            if (strncmp(line, field, strlen(field)) == 0)
-                value = (long long)(strtoull(line + strlen(field), NULL, base) & INT32_MAX);
-        }
-        if (file)
-            fclose(file);
-    }
-    closedir(threads);
-    return value;
-}
-
-static void sum_once(void)
-{
-    memory_t buffer = addends(LARGE);
-    MPI_Request request = start_sum(buffer.bytes, LARGE);
-    await_turn(0);
-    finish(&request);
-    pass_turn(0);
-    EXPECT_PEER();
-    EXPECT_SUMS(buffer.bytes, LARGE);
-    memory_free(buffer);
-}
-
-static void host_calls_start_no_thread(void)
-{
-    int value = rank;
-    MPI_Request request = start_sum(&value, 1);
-    finish(&request);
-    request = make_sum(MPI_IN_PLACE, &value, 1);
-    MPI_Start(&request);
-    finish(&request);
-    MPI_Request_free(&request);
-    EXPECT(value == ranks * ranks * (ranks - 1) / 2);
-    EXPECT(read_of_thread("Pid:", 10) < 0);
-    sum_once();
-    EXPECT(read_of_thread("Pid:", 10) > 0);
-}
-
-/* A thread that polled would go on switching, however long the test waited. */
-static void the_thread_is_idle_and_takes_no_signals(void)
-{
-    sum_once();
-    long long before, after = -1;
-    int tries = 0;
-    do {
-        before = after;
-        usleep(100000);
-        after = read_of_thread("voluntary_ctxt_switches:", 10);
-    } while (after != before && ++tries < 50);
-    EXPECT(after == before && after >= 0);
-    const long long wanted = 1 << (SIGINT - 1) | 1 << (SIGUSR1 - 1) | 1 << (SIGALRM - 1);
-    EXPECT((read_of_thread("SigBlk:", 16) & wanted) == wanted);
-}
-
-static void a_fork_beside_an_open_call(void)
-{
-    memory_t buffer = addends(2);
-    await_turn(0);
-    MPI_Request request = start_sum(buffer.bytes, 2);
-    const pid_t child = fork();
-    if (child == 0)
-        _exit(7);
-    int status;
-    EXPECT(child > 0 && waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 7);
-    pass_turn(0);
-    finish(&request);
-    EXPECT_SUMS(buffer.bytes, 2);
-    memory_free(buffer);
-    sum_once();
-}
-
-static void the_thread_survives_a_reset(void)
-{
-    for (int resetter = 0; resetter < 2; resetter++) {
-        sum_once();
-        if (resetter == 0 || rank == 0) {
-            gpu_reset();
-            gpu_open();
-        }
-    }
-    sum_once();
-    EXPECT(!took_route("peer", HOST_SLOTS));
-}
-
 const test_t nonblocking_tests[] = {
     {"starts_never_wait", .run = starts_never_wait},
     {"a_call_advances_by_itself", .run = a_call_advances_by_itself},
     {"a_call_advances_beside_a_blocking_one", .run = a_call_advances_beside_a_blocking_one},
     {"a_call_follows_only_earlier_work", .run = a_call_follows_only_earlier_work},
     {"a_sender_leaves_early", .run = a_sender_leaves_early},
+    {"receivers_finish_in_turn", .run = receivers_finish_in_turn},
+    {"receivers_finish_while_the_root_is_elsewhere",
+     .run = receivers_finish_while_the_root_is_elsewhere},
     {"a_sender_stays_within_reach", .run = a_sender_stays_within_reach},
     {"the_first_rank_decides", .run = the_first_rank_decides},
     {"every_operation_beside_host_ranks", .run = every_operation_beside_host_ranks},
@@ -696,10 +651,6 @@ const test_t nonblocking_tests[] = {
     {"a_buffer_freed_before_its_request", .run = a_buffer_freed_before_its_request},
     {"a_failure_is_the_requests_error", .run = a_failure_is_the_requests_error},
     {"a_refused_start_is_repeated", .run = a_refused_start_is_repeated},
-    {"the_thread_is_idle_and_takes_no_signals", .run = the_thread_is_idle_and_takes_no_signals},
-    {"a_fork_beside_an_open_call", .run = a_fork_beside_an_open_call},
-    {"the_thread_survives_a_reset", the_thread_survives_a_reset, .by_name = true},
-    {"host_calls_start_no_thread", host_calls_start_no_thread, .by_name = true},
     {"a_deterministic_sum_waits_for_room", a_deterministic_sum_waits_for_room, .by_name = true},
     {"a_call_closes_no_mapping", a_call_closes_no_mapping, .by_name = true},
     {"a_small_sender_waits_for_large_blocks", a_small_sender_waits_for_large_blocks,

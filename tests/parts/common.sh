@@ -67,7 +67,7 @@ staging_runs() {
 
 # nonblocking_suite LABEL COMMAND...: the command starts a program on its ranks.
 nonblocking_suite() {
-    check "nonblocking, $1" with SHUNT_HEAP_SIZE=1M "${@:2}" "$build/tests/mpi/suite" nonblocking open_calls \
+    check "nonblocking, $1" with SHUNT_HEAP_SIZE=1M "${@:2}" "$build/tests/mpi/suite" nonblocking progress_thread open_calls \
         every_nonblocking_collective every_persistent_collective every_collective_beside_other_memory the_thread_survives_a_reset
 }
 
