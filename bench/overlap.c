@@ -5,9 +5,11 @@
  *
  * The differences are taken round by round. Ranks that share a GPU need MPS, and --partition or
  * CUDA_MPS_ACTIVE_THREAD_PERCENTAGE at 100 / ranks. Their "link" is the GPU's own memory, so a
- * budget of SMs holds the communication to an NVLink's rate.
+ * budget of SMs holds the communication to an NVLink's rate. See stream/emulation.h
+ * for what GPUs of their own would do.
  */
 #include "base/util.h"
+#include "stream/emulation.h"
 #include "stream/timeline.h"
 
 #include <math.h>
@@ -23,6 +25,9 @@ static const char usage[] =
     "  --rounds N       samples of each variant (8); 0 only checks the results\n"
     "  --calls N        in a sample; 0, the default, fills about 12 ms\n"
     "  --partition 1    gives ranks that share a GPU under MPS disjoint SMs, as green contexts\n"
+    "  --emulate 1      times rank 0 alone on the GPU, with links emulated over PCIe\n"
+    "  --traffic SMS    then also moves the links' bytes through its memory, on so many SMs\n"
+    "  --fp64 1         in place of BF16\n"
     "  --tokens N       (8192)\n"
     "  --hidden N       (8192)\n"
     "  --timeline FILE  also draws the kernels of one case and setting as SVG; needs CUPTI\n"
@@ -45,6 +50,7 @@ static const char *const parameter_names[PARAMETERS] = {[SMS] = "sms", [CHUNKS] 
 
 static list_t sweeps[PARAMETERS];
 static int rate = 370, rounds = 8, asked_calls, partitions, tokens = 8192, hidden = 8192;
+static int emulates, traffic_sms, is_fp64;
 static const char *timeline;
 
 static const option_t options[] = {
@@ -54,6 +60,9 @@ static const option_t options[] = {
     {"--rounds", 0, MAX_ROUNDS, .number = &rounds},
     {"--calls", 0, 1000, .number = &asked_calls},
     {"--partition", 0, 1, .number = &partitions},
+    {"--emulate", 0, 1, .number = &emulates},
+    {"--traffic", 0, 1024, .number = &traffic_sms},
+    {"--fp64", 0, 1, .number = &is_fp64},
     {"--tokens", 1, 1 << 20, .number = &tokens},
     {"--hidden", 1, 1 << 17, .number = &hidden},
     {"--timeline", .text = &timeline},
@@ -216,7 +225,7 @@ static int budget_for(layer_t *layer)
 {
     static int budgets[COLLECTIVES];
     int *budget = &budgets[layer->kind->collective];
-    if (*budget == 0 && rounds > 0)
+    if (*budget == 0 && rounds > 0 && !emulates)
         *budget = find_budget(layer, 1e9 * rate);
     return *budget;
 }
@@ -224,7 +233,8 @@ static int budget_for(layer_t *layer)
 static void print_heading(void)
 {
     harness_print_machine();
-    printf(": BF16, %d tokens, hidden size %d\n", tokens, hidden);
+    printf(": %s, %d tokens, hidden size %d%s\n", is_fp64 ? "FP64" : "BF16", tokens, hidden,
+           emulates ? ", emulated links" : "");
     if (rounds > 0)
         printf("medians of %d rounds +- half the interquartile range; hidden in %%\n", rounds);
     printf("%-8s", "case");
@@ -247,6 +257,25 @@ static void print_row(const char *name, const int setting[PARAMETERS], const tim
     fflush(stdout); /* A run that is cut short keeps what it has measured. */
 }
 
+static void measure(layer_t *layer, timings_t *timings)
+{
+    if (emulates)
+        emulation_begin(layer->saved_exchanged, rounds > 0 ? 1e9 * rate : 0, traffic_sms);
+    CUgraphExec graph = work_capture(layer_overlapped(layer), 1);
+    work_enqueue(layer_serial(layer), 1);
+    work_enqueue(work_of_graph(graph), 1);
+    harness_drain();
+    if (rounds > 0) {
+        choose_fastest_gemm(layer);
+        time_variants(timings, layer, work_of_graph(graph));
+    }
+    CUDA(cuGraphExecDestroy(graph));
+    if (timeline)
+        timeline_record(layer);
+    if (emulates)
+        emulation_end();
+}
+
 /* The checks come first, so they also serve as the warm-up. */
 static bool run_setting(layer_t *layer, const int setting[PARAMETERS])
 {
@@ -256,11 +285,11 @@ static bool run_setting(layer_t *layer, const int setting[PARAMETERS])
     bool right = layer_check(layer, layer_overlapped(layer), "eager");
     CUgraphExec graph = work_capture(layer_overlapped(layer), 1);
     right &= layer_check(layer, work_of_graph(graph), "replayed");
-    if (rounds > 0)
-        time_variants(&timings, layer, work_of_graph(graph));
+    CUDA(cuGraphExecDestroy(graph));
+    if (rounds > 0 || emulates)
+        measure(layer, &timings);
     if (rank == 0)
         print_row(layer->kind->name, setting, &timings, right);
-    CUDA(cuGraphExecDestroy(graph));
     return right;
 }
 
@@ -269,15 +298,11 @@ static bool run_case(const layer_case_t *kind)
     layer_t *layer = layer_create(kind, tokens, hidden);
     int setting[PARAMETERS];
     bool right = true;
-    if (rounds > 0)
-        choose_fastest_gemm(layer);
     for (int number = 0; setting_at(number, setting); number++) {
         if (setting[SMS] == 0)
             setting[SMS] = budget_for(layer);
         right &= run_setting(layer, setting);
     }
-    if (timeline)
-        timeline_record(layer);
     layer_destroy(layer);
     return right;
 }
@@ -299,8 +324,8 @@ static void check_arguments(char **names, int count)
         arguments_reject("one rank has no communication to hide; start 2 or more");
     if (tokens % ranks != 0 || hidden % ranks != 0)
         arguments_reject("--tokens and --hidden must be multiples of the %d ranks", ranks);
-    if (timeline && (count != 1 || setting_at(1, (int[PARAMETERS]){0})))
-        arguments_reject("--timeline needs one case and one setting");
+    if (timeline && (count != 1 || rounds == 0 || setting_at(1, (int[PARAMETERS]){0})))
+        arguments_reject("--timeline needs one case, one setting and a round");
 }
 
 static bool run_named(char **names, int count)
@@ -321,7 +346,7 @@ int main(int argc, char **argv)
     if (timeline)
         timeline_open(timeline);
     harness_open(partitions);
-    tensors_open();
+    tensors_open(is_fp64 ? SHUNT_FP64 : SHUNT_BF16);
     bool right = run_named(argv, count);
     tensors_close();
     harness_close();

@@ -13,6 +13,7 @@ enum { TIMEOUT_SECONDS = 20 };
 shunt_team_t *team;
 CUstream stream;
 static CUevent before, after;
+static bool is_resting;
 static int partition_sms;
 static CUgreenCtx green;
 static CUcontext primary;
@@ -126,9 +127,14 @@ bool on_all_ranks(bool holds)
     return all;
 }
 
+void harness_rest(bool rests)
+{
+    is_resting = rests;
+}
+
 void work_enqueue(work_t work, int calls)
 {
-    for (int i = 0; i < calls; i++)
+    for (int i = 0; i < calls && !is_resting; i++)
         work.enqueue(work.context);
 }
 

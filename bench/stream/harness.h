@@ -40,6 +40,9 @@ typedef struct {
     void *context;
 } work_t;
 
+/* While a rank rests, it enqueues no work. */
+void harness_rest(bool rests);
+
 void work_enqueue(work_t work, int calls);
 
 /* Captures that many calls in a graph, which the caller frees with cuGraphExecDestroy(). */

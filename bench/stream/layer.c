@@ -1,6 +1,7 @@
 #include "layer.h"
 
 #include "base/util.h"
+#include "emulation.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -10,7 +11,7 @@
  * Results have deviation 1 and stay below 8, where BF16 numbers are 1/32 apart. A chunk's GEMM may
  * round the other way than the whole one, and so may the sum over ranks.
  */
-#define TOLERANCE (2.0F / 32)
+#define TOLERANCE (tensor_type == SHUNT_BF16 ? 2.0F / 32 : 1e-10F)
 
 enum { ALIGNED_ELEMENTS = 128 }; /* cuBLASLt's heuristic assumes 256 bytes. */
 
@@ -26,7 +27,7 @@ static bool multiplies_gathered(const layer_t *layer)
 
 static tensor_t own_shard(const layer_t *layer)
 {
-    return (tensor_t){layer->exchanged.data + rank * layer->counts[0], layer->counts[0]};
+    return tensor_slice(layer->exchanged, rank * layer->counts[0], layer->counts[0]);
 }
 
 /* ---- Set-up ---- */
@@ -37,7 +38,7 @@ static shunt_gemm_t shape_of(const layer_t *layer, size_t tokens, size_t hidden)
     size_t share = layer->kind->width * hidden / ranks;
     size_t m = multiplies_gathered(layer) ? share : hidden;
     size_t k = multiplies_gathered(layer) ? hidden : share;
-    return (shunt_gemm_t){.type = SHUNT_BF16,
+    return (shunt_gemm_t){.type = tensor_type,
                           .transpose_a = 1,
                           .alpha = 1,
                           .m = m,
@@ -65,9 +66,10 @@ static void allocate_tensors(layer_t *layer, size_t exchanged)
     size_t output =
         layer->kind->collective == REDUCE_SCATTER ? layer->counts[0] : gemm->m * gemm->n;
     size_t offset = round_up(exchanged, ALIGNED_ELEMENTS);
-    SHUNT(shunt_malloc(team, (offset + output) * sizeof(uint16_t), &layer->symmetric));
+    SHUNT(
+        shunt_malloc(team, tensor_bytes((tensor_t){.count = offset + output}), &layer->symmetric));
     layer->exchanged = (tensor_t){layer->symmetric, exchanged};
-    layer->output = (tensor_t){layer->exchanged.data + offset, output};
+    layer->output = tensor_slice(layer->exchanged, offset, output);
     layer->weights = tensor_allocate(gemm->m * gemm->k);
     layer->input =
         multiplies_gathered(layer) ? layer->exchanged : tensor_allocate(gemm->k * gemm->n);
@@ -125,7 +127,7 @@ void layer_destroy(layer_t *layer)
 double layer_link_bytes(const layer_t *layer)
 {
     int passes = layer->kind->collective == ALLREDUCE ? 2 : 1;
-    return (double)(layer->counts[0] * sizeof(uint16_t)) * (ranks - 1) * passes;
+    return (double)tensor_bytes(own_shard(layer)) * (ranks - 1) * passes;
 }
 
 /* ---- The ways to run ---- */
@@ -138,12 +140,12 @@ static shunt_status_t communicate(void *context, shunt_team_t *on_team,
     switch (layer->kind->collective) {
     case ALLGATHER:
         return shunt_allgatherv(on_team, own_shard(layer).data, exchanged, layer->counts, NULL,
-                                SHUNT_BF16, options, on_stream);
+                                tensor_type, options, on_stream);
     case REDUCE_SCATTER:
-        return shunt_reduce_scatter(on_team, exchanged, output, layer->counts, SHUNT_BF16,
+        return shunt_reduce_scatter(on_team, exchanged, output, layer->counts, tensor_type,
                                     SHUNT_SUM, options, on_stream);
     default:
-        return shunt_allreduce(on_team, exchanged, output, layer->exchanged.count, SHUNT_BF16,
+        return shunt_allreduce(on_team, exchanged, output, layer->exchanged.count, tensor_type,
                                SHUNT_SUM, options, on_stream);
     }
 }
@@ -176,7 +178,10 @@ static void enqueue_gemm(void *context)
 static void enqueue_communication(void *context)
 {
     layer_t *layer = context;
-    SHUNT(communicate(layer, team, &layer->alone, stream));
+    if (emulation_is_on())
+        emulation_transfer(layer_link_bytes(layer));
+    else
+        SHUNT(communicate(layer, team, &layer->alone, stream));
 }
 
 static void enqueue_serial(void *layer)
@@ -190,7 +195,9 @@ static void enqueue_serial(void *layer)
 
 static void enqueue_overlapped(void *layer)
 {
+    emulation_start_traffic(layer_link_bytes(layer));
     SHUNT(overlap(layer));
+    emulation_join_traffic();
 }
 
 work_t layer_gemm(layer_t *layer)

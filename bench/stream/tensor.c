@@ -15,15 +15,20 @@ extern const char tensor_image[];
 
 enum { THREADS = 256, MAX_BLOCKS = 1024, ELEMENTS_PER_THREAD = 64, NAN_BYTE = 0xff };
 
+shunt_type_t tensor_type;
+static int is_double;
 static CUmodule module;
-static CUfunction fill_kernel, compare_kernel;
+static CUfunction fill_kernel, compare_kernel, copy_kernel;
 static CUdeviceptr counter;
 
-void tensors_open(void)
+void tensors_open(shunt_type_t type)
 {
+    tensor_type = type;
+    is_double = type == SHUNT_FP64;
     CUDA(cuModuleLoadData(&module, tensor_image));
     CUDA(cuModuleGetFunction(&fill_kernel, module, "tensor_fill"));
     CUDA(cuModuleGetFunction(&compare_kernel, module, "tensor_compare"));
+    CUDA(cuModuleGetFunction(&copy_kernel, module, "tensor_move"));
     CUDA(cuMemAlloc(&counter, sizeof(double)));
 }
 
@@ -33,16 +38,21 @@ void tensors_close(void)
     CUDA(cuModuleUnload(module));
 }
 
-static size_t bytes_of(tensor_t tensor)
+size_t tensor_bytes(tensor_t tensor)
 {
-    return tensor.count * sizeof *tensor.data;
+    return tensor.count * (is_double ? sizeof(double) : sizeof(uint16_t));
+}
+
+tensor_t tensor_slice(tensor_t tensor, size_t first, size_t count)
+{
+    return (tensor_t){tensor.data + tensor_bytes((tensor_t){.count = first}), count};
 }
 
 tensor_t tensor_allocate(size_t count)
 {
     CUdeviceptr address = 0;
-    CUDA(cuMemAlloc(&address, count * sizeof(uint16_t)));
-    return (tensor_t){(uint16_t *)address, count};
+    CUDA(cuMemAlloc(&address, tensor_bytes((tensor_t){.count = count})));
+    return (tensor_t){(char *)address, count};
 }
 
 void tensor_free(tensor_t tensor)
@@ -60,25 +70,37 @@ void tensor_randomize(tensor_t tensor, unsigned seed, double deviation)
 {
     uint64_t wide_seed = seed;
     float bound = (float)(sqrt(3) * deviation);
-    launch(fill_kernel, tensor.count, (void *[]){&tensor.data, &tensor.count, &wide_seed, &bound});
+    launch(fill_kernel, tensor.count,
+           (void *[]){&tensor.data, &tensor.count, &is_double, &wide_seed, &bound});
 }
 
 void tensor_poison(tensor_t tensor)
 {
-    CUDA(cuMemsetD8Async((CUdeviceptr)tensor.data, NAN_BYTE, bytes_of(tensor), stream));
+    CUDA(cuMemsetD8Async((CUdeviceptr)tensor.data, NAN_BYTE, tensor_bytes(tensor), stream));
 }
 
 void tensor_copy(tensor_t to, tensor_t from)
 {
-    CUDA(cuMemcpyDtoDAsync((CUdeviceptr)to.data, (CUdeviceptr)from.data, bytes_of(from), stream));
+    CUDA(cuMemcpyDtoDAsync((CUdeviceptr)to.data, (CUdeviceptr)from.data, tensor_bytes(from),
+                           stream));
+}
+
+void tensor_copy_slowly(tensor_t to, tensor_t from, size_t bytes, int blocks,
+                        shunt_stream_t on_stream)
+{
+    enum { WIDE_BLOCK = 1024 };
+    size_t length = tensor_bytes(from);
+    CUDA(cuLaunchKernel(copy_kernel, (unsigned)blocks, 1, 1, WIDE_BLOCK, 1, 1, 0, on_stream,
+                        (void *[]){&to.data, &from.data, &length, &bytes}, NULL));
 }
 
 size_t tensor_mismatches(tensor_t tensor, tensor_t expected, float tolerance)
 {
     double mismatches = 0;
     CUDA(cuMemsetD8Async(counter, 0, sizeof mismatches, stream));
-    launch(compare_kernel, tensor.count,
-           (void *[]){&counter, &tensor.data, &expected.data, &tensor.count, &tolerance});
+    launch(
+        compare_kernel, tensor.count,
+        (void *[]){&counter, &tensor.data, &expected.data, &tensor.count, &is_double, &tolerance});
     SHUNT(shunt_team_synchronize(team, stream));
     CUDA(cuMemcpyDtoH(&mismatches, counter, sizeof mismatches));
     return (size_t)mismatches;
@@ -143,13 +165,15 @@ static void describe(whole_gemm_t *whole)
     int32_t transpose = gemm->transpose_a ? LT_TRANSPOSED : LT_PLAIN;
     size_t a_rows = gemm->transpose_a ? gemm->k : gemm->m;
     size_t a_columns = gemm->transpose_a ? gemm->m : gemm->k;
-    LT(MatmulDescCreate, &whole->operation, LT_COMPUTE_FP32, LT_FP32);
+    LT(MatmulDescCreate, &whole->operation, is_double ? LT_COMPUTE_FP64 : LT_COMPUTE_FP32,
+       is_double ? LT_FP64 : LT_FP32);
     LT(MatmulDescSetAttribute, whole->operation, LT_TRANSPOSE_A, &transpose, sizeof transpose);
+    const int type = is_double ? LT_FP64 : LT_BF16;
     int32_t sms = harness_sms();
     LT(MatmulDescSetAttribute, whole->operation, LT_SM_COUNT_TARGET, &sms, sizeof sms);
-    LT(MatrixLayoutCreate, &whole->a, LT_BF16, a_rows, a_columns, (int64_t)gemm->lda);
-    LT(MatrixLayoutCreate, &whole->b, LT_BF16, gemm->k, gemm->n, (int64_t)gemm->ldb);
-    LT(MatrixLayoutCreate, &whole->c, LT_BF16, gemm->m, gemm->n, (int64_t)gemm->ldc);
+    LT(MatrixLayoutCreate, &whole->a, type, a_rows, a_columns, (int64_t)gemm->lda);
+    LT(MatrixLayoutCreate, &whole->b, type, gemm->k, gemm->n, (int64_t)gemm->ldb);
+    LT(MatrixLayoutCreate, &whole->c, type, gemm->m, gemm->n, (int64_t)gemm->ldc);
 }
 
 static void list_algorithms(whole_gemm_t *whole)
@@ -194,8 +218,9 @@ void whole_gemm_enqueue(const whole_gemm_t *whole)
 {
     const shunt_gemm_t *gemm = &whole->gemm;
     const float alpha = (float)gemm->alpha, beta = (float)gemm->beta;
-    LT(Matmul, whole->handle, whole->operation, &alpha, gemm->a, whole->a, gemm->b, whole->b, &beta,
-       gemm->c, whole->c, gemm->c, whole->c, &whole->candidates[whole->chosen].algorithm,
+    LT(Matmul, whole->handle, whole->operation, is_double ? (const void *)&gemm->alpha : &alpha,
+       gemm->a, whole->a, gemm->b, whole->b, is_double ? (const void *)&gemm->beta : &beta, gemm->c,
+       whole->c, gemm->c, whole->c, &whole->candidates[whole->chosen].algorithm,
        (void *)whole->workspace, WORKSPACE_BYTES, stream);
 }
 

@@ -1,20 +1,25 @@
-/* Arrays of BF16 numbers on the GPU, and the plain cuBLASLt GEMM that Shunt is compared with. */
+/* Arrays of BF16 or FP64 numbers on the GPU, and the plain cuBLASLt GEMM that Shunt is compared
+ * with. */
 #ifndef BENCH_STREAM_TENSOR_H
 #define BENCH_STREAM_TENSOR_H
 
 #include <shunt.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 typedef struct {
-    uint16_t *data; /* Device memory. */
+    char *data; /* Device memory. */
     size_t count;
 } tensor_t;
 
 /* Loads the kernels that fill and compare tensors. The host would take seconds to do that. */
-void tensors_open(void);
+void tensors_open(shunt_type_t type);
 void tensors_close(void);
+
+extern shunt_type_t tensor_type;
+
+size_t tensor_bytes(tensor_t tensor);
+tensor_t tensor_slice(tensor_t tensor, size_t first, size_t count);
 
 tensor_t tensor_allocate(size_t count);
 void tensor_free(tensor_t tensor);
@@ -23,6 +28,10 @@ void tensor_free(tensor_t tensor);
 void tensor_randomize(tensor_t tensor, unsigned seed, double deviation);
 void tensor_poison(tensor_t tensor);
 void tensor_copy(tensor_t to, tensor_t from);
+
+/* Copies so many bytes, from the start again if need be, at the pace of a few blocks. */
+void tensor_copy_slowly(tensor_t to, tensor_t from, size_t bytes, int blocks,
+                        shunt_stream_t on_stream);
 
 /* Waits for the stream, and counts the elements that differ. A NaN matches nothing. */
 size_t tensor_mismatches(tensor_t tensor, tensor_t expected, float tolerance);

@@ -1,4 +1,4 @@
-/* The kernels of tensor.c, on BF16 numbers as bits. Any grid will do for each. */
+/* The kernels of tensor.c, on doubles or on BF16 numbers as bits. Any grid will do for each. */
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
@@ -27,21 +27,50 @@ static __device__ float tensor_random(uint64_t index)
     return float(bits >> 40 | 1) * 0x1p-23F - 1;
 }
 
-extern "C" __global__ void tensor_fill(uint16_t *data, size_t count, uint64_t seed, float bound)
+static __device__ double tensor_read(const void *data, size_t index, int is_double)
+{
+    return is_double ? static_cast<const double *>(data)[index]
+                     : tensor_widen(static_cast<const uint16_t *>(data)[index]);
+}
+
+extern "C" __global__ void tensor_fill(void *data, size_t count, int is_double, uint64_t seed,
+                                       float bound)
 {
     for (size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count;
-         i += size_t(gridDim.x) * blockDim.x)
-        data[i] = tensor_truncate(bound * tensor_random((seed << 40) + i));
+         i += size_t(gridDim.x) * blockDim.x) {
+        const float value = bound * tensor_random((seed << 40) + i);
+        if (is_double) /* A GPU draws less power for the zeros of a short mantissa. */
+            static_cast<double *>(data)[i] = value * (1 + 1e-7 * tensor_random(i));
+        else
+            static_cast<uint16_t *>(data)[i] = tensor_truncate(value);
+    }
 }
 
 /* Adds the number of elements that are further apart than that, or are NaN, to *total. */
-extern "C" __global__ void tensor_compare(double *total, const uint16_t *data,
-                                          const uint16_t *expected, size_t count, float tolerance)
+extern "C" __global__ void tensor_compare(double *total, const void *data, const void *expected,
+                                          size_t count, int is_double, float tolerance)
 {
     unsigned mismatches = 0;
     for (size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count;
          i += size_t(gridDim.x) * blockDim.x)
-        mismatches += !(fabsf(tensor_widen(data[i]) - tensor_widen(expected[i])) <= tolerance);
+        mismatches += !(fabs(tensor_read(data, i, is_double) -
+                             tensor_read(expected, i, is_double)) <= tolerance);
     if (mismatches > 0)
         atomicAdd(total, double(mismatches));
+}
+
+struct alignas(16) tensor_vector {
+    uint64_t words[2];
+};
+
+extern "C" __global__ void tensor_move(tensor_vector *__restrict__ to,
+                                       const tensor_vector *__restrict__ from, size_t length,
+                                       size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += length) {
+        const size_t count = (bytes - done < length ? bytes - done : length) / sizeof *to;
+        for (size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count;
+             i += size_t(gridDim.x) * blockDim.x)
+            to[i] = from[i];
+    }
 }

@@ -1,6 +1,7 @@
 #include "timeline.h"
 
 #include "cli/markup.h"
+#include "emulation.h"
 #include "trace.h"
 
 #include <errno.h>
@@ -168,9 +169,9 @@ static void draw(const layer_t *layer, const trace_t traces[TRACES])
 
     svg_begin(file, WIDTH, height, INK, NULL);
     svg_text(file, MARGIN, TITLE_HEIGHT / 2.0, "font-size='14'",
-             "%s on rank 0 of %d: BF16, m = %zu, n = %zu, k = %zu, %d of %d SMs for communication",
-             layer->kind->name, ranks, layer->gemm.m, layer->gemm.n, layer->gemm.k,
-             layer->overlapped.sms, harness_sms());
+             "%s on rank 0 of %d: %s, m = %zu, n = %zu, k = %zu, on %d SMs%s", layer->kind->name,
+             ranks, tensor_type == SHUNT_BF16 ? "BF16" : "FP64", layer->gemm.m, layer->gemm.n,
+             layer->gemm.k, harness_sms(), emulation_is_on() ? ", with emulated links" : "");
     for (int i = 0; i < TRACES; i++) {
         draw_panel(&axis, &traces[i], y);
         y += panel_height(&traces[i]);

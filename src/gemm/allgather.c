@@ -1,5 +1,5 @@
 /*
- * Allgather, then GEMM. In step s a rank sends its shard to the one s above it, and multiplies the
+ * Allgather, then GEMM. In step s a rank's shard goes to the one s above it, and it multiplies the
  * one that comes from s below. Every link is busy in every step, and no shard is passed on.
  */
 #include "gemm/overlap.h"
@@ -117,20 +117,79 @@ static void multiply_shards(overlap_t *overlap, gather_t *gather, size_t beside)
 }
 
 /* A shard with no gaps is sent from where it lies, and takes its own place last. */
+static void gather_by_kernels(overlap_t *overlap, gather_t *gather, const call_t *call)
+{
+    const double link_bytes = (double)(call->bytes - call->input.bytes);
+    multiply_shards(overlap, gather, overlap_columns_to_hide(overlap, gather->gemm, link_bytes));
+    if (!call->in_place)
+        place_own_shard(overlap, gather);
+}
+
+/* Transposed shards are not one matrix. */
+static void multiply_all(overlap_t *overlap, const gather_t *gather)
+{
+    product_t product = gemm_product(&gather->check, gather->gemm);
+    product.gemm.b = (const void *)gather->gathered.address;
+    product.gemm.ldb = gather->gemm->k;
+    overlap_gemm_awaits_communication(overlap);
+    if (!gather->gemm->transpose_b)
+        overlap_multiply(overlap, product, false);
+    for (int rank = 0; rank < overlap->api->ranks && gather->gemm->transpose_b; rank++)
+        overlap_multiply(overlap, product_of(gather, rank), false);
+}
+
+/* A shorter GEMM reads A too often for its work, and leaves SMs idle. */
+#define SHORTEST_GEMM_SECONDS 10e-6
+
+/* Ranks may differ in m, and so in whether they cut the GEMM. */
+static void gather_by_copy_engines(overlap_t *overlap, const gather_t *gather, const call_t *call)
+{
+    const stream_call_t *api = overlap->api;
+    const double seconds = (double)gather->gemm->n *
+                           cost_of_column(api->team, gather->gemm, api->team->multiprocessors);
+    const bool cuts = api->options.chunks > 0 || seconds >= api->ranks * SHORTEST_GEMM_SECONDS;
+    copier_offer_block(&overlap->copier, call, (unsigned)api->options.sms);
+    if (cuts) {
+        overlap_delay_gemm(overlap);
+        overlap_multiply(overlap, product_of(gather, api->rank), false);
+    }
+    for (int step = 1; step < api->ranks; step++) {
+        copier_pull_block(&overlap->copier, call, sender_in(api, step));
+        overlap->calls++;
+        if (cuts)
+            multiply_on_whole_gpu(overlap, product_of(gather, sender_in(api, step)));
+    }
+    if (!cuts)
+        multiply_all(overlap, gather);
+}
+
+/* A shard with gaps first takes its own place, and is sent from there. */
 static shunt_status_t run(gather_t *gather)
 {
     stream_call_t *api = gather->check.api;
-    int rank = api->rank;
-    bool has_gaps = gather->gemm->ldb != stored_rows(gather, rank);
-    gather->own = has_gaps ? gather->gathered.address + shard_of(gather, rank).offset
-                           : (uintptr_t)gather->gemm->b;
-    overlap_t overlap = overlap_begin(api);
+    const extent_t own = shard_of(gather, api->rank);
+    const uintptr_t place = gather->gathered.address + own.offset;
+    const bool has_gaps = gather->gemm->ldb != stored_rows(gather, api->rank);
+    gather->own = has_gaps ? place : (uintptr_t)gather->gemm->b;
+    call_t call = check_new_call(&gather->check, ALLGATHERV, OP_COPY);
+    for (int rank = 0; rank < api->ranks; rank++)
+        api->team->portions[rank].output = shard_of(gather, rank);
+    call.bytes = gather->gathered.bytes;
+    call.input = (buffer_t){gather->own, .bytes = own.bytes};
+    call.output = gather->gathered;
+    call.in_place = gather->own == place;
+
+    overlap_t overlap = overlap_begin(api, overlap_choose_transport(api, &call));
     if (has_gaps)
         place_own_shard(&overlap, gather);
-    double link_bytes = (double)(gather->gathered.bytes - shard_of(gather, rank).bytes);
-    multiply_shards(&overlap, gather, overlap_columns_to_hide(&overlap, gather->gemm, link_bytes));
-    if (!has_gaps)
-        place_own_shard(&overlap, gather);
+    if (overlap.transport == TRANSPORT_KERNELS) {
+        gather_by_kernels(&overlap, gather, &call);
+    } else if (overlap.transport == TRANSPORT_SERIAL) {
+        overlap_communicate(&overlap, &call);
+        multiply_all(&overlap, gather);
+    } else if (overlap.status == SHUNT_OK) {
+        gather_by_copy_engines(&overlap, gather, &call);
+    }
     return overlap_end(&overlap);
 }
 

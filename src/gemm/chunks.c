@@ -3,7 +3,7 @@
 #include "base/util.h"
 
 enum { WHOLE = 32, DEFAULT_RATIO = 20, FIRST_WEIGHT = 1 << 20 };
-enum { MOST_CHUNKS = 256, MOST_BY_DEFAULT = 8, GRAIN = 128 };
+enum { MOST_CHUNKS = 256, MOST_BY_DEFAULT = 8 };
 
 /* The weights of the chunks from `first` on. */
 static uint64_t weight_from(chunking_t chunking, size_t first)
@@ -19,7 +19,7 @@ static uint64_t weight_from(chunking_t chunking, size_t first)
 static bool last_is_large(chunking_t chunking, size_t columns)
 {
     uint64_t last = weight_from(chunking, chunking.chunks - 1), all = weight_from(chunking, 0);
-    return 12 * last > all && columns * last / all >= 2 * (size_t)GRAIN;
+    return 12 * last > all && columns * last / all >= 2 * (size_t)TILE_COLUMNS;
 }
 
 chunking_t chunking_make(double ratio, size_t chunks, size_t widest_shard)
@@ -37,10 +37,10 @@ chunking_t chunking_make(double ratio, size_t chunks, size_t widest_shard)
 static size_t columns_from(chunking_t chunking, size_t columns, size_t chunk)
 {
     size_t share = columns * weight_from(chunking, chunk) / max_size(1, weight_from(chunking, 0));
-    if (chunk == 0 || columns < 2 * chunking.chunks * GRAIN)
+    if (chunk == 0 || columns < 2 * chunking.chunks * TILE_COLUMNS)
         return share;
     size_t left = chunking.chunks - chunk;
-    return max_size(round_down(share + GRAIN / 2, GRAIN), left * GRAIN);
+    return max_size(round_down(share + TILE_COLUMNS / 2, TILE_COLUMNS), left * TILE_COLUMNS);
 }
 
 extent_t chunk_columns(chunking_t chunking, size_t columns, size_t chunk)

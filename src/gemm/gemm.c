@@ -191,14 +191,13 @@ static shunt_status_t multiply_zeros_instead(product_t *product, CUdeviceptr zer
                      stream);
 }
 
-shunt_status_t gemm_enqueue(const side_streams_t *streams, int index, product_t product,
-                            sm_budget_t budget)
+shunt_status_t gemm_enqueue(const side_streams_t *streams, int index, CUstream stream,
+                            product_t product, sm_budget_t budget)
 {
     CUdeviceptr workspace = streams->workspaces + (size_t)index * GEMM_WORKSPACE_BYTES;
     matmul_t matmul = {.workspace_bytes = product.gemm.k ? GEMM_WORKSPACE_BYTES : 0};
     shunt_status_t status =
-        product.gemm.k ? SHUNT_OK
-                       : multiply_zeros_instead(&product, workspace, streams->gemms[index]);
+        product.gemm.k ? SHUNT_OK : multiply_zeros_instead(&product, workspace, stream);
     find_matrices(&matmul, &product);
     if (status == SHUNT_OK)
         status = describe_operation(&matmul, &product.gemm, budget.sms);
@@ -207,8 +206,7 @@ shunt_status_t gemm_enqueue(const side_streams_t *streams, int index, product_t 
     if (status == SHUNT_OK)
         status = choose_algorithm(&matmul, streams->handle, &product, budget);
     if (status == SHUNT_OK)
-        status =
-            multiply(&matmul, &product.gemm, streams->handle, workspace, streams->gemms[index]);
+        status = multiply(&matmul, &product.gemm, streams->handle, workspace, stream);
     release(&matmul);
     return status;
 }

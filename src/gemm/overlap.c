@@ -3,8 +3,11 @@
 #include "base/util.h"
 #include "kernels/module.h"
 
-/* About what fills an NVLink. */
-enum { DEFAULT_SMS = 8 };
+/* About what fills an NVLink, and what a barrier needs, as the SMs of one small cluster. */
+enum { DEFAULT_SMS = 8, BARRIER_SMS = 2 };
+
+/* Cutting a GEMM and forking its streams costs some of this, so no less is worth hiding. */
+#define LEAST_SECONDS_TO_HIDE 40e-6
 
 /*
  * Two GEMMs that become ready together start in either order, above all in a graph, and the first
@@ -12,22 +15,50 @@ enum { DEFAULT_SMS = 8 };
  */
 #define DELAY_NS (4 * MICROSECOND)
 
-static CUstream stream_at(const side_streams_t *streams, int index)
+static CUstream stream_at(const overlap_t *overlap, int index)
 {
-    return index == 0 ? streams->communication : streams->gemms[index - 1];
+    return index == 0 ? overlap->communication : overlap->gemms[index - 1];
 }
 
-overlap_t overlap_begin(stream_call_t *api)
+/*
+ * On a shared GPU, both ends of a transfer take SMs and memory from the GEMMs, and overlap has
+ * measured as often worse than none. A network's time is always worth hiding.
+ */
+static bool may_overlap(const stream_call_t *api)
+{
+    return api->options.chunks > 0 || (api->ranks > 1 && api->team->topology.has_own_gpus);
+}
+
+transport_t overlap_choose_transport(const stream_call_t *api, const call_t *call)
+{
+    const shunt_team_t *team = api->team;
+    const bool is_asked_for = api->options.chunks > 0;
+    const bool is_short = stream_link_bytes(call) < LEAST_SECONDS_TO_HIDE * team->rates.link;
+    if (!may_overlap(api) || (is_short && !is_asked_for && !team->comm))
+        return TRANSPORT_SERIAL;
+    const size_t bytes = copier_copy_bytes(api, call);
+    return bytes > 0 && (is_asked_for || copier_is_efficient(team, bytes)) ? TRANSPORT_COPY_ENGINES
+                                                                           : TRANSPORT_KERNELS;
+}
+
+overlap_t overlap_begin(stream_call_t *api, transport_t transport)
 {
     shunt_team_t *team = api->team;
-    overlap_t overlap = {api, &team->streams, .status = stream_call_open_streams(api, true),
+    const side_streams_t *streams = &team->streams;
+    const bool forks = transport != TRANSPORT_SERIAL;
+    overlap_t overlap = {api, transport, streams, .status = stream_call_open_streams(api, true),
                          .last_awaited = -1};
+    overlap.communication = forks ? streams->communication : api->stream;
+    for (int index = 0; index < GEMM_STREAMS; index++)
+        overlap.gemms[index] = forks ? streams->gemms[index] : api->stream;
+    if (transport == TRANSPORT_COPY_ENGINES)
+        overlap.copier = copier_begin(api, overlap.communication);
     team->route = route_name(team->comm ? ROUTE_NCCL : ROUTE_PEER);
-    if (api->options.sms == 0)
+    if (transport == TRANSPORT_KERNELS && api->options.sms == 0)
         api->options.sms = (int)min_size(DEFAULT_SMS, divide_up(team->multiprocessors, 8));
     while (overlap.status == SHUNT_OK && overlap.forked <= GEMM_STREAMS) {
-        overlap.status = side_streams_order(overlap.streams, api->stream,
-                                            stream_at(overlap.streams, overlap.forked));
+        overlap.status =
+            side_streams_order(streams, api->stream, stream_at(&overlap, overlap.forked));
         overlap.forked += overlap.status == SHUNT_OK;
     }
     return overlap;
@@ -37,21 +68,26 @@ overlap_t overlap_begin(stream_call_t *api)
 shunt_status_t overlap_end(overlap_t *overlap)
 {
     stream_call_t *api = overlap->api;
+    if (overlap->status == SHUNT_OK)
+        overlap->status = copier_end(&overlap->copier);
     for (int index = 0; index < overlap->forked; index++) {
         shunt_status_t joined =
-            side_streams_order(overlap->streams, stream_at(overlap->streams, index), api->stream);
+            side_streams_order(overlap->streams, stream_at(overlap, index), api->stream);
         overlap->status = overlap->status == SHUNT_OK ? joined : overlap->status;
     }
     return stream_call_close(api, overlap->status);
 }
 
-static shunt_status_t delay_stream(const overlap_t *overlap, CUstream later)
+void overlap_delay_gemm(overlap_t *overlap)
 {
+    if (overlap->status != SHUNT_OK || overlap->transport == TRANSPORT_SERIAL)
+        return;
     const module_t *module = module_get(overlap->api->team->gpu);
     uint64_t nanoseconds = DELAY_NS;
-    return module ? CUDA_CALL(LaunchKernel, module->delay, 1, 1, 1, 1, 1, 1, 0, later,
-                              (void *[]){&nanoseconds}, NULL)
-                  : SHUNT_ERROR_DRIVER;
+    overlap->status =
+        module ? CUDA_CALL(LaunchKernel, module->delay, 1, 1, 1, 1, 1, 1, 0,
+                           overlap->gemms[overlap->index], (void *[]){&nanoseconds}, NULL)
+               : SHUNT_ERROR_DRIVER;
 }
 
 void overlap_switch_stream(overlap_t *overlap)
@@ -68,14 +104,14 @@ static void order(overlap_t *overlap, CUstream earlier, CUstream later)
 void overlap_gemm_awaits_communication(overlap_t *overlap)
 {
     int index = overlap->index;
-    order(overlap, overlap->streams->communication, overlap->streams->gemms[index]);
+    order(overlap, overlap->communication, overlap->gemms[index]);
     overlap->is_busy[index] &= overlap->awaited[index] == overlap->calls;
     overlap->awaited[index] = overlap->calls;
 }
 
 void overlap_communication_awaits_gemm(overlap_t *overlap)
 {
-    order(overlap, overlap->streams->gemms[overlap->index], overlap->streams->communication);
+    order(overlap, overlap->gemms[overlap->index], overlap->communication);
 }
 
 /* For an odd number cuBLASLt suggests kernels without clusters, which load more. */
@@ -90,27 +126,12 @@ int overlap_sms_beside(const overlap_t *overlap)
     return sms_left(overlap->api, overlap->api->team->multiprocessors);
 }
 
-/*
- * Beside a GEMM, communication holds its SMs about twice as long, and each cut costs part of a
- * wave. With more than a sixth of the SMs, that has measured as worse than no overlap. But a
- * network's time does not shrink with the budget, and is always worth hiding.
- */
-bool overlap_pays(const overlap_t *overlap)
-{
-    const shunt_team_t *team = overlap->api->team;
-    const shunt_options_t *options = &overlap->api->options;
-    return team->comm || options->chunks > 0 ||
-           (size_t)options->sms <= divide_up(team->multiprocessors, 6);
-}
-
 size_t overlap_columns_to_hide(const overlap_t *overlap, const shunt_gemm_t *gemm,
                                double link_bytes)
 {
     const stream_call_t *api = overlap->api;
-    if (!overlap_pays(overlap))
-        return 0;
-    double seconds = cost_of_communication(api->team, link_bytes, api->options.sms);
-    double column = cost_of_column(gemm, overlap_sms_beside(overlap));
+    double seconds = cost_of_communication(overlap, link_bytes);
+    double column = cost_of_column(api->team, gemm, overlap_sms_beside(overlap));
     return seconds < column * (double)gemm->n ? round_up((size_t)(seconds / column), TILE_COLUMNS)
                                               : gemm->n;
 }
@@ -120,7 +141,7 @@ static void keep_order(overlap_t *overlap)
     int index = overlap->index;
     bool is_first = !overlap->is_busy[index];
     if (is_first && overlap->last_awaited == overlap->awaited[index])
-        overlap->status = delay_stream(overlap, overlap->streams->gemms[index]);
+        overlap_delay_gemm(overlap);
     overlap->last_awaited = is_first ? overlap->awaited[index] : -1;
     overlap->is_busy[index] = true;
 }
@@ -128,6 +149,8 @@ static void keep_order(overlap_t *overlap)
 void overlap_multiply(overlap_t *overlap, product_t product, bool is_beside_communication)
 {
     stream_call_t *api = overlap->api;
+    if (overlap->status == SHUNT_OK)
+        overlap->status = overlap->copier.status;
     if (overlap->status != SHUNT_OK || product.gemm.m == 0 || product.gemm.n == 0)
         return;
     int all = api->team->gpu->multiprocessors;
@@ -141,7 +164,8 @@ void overlap_multiply(overlap_t *overlap, product_t product, bool is_beside_comm
     };
     keep_order(overlap);
     if (overlap->status == SHUNT_OK)
-        overlap->status = gemm_enqueue(overlap->streams, overlap->index, product, budget);
+        overlap->status = gemm_enqueue(overlap->streams, overlap->index,
+                                       overlap->gemms[overlap->index], product, budget);
     api->has_begun |= overlap->status == SHUNT_OK;
 }
 
@@ -149,7 +173,7 @@ void overlap_communicate(overlap_t *overlap, const call_t *call)
 {
     overlap->calls++;
     if (overlap->status == SHUNT_OK)
-        overlap->status = stream_call_enqueue(overlap->api, call, overlap->streams->communication);
+        overlap->status = stream_call_enqueue(overlap->api, call, overlap->communication);
 }
 
 static void copy_columns(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t from,
@@ -157,7 +181,7 @@ static void copy_columns(overlap_t *overlap, uintptr_t to, size_t to_leading, ui
 {
     if (overlap->status != SHUNT_OK || column_bytes == 0 || columns == 0)
         return;
-    CUstream stream = overlap->streams->communication;
+    CUstream stream = overlap->communication;
     overlap->status = columns == 1 ? CUDA_CALL(MemcpyAsync, to, from, column_bytes, stream)
                                    : gpu_enqueue_copy_2d(to, to_leading, from, from_leading,
                                                          column_bytes, columns, stream);
@@ -186,11 +210,23 @@ size_t overlap_check_shards(check_t *check, const shunt_gemm_t *gemm, const size
     return widest;
 }
 
-/* As much as hides the communication runs beside it, and the rest after it on the whole GPU. */
-static void multiply_around(overlap_t *overlap, product_t product, double link_bytes)
+/*
+ * As much as hides the kernels' work runs beside it, and the rest after it on the whole GPU. Copy
+ * engines need no cut, but only room for their barriers.
+ */
+static void multiply_around(overlap_t *overlap, product_t product, double kernel_bytes)
 {
+    if (kernel_bytes == 0 && overlap->transport != TRANSPORT_SERIAL) {
+        overlap->api->options.sms = BARRIER_SMS;
+        overlap_delay_gemm(overlap);
+        overlap_multiply(overlap, product, true);
+        return;
+    }
     size_t columns = product.gemm.n;
-    product.gemm.n = min_size(columns, overlap_columns_to_hide(overlap, &product.gemm, link_bytes));
+    product.gemm.n =
+        overlap->transport == TRANSPORT_SERIAL
+            ? 0
+            : min_size(columns, overlap_columns_to_hide(overlap, &product.gemm, kernel_bytes));
     overlap_multiply(overlap, product, true);
     gemm_skip(&product, product.gemm.n);
     product.gemm.n = columns - product.gemm.n;
@@ -212,30 +248,33 @@ shunt_status_t shunt_gemm_overlap(shunt_team_t *team, const shunt_gemm_t *gemm,
         gemm_check_operands(&check, gemm, gemm->n, gemm->n);
     if (check.status != SHUNT_OK)
         return stream_call_close(&api, check.status);
-    overlap_t overlap = overlap_begin(&api);
-    double bytes_before = team->link_bytes;
+    const bool overlaps = may_overlap(&api);
+    team->bulk = (bulk_t){overlaps, .asked_sms = (unsigned)api.options.sms};
+    overlap_t overlap = overlap_begin(&api, overlaps ? TRANSPORT_KERNELS : TRANSPORT_SERIAL);
     if (overlap.status == SHUNT_OK)
-        overlap.status = communicate(context, team, &api.options, overlap.streams->communication);
+        overlap.status = communicate(context, team, &api.options, overlap.communication);
+    team->bulk.has_gemm_beside = false;
     api.has_begun = overlap.status == SHUNT_OK;
     overlap.calls++;
-    multiply_around(&overlap, gemm_product(&check, gemm), team->link_bytes - bytes_before);
+    multiply_around(&overlap, gemm_product(&check, gemm), team->bulk.kernel_bytes);
     return overlap_end(&overlap);
 }
 
-/* In bytes a second, beside a GEMM, which takes a third off. */
-#define SM_RATE 30e9
-#define NVLINK_RATE 270e9
-#define NETWORK_RATE 40e9
-
-double cost_of_communication(const shunt_team_t *team, double link_bytes, int sms)
+/* A kernel that waits for a link's answers moves about half of what it sums in its own memory. */
+double cost_of_communication(const overlap_t *overlap, double link_bytes)
 {
-    double rate = sms * SM_RATE < NVLINK_RATE ? sms * SM_RATE : NVLINK_RATE;
-    return link_bytes / (team->comm ? NETWORK_RATE : rate);
+    const shunt_team_t *team = overlap->api->team;
+    const double by_sms = overlap->api->options.sms * team->rates.sm_bytes / 2;
+    const bool needs_sms = overlap->transport == TRANSPORT_KERNELS && !team->comm;
+    const bool is_bound_by_sms =
+        needs_sms && (by_sms < team->rates.link || team->topology.is_one_gpu);
+    return link_bytes / (is_bound_by_sms ? by_sms : team->rates.link);
 }
 
-double cost_of_column(const shunt_gemm_t *gemm, int sms)
+double cost_of_column(const shunt_team_t *team, const shunt_gemm_t *gemm, int sms)
 {
-    double operations_per_second =
-        gemm->type == SHUNT_FP16 || gemm->type == SHUNT_BF16 ? 5e12 : 4e11;
-    return 2 * (double)gemm->m * (double)gemm->k / (operations_per_second * sms);
+    const precision_t precision = gemm->type == SHUNT_FP64   ? PRECISION_DOUBLE
+                                  : gemm->type == SHUNT_FP32 ? PRECISION_SINGLE
+                                                             : PRECISION_HALF;
+    return 2 * (double)gemm->m * (double)gemm->k / (team->rates.sm_operations[precision] * sms);
 }

@@ -2,24 +2,33 @@
  * GEMMs in chunks beside communication, on a team's side streams. After a failure the functions
  * below do nothing, and overlap_end() reports it.
  *
- * cuBLASLt's fastest kernels keep one block on each SM from start to end. Communication that has to
- * wait for an SM therefore waits for a whole chunk, and a GEMM that has to takes twice as long. So
- * a chunk that runs beside communication leaves it its SMs, no other chunk may take them meanwhile,
- * and such chunks are made no longer than the communication that they hide.
+ * cuBLASLt's fastest kernels keep one block on each SM from start to end. A kernel that has to wait
+ * for an SM therefore waits for a whole chunk, and a GEMM that has to takes twice as long. So copy
+ * engines move the data where they can. Where kernels move or sum it, a chunk that runs beside them
+ * leaves them their SMs, and no other chunk may take those meanwhile.
  */
 #ifndef SHUNT_GEMM_OVERLAP_H
 #define SHUNT_GEMM_OVERLAP_H
 
 #include "base/call.h"
 #include "gemm/gemm.h"
-#include "stream/team.h"
+#include "stream/copier.h"
 
 /* A multiple of the tiles of cuBLASLt's kernels. */
 enum { TILE_COLUMNS = 128 };
 
+typedef enum {
+    TRANSPORT_SERIAL, /* The plain GEMM and the plain collective, on the caller's stream. */
+    TRANSPORT_KERNELS,
+    TRANSPORT_COPY_ENGINES,
+} transport_t;
+
 typedef struct {
     stream_call_t *api;
+    transport_t transport;
     const side_streams_t *streams;
+    CUstream communication, gemms[GEMM_STREAMS];
+    copier_t copier;
     shunt_status_t status;
     int forked;                 /* The streams that have branched off the caller's stream. */
     int index;                  /* The stream of the next GEMM. */
@@ -29,19 +38,17 @@ typedef struct {
     int last_awaited; /* `awaited` of the last GEMM if it was the first after a wait, or -1. */
 } overlap_t;
 
-/* Also chooses the SMs for communication, if the options leave that to Shunt. */
-overlap_t overlap_begin(stream_call_t *api);
+/* The same on all ranks, given all of the call's communication as one collective. */
+transport_t overlap_choose_transport(const stream_call_t *api, const call_t *call);
+
+/* For kernels, it also chooses their SMs, if the options leave that to Shunt. */
+overlap_t overlap_begin(stream_call_t *api, transport_t transport);
 
 /* Joins the streams to the caller's stream, and closes the call. */
 shunt_status_t overlap_end(overlap_t *overlap);
 
 /* The SMs that a GEMM has beside communication. The same on all ranks. */
 int overlap_sms_beside(const overlap_t *overlap);
-
-/*
- * Whether overlap is expected to gain, or the caller has asked for chunks. The same on all ranks.
- */
-bool overlap_pays(const overlap_t *overlap);
 
 /* The columns of a GEMM that hide so many bytes on the link, in whole tiles. */
 size_t overlap_columns_to_hide(const overlap_t *overlap, const shunt_gemm_t *gemm,
@@ -56,6 +63,9 @@ void overlap_multiply(overlap_t *overlap, product_t product, bool is_beside_comm
  */
 void overlap_switch_stream(overlap_t *overlap);
 
+/* Holds the next GEMM back for a moment, so that a kernel which is ready too gets its SMs first. */
+void overlap_delay_gemm(overlap_t *overlap);
+
 /* These make one stream wait for all that the other has so far. */
 void overlap_gemm_awaits_communication(overlap_t *overlap);
 void overlap_communication_awaits_gemm(overlap_t *overlap);
@@ -69,15 +79,9 @@ void overlap_copy(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t
 /* Checks that the shards are the GEMM's n columns, and returns the widest's. */
 size_t overlap_check_shards(check_t *check, const shunt_gemm_t *gemm, const size_t columns[]);
 
-/*
- * Rough times of GEMMs and of communication, by the rates of an H100. They decide only how work is
- * cut into chunks, so on another GPU a result is the same, and a little less may be hidden.
- */
-
-double cost_of_communication(const shunt_team_t *team, double link_bytes, int sms);
-
-/* The seconds that one column of C takes. */
-double cost_of_column(const shunt_gemm_t *gemm, int sms);
+/* Rough seconds, by the team's rates: of so many bytes on the link, and of one column of C. */
+double cost_of_communication(const overlap_t *overlap, double link_bytes);
+double cost_of_column(const shunt_team_t *team, const shunt_gemm_t *gemm, int sms);
 
 /*
  * How a GEMM is cut when each chunk's reduction runs under the next chunk. Each is narrower than

@@ -10,6 +10,8 @@ typedef struct {
     const size_t *columns; /* NULL for an allreduce. */
     buffer_t partials;
     chunking_t chunking;
+    size_t chunk;      /* The one that is being enqueued. */
+    unsigned last_sms; /* For the last sum, which has no GEMM beside it. */
 } reduction_t;
 
 static size_t column_bytes(const reduction_t *reduction)
@@ -54,8 +56,15 @@ static void reduce_into(overlap_t *overlap, const reduction_t *reduction, call_t
     call->output = in_place;
     if (may_go_straight && gemm->ldc == gemm->m)
         call->output.address = c;
-    overlap_communication_awaits_gemm(overlap);
-    overlap_communicate(overlap, call);
+    if (overlap->transport != TRANSPORT_COPY_ENGINES) {
+        overlap_communication_awaits_gemm(overlap);
+        overlap_communicate(overlap, call);
+    } else if (overlap->status == SHUNT_OK) {
+        const unsigned sms = (unsigned)overlap->api->options.sms;
+        const bool is_last = reduction->chunk + 1 == reduction->chunking.chunks;
+        copier_reduce(&overlap->copier, call, overlap->gemms[overlap->index], sms,
+                      is_last ? reduction->last_sms : sms);
+    }
     if (call->output.address != c)
         overlap_copy(overlap, c, leading, in_place.address, bytes, bytes, of_c.bytes);
 }
@@ -70,9 +79,9 @@ static bool is_one_batch(const reduction_t *reduction)
 }
 
 /* A chunk has a part of every rank's shard, so that all links carry it. It starts at `first`. */
-static void multiply_parts(overlap_t *overlap, const reduction_t *reduction, size_t chunk,
-                           size_t first)
+static void multiply_parts(overlap_t *overlap, const reduction_t *reduction, size_t first)
 {
+    const size_t chunk = reduction->chunk;
     const stream_call_t *api = overlap->api;
     bool is_batch = is_one_batch(reduction);
     size_t shard = 0;
@@ -88,11 +97,11 @@ static void multiply_parts(overlap_t *overlap, const reduction_t *reduction, siz
 }
 
 /* Returns the chunk's columns. */
-static size_t scatter_chunk(overlap_t *overlap, const reduction_t *reduction, size_t chunk,
-                            size_t first)
+static size_t scatter_chunk(overlap_t *overlap, const reduction_t *reduction, size_t first)
 {
+    const size_t chunk = reduction->chunk;
     const stream_call_t *api = overlap->api;
-    multiply_parts(overlap, reduction, chunk, first);
+    multiply_parts(overlap, reduction, first);
     call_t call = check_new_call(&reduction->check, REDUCE_SCATTER, OP_SUM);
     size_t width = 0, own_start = 0;
     for (int rank = 0; rank < api->ranks; rank++) {
@@ -108,9 +117,10 @@ static size_t scatter_chunk(overlap_t *overlap, const reduction_t *reduction, si
     return width;
 }
 
-/* On symmetric memory other ranks write the result, and C need not be symmetric. */
-static size_t allreduce_chunk(overlap_t *overlap, const reduction_t *reduction, size_t chunk)
+/* On symmetric memory other ranks' kernels write the result, and C need not be symmetric. */
+static size_t allreduce_chunk(overlap_t *overlap, const reduction_t *reduction)
 {
+    const size_t chunk = reduction->chunk;
     const stream_call_t *api = overlap->api;
     extent_t part = chunk_columns(reduction->chunking, reduction->gemm->n, chunk);
     overlap_multiply(
@@ -120,38 +130,84 @@ static size_t allreduce_chunk(overlap_t *overlap, const reduction_t *reduction, 
     call_t call = check_new_call(&reduction->check, ALLREDUCE, OP_SUM);
     call.input = partials_at(reduction, part.offset, part.bytes);
     reduce_into(overlap, reduction, &call, call.input, part,
-                !(api->options.flags & SHUNT_SYMMETRIC));
+                !(api->options.flags & SHUNT_SYMMETRIC) ||
+                    overlap->transport == TRANSPORT_COPY_ENGINES);
     return part.bytes;
 }
 
-/*
- * The time of a column's reduction over that of its product. All ranks know it only if k is equal.
- */
-static double ratio_of(const overlap_t *overlap, const reduction_t *reduction)
+static call_t whole_call(const reduction_t *reduction)
 {
-    const stream_call_t *api = overlap->api;
-    if (!(api->options.flags & SHUNT_EQUAL_K) || reduction->gemm->k * reduction->gemm->m == 0)
-        return 0;
-    const call_t column = {reduction->columns ? REDUCE_SCATTER : ALLREDUCE, .ranks = api->ranks,
-                           .bytes = column_bytes(reduction)};
-    double link_bytes = stream_link_bytes(&column);
-    return cost_of_communication(api->team, link_bytes, api->options.sms) /
-           cost_of_column(reduction->gemm, overlap_sms_beside(overlap));
+    const stream_call_t *api = reduction->check.api;
+    call_t call =
+        check_new_call(&reduction->check, reduction->columns ? REDUCE_SCATTER : ALLREDUCE, OP_SUM);
+    for (int rank = 0; rank < api->ranks && reduction->columns; rank++)
+        api->team->portions[rank].input.bytes = reduction->columns[rank] * column_bytes(reduction);
+    call.bytes = reduction->partials.bytes;
+    return call;
 }
 
-/* The chunk after the next shares this one's stream, and must not take its reduction's SMs. */
+static double gemm_seconds(const reduction_t *reduction, int sms)
+{
+    return (double)reduction->gemm->n *
+           cost_of_column(reduction->check.api->team, reduction->gemm, sms);
+}
+
+/* Beside a much shorter GEMM, the chunks' barriers would cost more than there is to gain. */
+static transport_t choose_transport(const reduction_t *reduction, const call_t *whole)
+{
+    const stream_call_t *api = reduction->check.api;
+    const shunt_team_t *team = api->team;
+    const bool is_short = api->options.flags & SHUNT_EQUAL_K &&
+                          4 * gemm_seconds(reduction, team->multiprocessors) * team->rates.link <
+                              stream_link_bytes(whole);
+    return is_short && api->options.chunks == 0 && !team->comm
+               ? TRANSPORT_SERIAL
+               : overlap_choose_transport(api, whole);
+}
+
+/* The sums read all the partials. They get the SMs to keep up with the GEMM or the link. */
+static int sms_for_sums(const overlap_t *overlap, const reduction_t *reduction, const call_t *whole)
+{
+    const shunt_team_t *team = overlap->api->team;
+    const double gemm = gemm_seconds(reduction, team->multiprocessors);
+    const double link = cost_of_communication(overlap, stream_link_bytes(whole));
+    const double sms = (double)whole->bytes / team->rates.sm_bytes / (gemm > link ? gemm : link);
+    return (int)min_size(round_up((size_t)(1.25 * sms) + 1, 2),
+                         divide_up(team->multiprocessors, 8));
+}
+
+/* The time of the reduction over that of the GEMM. All ranks know it only if k is equal. */
+static double ratio_of(const overlap_t *overlap, const reduction_t *reduction, const call_t *whole)
+{
+    const stream_call_t *api = overlap->api;
+    const shunt_gemm_t *gemm = reduction->gemm;
+    if (!(api->options.flags & SHUNT_EQUAL_K) || gemm->k * gemm->m * gemm->n == 0)
+        return 0;
+    return cost_of_communication(overlap, stream_link_bytes(whole)) /
+           gemm_seconds(reduction, overlap_sms_beside(overlap));
+}
+
+/*
+ * With copy engines the chunks have one stream, and so never take the sums' SMs. With kernels they
+ * alternate, and one waits for the reduction of the last on its stream.
+ */
 static shunt_status_t run(reduction_t *reduction, size_t widest)
 {
     stream_call_t *api = reduction->check.api;
-    overlap_t overlap = overlap_begin(api);
-    size_t chunks = overlap_pays(&overlap) ? (size_t)api->options.chunks : 1;
-    reduction->chunking = chunking_make(ratio_of(&overlap, reduction), chunks, widest);
-    for (size_t chunk = 0, done = 0; chunk < reduction->chunking.chunks; chunk++) {
-        if (chunk > 0)
+    const call_t whole = whole_call(reduction);
+    reduction->last_sms = (unsigned)api->options.sms;
+    overlap_t overlap = overlap_begin(api, choose_transport(reduction, &whole));
+    if (overlap.transport == TRANSPORT_COPY_ENGINES && api->options.sms == 0)
+        api->options.sms = sms_for_sums(&overlap, reduction, &whole);
+    const size_t chunks = overlap.transport == TRANSPORT_SERIAL ? 1 : (size_t)api->options.chunks;
+    reduction->chunking = chunking_make(ratio_of(&overlap, reduction, &whole), chunks, widest);
+    for (size_t done = 0; reduction->chunk < reduction->chunking.chunks; reduction->chunk++) {
+        done += reduction->columns ? scatter_chunk(&overlap, reduction, done)
+                                   : allreduce_chunk(&overlap, reduction);
+        if (overlap.transport == TRANSPORT_KERNELS) {
+            overlap_gemm_awaits_communication(&overlap);
             overlap_switch_stream(&overlap);
-        done += reduction->columns ? scatter_chunk(&overlap, reduction, chunk, done)
-                                   : allreduce_chunk(&overlap, reduction, chunk);
-        overlap_gemm_awaits_communication(&overlap);
+        }
     }
     return overlap_end(&overlap);
 }

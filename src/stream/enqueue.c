@@ -6,7 +6,7 @@
 #include "schedule/exchange.h"
 #include "schedule/nccl.h"
 #include "schedule/symmetric.h"
-#include "stream/call.h"
+#include "stream/copier.h"
 
 /*
  * The schedule on peer and nvls. Small flows go first, in one kernel of packets. The rest are one
@@ -217,6 +217,27 @@ static bool is_enqueued(void *argument)
     return executor_test(&enqueue->executor, &enqueue->wait);
 }
 
+static bool goes_by_copy_engines(const stream_call_t *api, const call_t *call)
+{
+    const size_t bytes = api->team->bulk.has_gemm_beside ? copier_copy_bytes(api, call) : 0;
+    return bytes > 0 && (api->options.chunks > 0 || copier_is_efficient(api->team, bytes));
+}
+
+/* A gather's one local copy comes before the GEMM starts, and so may take every SM. */
+static shunt_status_t enqueue_copies(stream_call_t *api, const call_t *call, CUstream stream)
+{
+    const unsigned sms = (unsigned)api->options.sms;
+    copier_t copier = copier_begin(api, stream);
+    if (call_reduces(call)) {
+        copier_reduce(&copier, call, stream, sms, sms);
+        return copier_end(&copier);
+    }
+    copier_offer_block(&copier, call, api->team->bulk.asked_sms);
+    for (int step = 1; step < call->ranks; step++)
+        copier_pull_block(&copier, call, (call->rank + call->ranks - step) % call->ranks);
+    return copier_end(&copier);
+}
+
 shunt_status_t stream_call_enqueue(stream_call_t *api, const call_t *call, CUstream stream)
 {
     shunt_team_t *team = api->team;
@@ -224,10 +245,13 @@ shunt_status_t stream_call_enqueue(stream_call_t *api, const call_t *call, CUstr
     const shunt_status_t status = is_empty ? SHUNT_OK : stream_call_check_route(api, call);
     if (status != SHUNT_OK)
         return status;
-    team->link_bytes += stream_link_bytes(call);
     team->route = route_name(team->comm ? ROUTE_NCCL : ROUTE_PEER);
     if (is_empty)
         return SHUNT_OK;
+    const bool copies = goes_by_copy_engines(api, call);
+    team->bulk.kernel_bytes += copies && !call_reduces(call) ? 0 : stream_link_bytes(call);
+    if (copies)
+        return enqueue_copies(api, call, stream);
 
     enqueue_t enqueue;
     executor_t *executor = &enqueue.executor;

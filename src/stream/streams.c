@@ -22,6 +22,8 @@ static shunt_status_t open_gemms(side_streams_t *streams)
             status = CUDA_CALL(StreamCreateWithPriority, &streams->gemms[index],
                                CU_STREAM_NON_BLOCKING, 0);
     }
+    if (status == SHUNT_OK && !streams->pushes)
+        status = gpu_create_stream(&streams->pushes, CU_STREAM_NON_BLOCKING);
     if (status == SHUNT_OK && !streams->workspaces)
         status = CUDA_CALL(MemAlloc, &streams->workspaces, GEMM_STREAMS * GEMM_WORKSPACE_BYTES);
     return status == SHUNT_OK ? LT_CALL(Create, &streams->handle) : status;
@@ -43,6 +45,8 @@ void side_streams_close(side_streams_t *streams)
         CUDA_RELEASE(MemFree, streams->workspaces);
     for (int index = 0; index < GEMM_STREAMS && streams->gemms[index]; index++)
         CUDA_RELEASE(StreamDestroy, streams->gemms[index]);
+    if (streams->pushes)
+        CUDA_RELEASE(StreamDestroy, streams->pushes);
     if (streams->event)
         CUDA_RELEASE(EventDestroy, streams->event);
     if (streams->communication)
@@ -53,6 +57,8 @@ void side_streams_close(side_streams_t *streams)
 /* A wait is for the event's latest record, so one event serves every pair of streams. */
 shunt_status_t side_streams_order(const side_streams_t *streams, CUstream earlier, CUstream later)
 {
+    if (earlier == later)
+        return SHUNT_OK;
     shunt_status_t status = CUDA_CALL(EventRecord, streams->event, earlier);
     return status == SHUNT_OK ? CUDA_CALL(StreamWaitEvent, later, streams->event, 0) : status;
 }

@@ -92,6 +92,8 @@ static shunt_status_t open_route(shunt_team_t *team)
     if (facts[IS_DETERMINISTIC] > 0 && !all[IS_DETERMINISTIC])
         return log_failure(SHUNT_ERROR_UNAVAILABLE, "its ranks differ in SHUNT_DETERMINISTIC");
     status = topology_find(&team->topology, &team->team, team->gpu, NULL);
+    if (status == SHUNT_OK)
+        status = rates_find(&team->rates, &team->team, &team->topology, team->gpu);
     if (status != SHUNT_OK)
         return status;
     if (all[IS_AUTO])

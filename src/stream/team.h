@@ -4,6 +4,7 @@
 
 #include "base/call.h"
 #include "memory/heap.h"
+#include "stream/rates.h"
 #include "stream/streams.h"
 #include "team/nccl_comm.h"
 
@@ -16,6 +17,13 @@ typedef struct {
     cuuint64_t capture;
 } last_call_t;
 
+/* What shunt_gemm_overlap() wants of the calls that its callback makes, and what they have used. */
+typedef struct {
+    bool has_gemm_beside;
+    unsigned asked_sms;  /* By the program, which may have left the choice to Shunt with 0. */
+    double kernel_bytes; /* Those on this rank's link that kernels have moved or summed. */
+} bulk_t;
+
 struct shunt_team {
     team_t team;
     gpu_t *gpu;                   /* The team's own. NULL if a rank had no context. */
@@ -25,6 +33,7 @@ struct shunt_team {
     /* One of these two carries all its calls. With no vote, no call can choose another route. */
     heap_t *heap;
     comm_t *comm;
+    rates_t rates;
     int multiprocessors; /* The mean of the ranks' GPUs, and so the same on all. */
     bool multicasts_all; /* Every collective goes through the switch, and not only where that is
                             faster. */
@@ -32,7 +41,7 @@ struct shunt_team {
 
     uint64_t timeout_ns;
     const char *route;
-    double link_bytes;         /* What its calls have put on this rank's link, in one direction. */
+    bulk_t bulk;
     last_call_t last_calls[2]; /* The eager one and the captured one. */
     side_streams_t streams;
     portion_t *portions; /* These two arrays have an entry for each rank, for a call's use. */

@@ -60,6 +60,10 @@ fi
 check "overlap benchmark, every case" api_rows 7 2 bench/overlap --tokens 32 --hidden 32
 check "overlap benchmark, a sweep" api_rows 8 4 bench/overlap --tokens 32 --hidden 16 --sms 1,2 --chunks 1,2 \
     ag-qkv rs-mlp
+check "overlap benchmark, FP64" api_rows 7 2 bench/overlap --tokens 32 --hidden 32 --fp64 1 --chunks 2
+check "overlap benchmark, emulated links" matches '^rs-mlp .* ok$' with SIM_MPS=1 SIM_PRELOAD="$build/tests/gpu/.libs/libshunt_emulated.so" \
+    simulate -n 2 --gpus 1 -- "$build/bench/overlap" --tokens 32 --hidden 32 --chunks 2 --emulate 1 --traffic 1 --rounds 0 \
+    ag-qkv rs-mlp
 check "overlap benchmark, a bad case" api_rejects "no case 'qkv'" 2 bench/overlap qkv
 check "overlap benchmark, a bad list" api_rejects "not '1,,2'" 2 bench/overlap --chunks 1,,2
 check "overlap benchmark, a bad size" api_rejects "multiples of the 2 ranks" 2 bench/overlap --tokens 33

@@ -13,6 +13,10 @@ on() {
     TEST_ROUTE=$1 SHUNT_HEAP_SIZE=2M simulate "${machine[@]}" -- "$suite" "${@:3}"
 }
 
+watched() {
+    SHUNT_CUBLASLT_LIBRARY=$build/tests/stream/.libs/libwatched.so "$@"
+}
+
 without_mpi() {
     : >"$logs/meeting" && on "$@" --without-mpi "$logs/meeting"
 }
@@ -53,10 +57,14 @@ slow check "stream, without MPI" without_mpi peer "-n 4"
 check "stream, without MPI, nvls" with SHUNT_ROUTES=nvls,peer without_mpi nvls "-n 2 --nvls"
 check "stream, without MPI, fabric and nvls" without_mpi_on_a_fabric
 check "stream, without MPI, nccl" with SHUNT_ROUTES=nccl without_mpi nccl "-n 3"
-check "stream, the order of chunks" with SHUNT_CUBLASLT_LIBRARY="$build/tests/stream/.libs/libwatched.so" \
-    on peer "-n 2" chunks_keep_their_order a_large_budget_means_no_overlap
-check "stream, chunks on nccl" with SHUNT_CUBLASLT_LIBRARY="$build/tests/stream/.libs/libwatched.so" \
-    on nccl "-n 2 --nodes 2" any_budget_overlaps_on_nccl
+check "stream, copy engines" with TEST_CHUNKS=2 on peer "-n 3" gemms replays sequences a_peer_never_comes
+check "stream, copy engines, failures" with TEST_CHUNKS=2 on peer "-n 2" a_gemm_fails a_copy_fails
+check "stream, copy engines, slow copies" with SIM_COPY_DELAY_US=2000 on peer "-n 3" chunks_beyond_the_heap
+check "stream, the choice of transport" watched on peer "-n 2" copy_engines_move_long_transfers what_cannot_gain_is_not_cut \
+    kernels_move_a_shard_beyond_the_heap
+check "stream, chunks on a shared GPU" with SIM_MPS=1 watched on peer "-n 2 --gpus 1" chunks_keep_their_order \
+    a_shared_gpu_overlaps_only_on_request chunk_counts
+check "stream, chunks on nccl" watched on nccl "-n 2 --nodes 2" any_budget_overlaps_on_nccl
 check "stream, columns far apart" on peer "-n 2" columns_2_gib_apart
 check "stream, no cuBLASLt" with SHUNT_CUBLASLT_LIBRARY=/nowhere on peer "-n 2" cublaslt_is_missing
 mkdir -p "$build/nowhere" && : >"$build/nowhere/libcublasLt.so.12"

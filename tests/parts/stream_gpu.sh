@@ -7,7 +7,7 @@ suite=$build/tests/stream/stream_suite
 
 # linked LAUNCH RANKS PROGRAM...: under MPS each rank gets its share of the SMs.
 linked() {
-    CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=$((100 / $2)) SHUNT_HEAP_SIZE=2M preload='' \
+    CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=$((100 / $2)) SHUNT_HEAP_SIZE=2M preload=${preload-} \
         LD_LIBRARY_PATH=$build/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$@"
 }
 
@@ -30,6 +30,9 @@ for ranks in 2 4; do
     check "GPU stream, $ranks ranks" with TEST_REPLAYS="${TEST_REPLAYS:-200}" launch "$ranks" "$suite" \
         types sizes buffers gemms replays sequences teams arguments overruns failures
 done
+check "GPU stream, chunks on a shared GPU" with TEST_CHUNKS=2 launch 2 "$suite" gemms a_peer_never_comes
+check "GPU stream, copy engines" with TEST_CHUNKS=2 TEST_REPLAYS="${TEST_REPLAYS:-1000}" \
+    preload="$build/tests/gpu/.libs/libshunt_emulated.so" launch 3 "$suite" gemms chunks_beyond_the_heap replays a_peer_never_comes
 check "GPU stream, a GEMM beside other ranks' packets" with TEST_REPLAYS=40000 launch 4 "$suite" replayed_gemm_beside_packets
 check "GPU stream, columns far apart" launch 2 "$suite" columns_2_gib_apart
 check "GPU stream, without MPI" without_mpi_on_gpu 4

@@ -114,6 +114,8 @@ static int attribute_value(CUdevice_attribute attribute)
         return sim_option("SIM_CLUSTERS", 0);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
         return 9;
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+        return 1980000;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
         return 32;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:

@@ -40,6 +40,7 @@ SIM_REGISTER(mlp_activate);
 SIM_REGISTER(stencil_step);
 SIM_REGISTER(tensor_fill);
 SIM_REGISTER(tensor_compare);
+SIM_REGISTER(tensor_move);
 SIM_REGISTER(test_fill);
 SIM_REGISTER(test_copy);
 SIM_REGISTER(test_wait);

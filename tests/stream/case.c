@@ -1,6 +1,7 @@
 #include "case.h"
 
 #include "elements.h"
+#include "tests/sim/machine.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,10 @@ enum { TINY = 5 };
 case_t small_case(call_t call, shunt_type_t type)
 {
     bool is_gemm = call >= FIRST_GEMM;
-    return (case_t){call, type, .count = is_gemm ? 24 : 301, .m = 16, .alpha = 1};
+    /* Left to itself, Shunt overlaps no GEMM that is as small as these. */
+    return (case_t){
+        call,    type,       .count = is_gemm ? 24 : 301,
+        .m = 16, .alpha = 1, .options.chunks = is_gemm ? sim_option("TEST_CHUNKS", 0) : 0};
 }
 
 case_t large_case(call_t call, shunt_type_t type)

@@ -166,30 +166,92 @@ static void count_chunk(const void *result, CUstream stream)
     watch.count++;
 }
 
-static int chunks_of(rig_t *rig, call_t call, shunt_options_t options)
+typedef struct {
+    int gemms;
+    long kernel_bytes; /* Those that kernels have moved over the link of rank 0's GPU. */
+} usage_t;
+
+static long count_kernel_bytes(void)
 {
-    case_t c = small_case(call, SHUNT_FP32);
-    c.m = 72;
-    c.count = 1100;
-    c.options = options;
-    watch.count = 0;
-    check_eagerly(rig, c);
-    return watch.count;
+    MPI_Barrier(comm);
+    const sim_link_t link = sim->link(0);
+    MPI_Barrier(comm);
+    return link.in + link.out;
 }
 
-/* The simulated GPU has two SMs. */
-static void a_large_budget_means_no_overlap(void)
+static usage_t usage_of(rig_t *rig, case_t c)
+{
+    const long before = count_kernel_bytes();
+    watch.count = 0;
+    check_eagerly(rig, c);
+    return (usage_t){watch.count, count_kernel_bytes() - before};
+}
+
+/* Over the simulated link, which has PCIe's rate, it takes long enough to be worth hiding. */
+static case_t long_case(call_t call)
+{
+    case_t c = small_case(call, SHUNT_FP64);
+    c.m = call == ALLGATHER_GEMM ? 48 : 128;
+    c.count = call == ALLGATHER_GEMM ? 8192 : call == GEMM_OVERLAP ? 2048 : 1024;
+    return c;
+}
+
+/* Kernels cross the link only with their barriers' words. */
+static void copy_engines_move_long_transfers(void)
 {
     watch_with(count_chunk);
     rig_t rig = rig_open();
-    for (call_t call = GEMM_REDUCE_SCATTER; call <= GEMM_ALLREDUCE; call++) {
-        EXPECT(chunks_of(&rig, call, (shunt_options_t){.sms = 1}) > 1);
-        EXPECT(chunks_of(&rig, call, (shunt_options_t){.sms = 2}) == 1);
-        EXPECT(chunks_of(&rig, call, (shunt_options_t){.sms = 2, .chunks = 3}) == 3);
+    for (call_t call = FIRST_GEMM; call < CALLS; call++) {
+        for (int is_symmetric = 0; is_symmetric < 2; is_symmetric++) {
+            const usage_t usage =
+                usage_of(&rig, is_symmetric ? symmetric(long_case(call)) : long_case(call));
+            EXPECT(usage.gemms > (call != GEMM_OVERLAP) && usage.kernel_bytes < 16 * (long)KIB);
+        }
     }
-    EXPECT(chunks_of(&rig, ALLGATHER_GEMM, (shunt_options_t){.sms = 1}) > ranks);
-    EXPECT(chunks_of(&rig, ALLGATHER_GEMM, (shunt_options_t){.sms = 2}) == ranks);
-    EXPECT(chunks_of(&rig, GEMM_OVERLAP, (shunt_options_t){.sms = 2}) == 1);
+    rig_close(&rig);
+}
+
+static void what_cannot_gain_is_not_cut(void)
+{
+    watch_with(count_chunk);
+    rig_t rig = rig_open();
+    for (call_t call = FIRST_GEMM; call < GEMM_OVERLAP; call++) {
+        case_t c = small_case(call, SHUNT_FP32);
+        c.count = 1100;
+        EXPECT(usage_of(&rig, c).gemms == 1);
+    }
+    case_t narrow = long_case(ALLGATHER_GEMM), shallow = long_case(GEMM_ALLREDUCE);
+    narrow.m = 1;
+    EXPECT(usage_of(&rig, narrow).gemms == 1);
+    shallow.type = SHUNT_FP16;
+    shallow.m *= 2;
+    shallow.options.flags = SHUNT_EQUAL_K;
+    EXPECT(usage_of(&rig, shallow).gemms == 1);
+    rig_close(&rig);
+}
+
+/* It lies in no symmetric memory, and so no copy engine of another GPU can reach it. */
+static void kernels_move_a_shard_beyond_the_heap(void)
+{
+    watch_with(count_chunk);
+    rig_t rig = rig_open();
+    case_t c = long_case(ALLGATHER_GEMM);
+    c.m = 2;
+    c.count = 40000;
+    EXPECT(usage_of(&rig, c).kernel_bytes > (long)MIB);
+    EXPECT(usage_of(&rig, symmetric(c)).kernel_bytes < 16 * (long)KIB);
+    rig_close(&rig);
+}
+
+static void a_shared_gpu_overlaps_only_on_request(void)
+{
+    watch_with(count_chunk);
+    rig_t rig = rig_open();
+    for (call_t call = FIRST_GEMM; call < CALLS; call++)
+        EXPECT(usage_of(&rig, long_case(call)).gemms == 1);
+    case_t c = long_case(GEMM_ALLREDUCE);
+    c.options.chunks = 3;
+    EXPECT(usage_of(&rig, c).gemms == 3);
     rig_close(&rig);
 }
 
@@ -197,13 +259,21 @@ static void any_budget_overlaps_on_nccl(void)
 {
     watch_with(count_chunk);
     rig_t rig = rig_open();
-    EXPECT(chunks_of(&rig, GEMM_ALLREDUCE, (shunt_options_t){.sms = 2}) > 1);
+    case_t c = small_case(GEMM_ALLREDUCE, SHUNT_FP32);
+    c.count = 1100;
+    c.options.sms = 2;
+    EXPECT(usage_of(&rig, c).gemms > 1);
     rig_close(&rig);
 }
 
 const test_t chunk_cases[] = {
     {"chunks_keep_their_order", chunks_keep_their_order, .ranks = 2, .by_name = true},
-    {"a_large_budget_means_no_overlap", a_large_budget_means_no_overlap, .ranks = 2,
+    {"copy_engines_move_long_transfers", copy_engines_move_long_transfers, .ranks = 2,
+     .by_name = true},
+    {"what_cannot_gain_is_not_cut", what_cannot_gain_is_not_cut, .ranks = 2, .by_name = true},
+    {"kernels_move_a_shard_beyond_the_heap", kernels_move_a_shard_beyond_the_heap, .ranks = 2,
+     .by_name = true},
+    {"a_shared_gpu_overlaps_only_on_request", a_shared_gpu_overlaps_only_on_request, .ranks = 2,
      .by_name = true},
     {"any_budget_overlaps_on_nccl", any_budget_overlaps_on_nccl, .ranks = 2, .by_name = true},
     {0},

@@ -100,6 +100,14 @@ static void a_launch_fails(void)
     }
 }
 
+static void a_copy_fails(void)
+{
+    if (!can_inject())
+        return;
+    for (call_t call = FIRST_GEMM; call < CALLS; call++)
+        EXPECT(fail_at_each_point(small_case(call, SHUNT_FP32), "cuMemcpyAsync") > 0);
+}
+
 static void a_gemm_fails(void)
 {
     static const char *const functions[] = {"cublasLtCreate", "cublasLtMatmulAlgoGetHeuristic",
@@ -108,8 +116,10 @@ static void a_gemm_fails(void)
         return;
     for (call_t call = FIRST_GEMM; call < CALLS; call++)
         EXPECT(fail_at_each_point(small_case(call, SHUNT_FP32), "cublasLtMatmul") > 0);
+    case_t overlapped = small_case(GEMM_REDUCE_SCATTER, SHUNT_FP32);
+    overlapped.options.chunks = 2;
     for (size_t i = 0; i < COUNT_OF(functions); i++)
-        EXPECT(fail_at_each_point(small_case(GEMM_REDUCE_SCATTER, SHUNT_FP32), functions[i]) > 0);
+        EXPECT(fail_at_each_point(overlapped, functions[i]) > 0);
 }
 
 /* The last rank comes only when the others have given up, and what they left must not fool it. */
@@ -151,6 +161,8 @@ static void a_peer_never_comes(void)
     wait_in_vain(large_case(ALLREDUCE, SHUNT_FP32), true);
     wait_in_vain(symmetric(large_case(ALLTOALLV, SHUNT_FP32)), false);
     wait_in_vain(large_case(GEMM_REDUCE_SCATTER, SHUNT_BF16), true);
+    wait_in_vain(symmetric(large_case(ALLGATHER_GEMM, SHUNT_BF16)), true);
+    wait_in_vain(large_case(GEMM_ALLREDUCE, SHUNT_BF16), false);
 }
 
 static int refuse_block(void *state, int from, const void *block, size_t count, CUstream stream)
@@ -227,6 +239,7 @@ const test_t failure_cases[] = {
     {"a_gemm_fails", .run = a_gemm_fails},
     {"a_peer_never_comes", .run = a_peer_never_comes},
     {"unpacking_fails", .run = unpacking_fails},
+    {"a_copy_fails", a_copy_fails, .by_name = true},
     {"a_dead_rank_sends_nothing", a_dead_rank_sends_nothing, .ranks = 2, .by_name = true},
     {0},
 };

@@ -87,6 +87,21 @@ static void chunks_that_shunt_chooses(void)
     rig_close(&rig);
 }
 
+/* A chunk has more than the heap's slots hold, so each half of them is reused. */
+static void chunks_beyond_the_heap(void)
+{
+    rig_t rig = rig_open();
+    for (call_t call = GEMM_REDUCE_SCATTER; call < CALLS; call++) {
+        case_t c = small_case(call, SHUNT_FP64);
+        c.m = 129;
+        c.count = 1200;
+        c.shape = UNEVEN;
+        c.options.chunks = 1;
+        check_case(&rig, c);
+    }
+    rig_close(&rig);
+}
+
 static void gemms_in_place(void)
 {
     static const call_t calls[] = {ALLGATHER_GEMM, GEMM_ALLREDUCE};
@@ -188,6 +203,7 @@ const test_t gemm_cases[] = {
     {"chunks_that_shunt_chooses", .run = chunks_that_shunt_chooses},
     {"gemms_in_place", .run = gemms_in_place},
     {"wide_padded_and_transposed", .run = wide_padded_and_transposed},
+    {"chunks_beyond_the_heap", chunks_beyond_the_heap, .by_name = true},
     {"columns_2_gib_apart", columns_2_gib_apart, .by_name = true},
     {"cublaslt_is_missing", cublaslt_is_missing, .by_name = true},
     {"nccl_is_not_deterministic", nccl_is_not_deterministic, .by_name = true},

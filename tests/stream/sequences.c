@@ -134,7 +134,9 @@ static void lanes_are_in_a_capture(void)
 {
     rig_t rig = rig_open();
     CUstream stream = rig.streams[1];
-    trial_t trials[] = {trial_new(&rig, small_case(GEMM_ALLREDUCE, SHUNT_FP32), 1),
+    case_t overlapped = small_case(GEMM_ALLREDUCE, SHUNT_FP32);
+    overlapped.options.chunks = 2;
+    trial_t trials[] = {trial_new(&rig, overlapped, 1),
                         trial_new(&rig, small_case(PIPELINED, SHUNT_FP32), 0)};
     CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
     OK(trial_call(&trials[0], stream));

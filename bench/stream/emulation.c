@@ -1,0 +1,115 @@
+#include "emulation.h"
+
+#include "base/util.h"
+#include "harness.h"
+#include "tests/gpu/emulated.h"
+
+#include <dlfcn.h>
+#include <math.h>
+
+enum { COPIES_TO_TIME = 4 };
+
+static bool is_on;
+static emulated_links_t links;
+static tensor_t ends[2]; /* Of the copies that no call of Shunt's makes. */
+static int traffic_blocks;
+static CUstream traffic;
+static CUevent event;
+
+static void set_links(const emulated_links_t *wanted)
+{
+    emulate_links_t *emulate;
+    *(void **)&emulate = dlsym(RTLD_DEFAULT, EMULATE_LINKS);
+    if (!emulate)
+        fail("--emulate needs tests/gpu/.libs/libshunt_emulated.so in LD_PRELOAD");
+    emulate(wanted);
+}
+
+static void pull(void *unused)
+{
+    (void)unused;
+    CUDA(cuMemcpyAsync((CUdeviceptr)ends[0].data, links.peers, tensor_bytes(ends[0]), stream));
+}
+
+static void push(void *unused)
+{
+    (void)unused;
+    CUDA(cuMemcpyAsync(links.peers, (CUdeviceptr)ends[0].data, tensor_bytes(ends[0]), stream));
+}
+
+static double scale_of(work_t copy, double bytes_per_second)
+{
+    if (bytes_per_second == 0)
+        return 1;
+    const double seconds = work_time(copy, COPIES_TO_TIME, copy);
+    return fmin(1, (double)tensor_bytes(ends[0]) / seconds / bytes_per_second);
+}
+
+void emulation_begin(tensor_t data, double bytes_per_second, int traffic_sms)
+{
+    void *pinned = NULL;
+    for (int i = 0; i < 2; i++)
+        ends[i] = tensor_allocate(data.count);
+    tensor_copy(ends[0], data);
+    CUDA(cuMemHostAlloc(&pinned, tensor_bytes(data), 0));
+    CUDA(cuMemAlloc(&links.barrier, EMULATED_BARRIER_BYTES));
+    CUDA(cuMemsetD8Async(links.barrier, 0, EMULATED_BARRIER_BYTES, stream));
+    CUDA(cuStreamCreateWithPriority(&traffic, CU_STREAM_NON_BLOCKING, -1));
+    CUDA(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+    harness_drain();
+    harness_rest(rank != 0);
+    links.peers = (CUdeviceptr)pinned;
+    links.push_scale = scale_of((work_t){.enqueue = push}, bytes_per_second);
+    links.pull_scale = scale_of((work_t){.enqueue = pull}, bytes_per_second);
+    traffic_blocks = traffic_sms;
+    set_links(&links);
+    is_on = true;
+}
+
+void emulation_end(void)
+{
+    harness_drain();
+    harness_rest(false);
+    set_links(NULL);
+    is_on = false;
+    traffic_blocks = 0;
+    CUDA(cuEventDestroy(event));
+    CUDA(cuStreamDestroy(traffic));
+    CUDA(cuMemFree(links.barrier));
+    CUDA(cuMemFreeHost((void *)links.peers));
+    for (int i = 0; i < 2; i++)
+        tensor_free(ends[i]);
+}
+
+bool emulation_is_on(void)
+{
+    return is_on;
+}
+
+void emulation_transfer(double bytes)
+{
+    for (size_t left = (size_t)(bytes * links.pull_scale), part; left > 0; left -= part) {
+        part = min_size(left, tensor_bytes(ends[0]));
+        CUDA(cuMemcpyAsync((CUdeviceptr)ends[0].data, links.peers, part, stream));
+    }
+}
+
+static void order(CUstream earlier, CUstream later)
+{
+    CUDA(cuEventRecord(event, earlier));
+    CUDA(cuStreamWaitEvent(later, event, 0));
+}
+
+void emulation_start_traffic(double bytes)
+{
+    if (traffic_blocks == 0)
+        return;
+    order(stream, traffic);
+    tensor_copy_slowly(ends[1], ends[0], (size_t)bytes, traffic_blocks, traffic);
+}
+
+void emulation_join_traffic(void)
+{
+    if (traffic_blocks > 0)
+        order(traffic, stream);
+}

@@ -1,0 +1,27 @@
+/*
+ * Times one rank as if it had the whole GPU and an NVLink. The other ranks rest, and its copies to
+ * and from them cross PCIe, shortened so that they last as long as they would at the link's rate.
+ * It needs tests/gpu/.libs/libshunt_emulated.so in LD_PRELOAD.
+ */
+#ifndef BENCH_STREAM_EMULATION_H
+#define BENCH_STREAM_EMULATION_H
+
+#include "tensor.h"
+
+/*
+ * Collective. `data` is random, and as long as any copy. A rate of 0 leaves the copies whole. With
+ * `traffic_sms`, a kernel on so many SMs copies all the bytes within the GPU during each overlapped
+ * call, as the link would.
+ */
+void emulation_begin(tensor_t data, double bytes_per_second, int traffic_sms);
+void emulation_end(void);
+bool emulation_is_on(void);
+
+/* Enqueues one copy that lasts as long as these bytes would take on the link. */
+void emulation_transfer(double bytes);
+
+/* These go before and after an overlapped call, and do nothing without `traffic_sms`. */
+void emulation_start_traffic(double bytes);
+void emulation_join_traffic(void);
+
+#endif

@@ -1,0 +1,22 @@
+/* What a benchmark can ask of libshunt_emulated.so. */
+#ifndef TESTS_GPU_EMULATED_H
+#define TESTS_GPU_EMULATED_H
+
+#include <cuda.h>
+
+enum { EMULATED_BARRIER_BYTES = 4096 };
+
+typedef struct {
+    CUdeviceptr peers;             /* Pinned host memory that holds the longest scaled copy. */
+    CUdeviceptr barrier;           /* EMULATED_BARRIER_BYTES of zeroed device memory. */
+    double pull_scale, push_scale; /* The part of a copy's bytes that is moved. */
+} emulated_links_t;
+
+/*
+ * Until it is called with NULL, this rank's copies to and from other ranks go to host memory, and
+ * its barriers wait for nobody. So its calls need no other rank, and their results mean nothing.
+ */
+typedef void emulate_links_t(const emulated_links_t *links);
+#define EMULATE_LINKS "shunt_emulate_links"
+
+#endif
