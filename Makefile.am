@@ -7,7 +7,8 @@ AM_CFLAGS = -std=c11 -pthread $(warnings) -Wstrict-prototypes
 AM_CXXFLAGS = -std=c++17 -pthread $(warnings) -ffp-contract=off
 AM_LDFLAGS = -pthread $(INSTRUMENT)
 
-EXTRA_DIST = .clang-format .clang-tidy CHANGELOG.md CONTRIBUTING.md LICENSE dev docs scripts src/libshunt.map
+EXTRA_DIST = .clang-format .clang-tidy CHANGELOG.md CONTRIBUTING.md LICENSE dev docs scripts src/libshunt.map \
+	pyproject.toml python setup.py
 CLEANFILES =
 check_PROGRAMS =
 check_LTLIBRARIES =
@@ -33,8 +34,8 @@ include tests/conformance/build.am
 include tests/languages/build.am
 
 .PHONY: simulator test-programs
-simulator: libshunt.la shunt$(EXEEXT) $(simulator_libraries)
-test-programs: libshunt.la shunt$(EXEEXT) $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_SCRIPTS)
+simulator: libshunt.la shunt$(EXEEXT) $(family_files) $(simulator_libraries)
+test-programs: libshunt.la shunt$(EXEEXT) $(family_files) $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_SCRIPTS)
 
 with_launcher = MPIEXEC="$${MPIEXEC:-$(subst mpicc,mpiexec,$(MPICC))}"
 

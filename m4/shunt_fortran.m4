@@ -7,7 +7,10 @@ saved_CPPFLAGS=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $MPI_CPPFLAGS"
 AC_MSG_CHECKING([whether Fortran's INTEGER is an int])
 AC_COMPILE_IFELSE(
-    [AC_LANG_PROGRAM([[#include <mpi.h>]], [[_Static_assert(sizeof(MPI_Fint) == sizeof(int), "");]])],
+    [AC_LANG_PROGRAM([[#include <mpi.h>]], [[
+#ifndef MPI_ABI_VERSION
+_Static_assert(sizeof(MPI_Fint) == sizeof(int), "");
+#endif]])],
     [AC_MSG_RESULT([yes])],
     [AC_MSG_RESULT([no])
      AC_DEFINE([FORTRAN_INTEGER_IS_NOT_INT], [1])])

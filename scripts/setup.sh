@@ -106,12 +106,19 @@ need_test_tools() {
     pip_install "$tools" nvidia-cuda-{cuobjdump,nvdisasm}"==13.*" || die "could not install cuobjdump"
 }
 
-# Debian has only Open MPI 4.1. Without micromamba, the test that needs this is skipped.
-need_open_mpi_5() {
-    export TEST_OPENMPI_5=${TEST_OPENMPI_5:-$root/build/openmpi-5}
-    [[ ! -f $TEST_OPENMPI_5/include/mpi.h ]] && command -v micromamba >/dev/null || return 0
-    say "installing Open MPI 5 in ${TEST_OPENMPI_5#"$root"/}"
-    micromamba create -y -q -p "$TEST_OPENMPI_5" -c conda-forge openmpi=5.0.11 >&2 || die "could not install Open MPI 5"
+# need_conda FOLDER PACKAGE
+need_conda() {
+    [[ ! -f $1/include/mpi.h ]] || return 0
+    command -v micromamba >/dev/null || die "micromamba is needed to fetch $2"
+    say "installing $2 in ${1#"$root"/}"
+    micromamba create -y -q -p "$1" -c conda-forge "$2" >&2 || die "could not install $2"
+}
+
+# Debian has only MPICH 4.0 and Open MPI 4.1.
+need_newer_mpis() {
+    export TEST_OPENMPI_5=${TEST_OPENMPI_5:-$root/build/openmpi-5} TEST_MPICH_5=${TEST_MPICH_5:-$root/build/mpich-5}
+    need_conda "$TEST_OPENMPI_5" openmpi=5.0.11
+    need_conda "$TEST_MPICH_5" mpich=5.0.2
 }
 
 need_install_tools() {
@@ -121,4 +128,6 @@ need_install_tools() {
 
 need_linters() {
     need clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck mypy:mypy
+    PATH=$PATH:$root/build/ruff/bin
+    command -v ruff >/dev/null || pip_install "$root/build/ruff" ruff==0.14.4 || die "could not install ruff"
 }

@@ -2,9 +2,9 @@
 
 #include "base/system.h"
 #include "config/settings.h"
+#include "pmpi/family.h"
 
 #include <errno.h>
-#include <mpi.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +36,7 @@ void die(const char *format, ...)
     va_end(arguments);
     launcher_await_reading();
     int has_begun, has_ended;
-    if (PMPI_Initialized(&has_begun) == MPI_SUCCESS && has_begun &&
+    if (MPI_IS_LOADED && PMPI_Initialized(&has_begun) == MPI_SUCCESS && has_begun &&
         PMPI_Finalized(&has_ended) == MPI_SUCCESS && !has_ended)
         PMPI_Abort(MPI_COMM_WORLD, die_status);
     exit(die_status);

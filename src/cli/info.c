@@ -2,6 +2,7 @@
 #include "base/system.h"
 #include "cli/command.h"
 #include "cli/machine.h"
+#include "cli/preload.h"
 #include "config/setting_table.h"
 #include "pmpi/awareness.h"
 
@@ -188,8 +189,10 @@ int info_main(int argc, char **argv)
     if (topic != OPTIONS_END && options_next(argc, argv, options, help) != OPTIONS_END)
         die_of_usage("info takes one option at most");
     options_expect_end(argc, argv);
-    if (topic == OPTIONS_END)
+    if (topic == OPTIONS_END) {
+        preload_mpi(argv);
         return describe_host();
+    }
     if (topic == 's' && !load_settings(true))
         return EXIT_FAILURE;
     if (launcher_local_rank() > 0)

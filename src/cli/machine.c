@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/discovery.h"
 #include "cli/preload.h"
 #include "driver/nccl.h"
 #include "driver/nvml.h"
@@ -227,7 +228,7 @@ int machine_print(void)
     text_t mpi = {0};
     machine_name_mpi(&mpi);
     printf("Shunt      %s, %s\n", PACKAGE_VERSION, preload_path());
-    printf("MPI        %s, %s\n", mpi.chars, preload_mpi_path());
+    printf("MPI        %s, %s\n", mpi.chars, loaded_mpi_path());
     int gpus = devices_count(), version = 0;
     if (gpus == 0) {
         printf("GPUs       none: %s\n", log_last_failure());

@@ -3,19 +3,12 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "cli/command.h"
+#include "cli/discovery.h"
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <errno.h>
-#include <fnmatch.h>
-#include <limits.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 library_t library;
@@ -27,47 +20,105 @@ static char *own_path(char path[PATH_MAX])
     return path;
 }
 
-/* Folders near the command come first, so that a build tree and a moved installation work. */
-const char *preload_path(void)
+/*
+ * Returns whether the libraries' folder has that file. Folders near the command come first, so that
+ * a build tree and a moved installation work. The last of those is for a family's own command.
+ */
+static bool find_installed(const char *name, char path[PATH_MAX])
 {
-    static const char *const folders[] = {".libs", "../lib", "../lib64"};
-    static char path[PATH_MAX];
+    static const char *const folders[] = {".libs", "../lib", "../lib64", "../../shunt/.."};
     char own[PATH_MAX];
     *strrchr(own_path(own), '/') = '\0';
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+    for (size_t i = 0; i <= COUNT_OF(folders); i++) {
         text_t candidate = {0};
-        text_add(&candidate, "%s/%s/libshunt.so", own, folders[i]);
+        if (i < COUNT_OF(folders))
+            text_add(&candidate, "%s/%s/%s", own, folders[i], name);
+        else
+            text_add(&candidate, "%s/%s", LIBDIR, name);
         if (realpath(candidate.chars, path))
-            return path;
+            return true;
     }
-    if (!realpath(LIBDIR "/libshunt.so", path))
-        die("cannot find %s/libshunt.so: %s", LIBDIR, strerror(errno));
+    return false;
+}
+
+static const char *find_for(const found_mpi_t *mpi, const char *file, char path[PATH_MAX])
+{
+    text_t name = {0};
+    text_add(&name, "shunt/%s/%s", mpi_families[mpi->family].folder, file);
+    if (!find_installed(name.chars, path))
+        die("this Shunt has no build for %s (%s); configure it with that MPI's mpicc as MPICC, or "
+            "in OTHER_MPICCS",
+            mpi_families[mpi->family].name, *mpi->path ? mpi->path : "no MPI was found");
     return path;
 }
 
-static void prepend(const char *variable, const char *item, int length)
+/* libshunt.so itself is linked with the MPI that it was built with. A wheel lacks it. */
+static const char *linked_library(void)
+{
+    static char path[PATH_MAX];
+    return find_installed("libshunt.so", path) ? path : NULL;
+}
+
+static found_mpi_t find_mpi(const char *program)
+{
+    found_mpi_t mpi = discover_mpi(program, linked_library());
+    mpi.family = *mpi.path ? mpi.family : OWN_FAMILY;
+    return mpi;
+}
+
+const char *preload_path(void)
+{
+    static char path[PATH_MAX];
+    const found_mpi_t mpi = find_mpi(NULL);
+    return find_for(&mpi, "libshunt.so.0", path);
+}
+
+static void add_to(const char *variable, const char *item, int length, bool is_first)
 {
     const char *old = getenv(variable);
-    bool has_more = old && *old;
     char *list;
-    if (asprintf(&list, "%.*s%s%s", length, item, has_more ? ":" : "", has_more ? old : "") < 0)
+    const int written = !old || !*old ? asprintf(&list, "%.*s", length, item)
+                        : is_first    ? asprintf(&list, "%.*s:%s", length, item, old)
+                                      : asprintf(&list, "%s:%.*s", old, length, item);
+    if (written < 0)
         die("out of host memory");
     set_variable(variable, list, true);
     free(list);
 }
 
 /* The loader splits LD_PRELOAD at spaces, so a folder that has one goes into LD_LIBRARY_PATH. */
-void preload_set_environment(void)
+static void add_preload(const char *path, bool is_first)
 {
-    const char *path = preload_path(), *name = strrchr(path, '/') + 1;
+    const char *name = strrchr(path, '/') + 1;
     if (strpbrk(path, ":;$"))
-        die("the loader cannot preload %s; install Shunt under a path without ':', ';' or '$'",
-            path);
+        die("the loader cannot preload %s; install it under a path without ':', ';' or '$'", path);
     if (strchr(path, ' ')) {
-        prepend("LD_LIBRARY_PATH", path, (int)(name - path));
+        add_to("LD_LIBRARY_PATH", path, (int)(name - path), true);
         path = name;
     }
-    prepend("LD_PRELOAD", path, (int)strlen(path));
+    add_to("LD_PRELOAD", path, (int)strlen(path), is_first);
+}
+
+/*
+ * A family's library links no MPI, so one that the program loads late must be preloaded too. That
+ * puts it ahead of a profiler that a script's program links, so the linked library is preferred.
+ */
+static const char *preload_shunt(const found_mpi_t *mpi)
+{
+    static char path[PATH_MAX];
+    const char *linked = mpi->gets_loaded || !*mpi->path ? NULL : linked_library();
+    const bool is_linked = linked && strcmp(discover_linked_mpi(linked).path, mpi->path) == 0;
+    const char *chosen = is_linked ? linked : find_for(mpi, "libshunt.so.0", path);
+    add_preload(chosen, true);
+    if (!is_linked && !mpi->gets_loaded && *mpi->path)
+        add_preload(mpi->path, false);
+    return chosen;
+}
+
+const char *preload_for(const char *program)
+{
+    const found_mpi_t mpi = find_mpi(program);
+    return preload_shunt(&mpi);
 }
 
 bool preload_is_loaded(void)
@@ -75,15 +126,33 @@ bool preload_is_loaded(void)
     return dlsym(RTLD_NEXT, "shunt_last_route") != NULL;
 }
 
-static _Noreturn void restart(char **argv)
+static void restart_unless_ready(char **argv, bool wants_shunt)
 {
+    const found_mpi_t mpi = find_mpi(NULL);
+    const bool lacks_shunt = wants_shunt && !preload_is_loaded();
+    const bool is_own = mpi.family == OWN_FAMILY || OWN_FAMILY == NO_FAMILY;
+    if (MPI_IS_LOADED && is_own && !lacks_shunt)
+        return;
     const char *preloaded = getenv("LD_PRELOAD");
-    if (preloaded && strstr(preloaded, strrchr(preload_path(), '/') + 1))
-        die("LD_PRELOAD names Shunt, but the loader has not loaded it: %s", preloaded);
-    preload_set_environment();
-    char own[PATH_MAX];
-    execv(own_path(own), argv - 1); /* The command's name comes before the subcommand's. */
-    die("cannot start %s again: %s", own, strerror(errno));
+    if (!*mpi.path)
+        die("no MPI was found; start this under mpiexec, or put an MPI's library in LD_PRELOAD");
+    if (preloaded && (lacks_shunt ? strstr(preloaded, "libshunt.so")
+                      : is_own    ? strstr(preloaded, basename(mpi.path))
+                                  : NULL))
+        die("the loader has not loaded all of LD_PRELOAD: %s", preloaded);
+    if (lacks_shunt)
+        preload_shunt(&mpi);
+    else if (!mpi.gets_loaded)
+        add_preload(mpi.path, false);
+    char path[PATH_MAX];
+    /* The command's name comes before the subcommand's. */
+    execv(is_own ? own_path(path) : find_for(&mpi, "shunt", path), argv - 1);
+    die("cannot start %s: %s", path, strerror(errno));
+}
+
+void preload_mpi(char **subcommand_argv)
+{
+    restart_unless_ready(subcommand_argv, false);
 }
 
 static void *find(const char *name)
@@ -98,8 +167,7 @@ void preload_self(char **subcommand_argv)
 {
     /* Otherwise chance would decide which route a trial of a few bytes takes. */
     set_variable("SHUNT_EAGER_SIZE", "0", true);
-    if (!preload_is_loaded())
-        restart(subcommand_argv);
+    restart_unless_ready(subcommand_argv, true);
 #define FIND(name) *(void **)&library.name = find("shunt_" #name)
     FIND(last_error);
     FIND(last_route);
@@ -110,114 +178,4 @@ void preload_self(char **subcommand_argv)
     FIND(team_destroy);
     FIND(malloc);
 #undef FIND
-}
-
-/* ---- Whether a program has the same MPI ---- */
-
-static const char *file_holding(const void *address)
-{
-    Dl_info object;
-    return address && dladdr(address, &object) ? object.dli_fname : NULL;
-}
-
-const char *preload_mpi_path(void)
-{
-    const char *file = file_holding(dlsym(RTLD_NEXT, "PMPI_Init"));
-    return file ? file : "a static library";
-}
-
-static bool is_elf(const char *program)
-{
-    char magic[SELFMAG];
-    FILE *file = fopen(program, "re");
-    if (!file)
-        return false;
-    bool matches = fread(magic, SELFMAG, 1, file) == 1 && memcmp(magic, ELFMAG, SELFMAG) == 0;
-    return fclose(file) == 0 && matches;
-}
-
-/*
- * Makes the dynamic loader inspect the program without running it, as ldd does. What the loader
- * prints goes to `output`. Returns whether it succeeded.
- */
-static bool run_loader(const char *loader, const char *option, const char *program, int output)
-{
-    char *const argv[] = {(char *)loader, (char *)option, (char *)program, NULL};
-    posix_spawn_file_actions_t actions;
-    pid_t child = 0;
-    int error = posix_spawn_file_actions_init(&actions);
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && !error; fd++)
-        error = posix_spawn_file_actions_adddup2(&actions, output, fd);
-    if (!error)
-        error = posix_spawn(&child, loader, &actions, NULL, argv, environ);
-    if (error || posix_spawn_file_actions_destroy(&actions) != 0)
-        die("cannot run %s: %s; --no-check does without it", loader, strerror(error));
-    int status = 0;
-    if (waitpid(child, &status, 0) < 0)
-        die("waitpid: %s; --no-check does without it", strerror(errno));
-    return WIFEXITED(status) && WEXITSTATUS(status) == 0;
-}
-
-/* Matches an MPI's C library, but not its Fortran or C++ bindings. */
-static bool is_mpi(const char *name)
-{
-    static const char *const patterns[] = {"libmpi.so*",       "libmpich.so*",   "libmpi_cray.so*",
-                                           "libmpi_gnu*.so*",  "libmpi_ibm.so*", "libmpi_intel.so*",
-                                           "libmpi_nvidia.so*"};
-    bool matches = false;
-    for (size_t i = 0; i < COUNT_OF(patterns); i++)
-        matches |= fnmatch(patterns[i], name, 0) == 0;
-    return matches;
-}
-
-/* Two libraries are the same to the loader if they have one name or are one file. */
-static bool is_own_mpi(const char *name, const char *path)
-{
-    const char *own = preload_mpi_path();
-    struct stat ours, theirs;
-    return strcmp(name, basename(own)) == 0 ||
-           (stat(own, &ours) == 0 && stat(path, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
-            ours.st_ino == theirs.st_ino);
-}
-
-/* The loader lists each library as "NAME => PATH (ADDRESS)". */
-static void check_line(const char *program, char *line)
-{
-    char *arrow = strstr(line, " => "), *address = strrchr(line, '(');
-    if (!arrow || !address || address < arrow)
-        return;
-    *arrow = *address = '\0';
-    const char *name = text_trim(line), *path = text_trim(arrow + strlen(" => "));
-    if (is_mpi(name) && !is_own_mpi(name, path))
-        die("%s uses the MPI in %s, but this Shunt was built for %s; rebuild Shunt with the "
-            "program's mpicc",
-            program, path, preload_mpi_path());
-}
-
-static void check_listing(const char *program, FILE *listing)
-{
-    char *line = NULL;
-    size_t room = 0;
-    if (fseek(listing, 0, SEEK_SET) != 0)
-        die("fseek: %s; --no-check does without it", strerror(errno));
-    while (getline(&line, &room, listing) > 0)
-        check_line(program, line);
-    free(line);
-}
-
-void preload_check_program(const char *program)
-{
-    const char *loader = file_holding((const void *)getauxval(AT_BASE));
-    if (!loader || !is_elf(program))
-        return;
-    int fd = memfd_create("libraries", MFD_CLOEXEC);
-    FILE *listing = fd < 0 ? NULL : fdopen(fd, "r");
-    if (!listing)
-        die("memfd_create: %s; --no-check does without it", strerror(errno));
-    if (!run_loader(loader, "--verify", program, fd))
-        complain("warning: %s is not linked dynamically, so no preload reaches it", program);
-    else if (run_loader(loader, "--list", program, fd))
-        check_listing(program, listing);
-    if (fclose(listing) != 0)
-        die("fclose: %s", strerror(errno));
 }

@@ -6,24 +6,23 @@
 
 #include <stdbool.h>
 
-/* Returns the path of the library that was built or installed with this command. */
-const char *preload_path(void);
-
-/* Returns the path of the MPI library that the command and libshunt.so are linked with. */
-const char *preload_mpi_path(void);
-
 /*
- * Exits if the program is linked with another MPI. A script passes, and so does a program that
- * loads its MPI later: the library checks those when they call MPI_Init.
+ * Puts the library for a program's MPI first in LD_PRELOAD, so that a profiler there sees what
+ * Shunt passes on, and returns its path. It exits if there is none. With a NULL program it is not
+ * inspected.
  */
-void preload_check_program(const char *program);
+const char *preload_for(const char *program);
 
-/* Puts the library first in LD_PRELOAD, so that a profiler there sees what Shunt passes on. */
-void preload_set_environment(void);
+/* Returns the path of the library for this process's MPI. */
+const char *preload_path(void);
 
 bool preload_is_loaded(void);
 
-/* Restarts the command under Shunt if necessary, and fills in `library`. */
+/*
+ * The command links no MPI. If necessary these restart it as the build for the right one, with that
+ * loaded. The second also loads Shunt, and fills in `library`.
+ */
+void preload_mpi(char **subcommand_argv);
 void preload_self(char **subcommand_argv);
 
 typedef struct {

@@ -12,12 +12,12 @@
 
 static const char help[] =
     "Usage: mpiexec -n RANKS shunt run [OPTION...] PROGRAM [ARGUMENT...]\n"
-    "Runs a program with Shunt preloaded, if it uses the MPI that Shunt was built for.\n\n"
+    "Runs a program with the build of Shunt for its MPI preloaded.\n\n"
     "  -g, --gpu       show each rank one of its host's GPUs, in turn\n"
     "  -b, --bind      as --gpu, and keep the rank to that GPU's cores and NUMA node\n"
     "  -r, --report    report the job's calls at its end\n"
     "  -v, --verbose   say what each rank is given\n"
-    "      --no-check  do not look at the program's libraries\n";
+    "      --no-check  do not look at the program, and take the launcher's MPI\n";
 
 typedef struct {
     bool gives_gpu, binds, is_verbose, checks;
@@ -95,12 +95,11 @@ int run_main(int argc, char **argv)
     run_options_t run = read_options(argc, argv);
     char **program = argv + optind;
     text_t path, summary = {0};
-    if (run.checks && find_program(program[0], &path))
-        preload_check_program(path.chars);
+    const char *chosen =
+        preload_for(run.checks && find_program(program[0], &path) ? path.chars : NULL);
     if (run.gives_gpu)
         give_gpu(run.binds, &summary);
-    preload_set_environment();
     if (run.is_verbose)
-        complain("%spreloading %s", summary.chars, preload_path());
+        complain("%spreloading %s", summary.chars, chosen);
     return execute(program);
 }

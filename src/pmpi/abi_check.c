@@ -1,6 +1,7 @@
-/* Ends a job whose MPI has another ABI than the one that Shunt was built for. */
+/* Ends a job whose MPI has another ABI than the one that this library was built for. */
 #include "base/log.h"
 #include "pmpi/error.h"
+#include "pmpi/family.h"
 #include "pmpi/wrapper.h"
 
 #include <dlfcn.h>
@@ -8,40 +9,29 @@
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-typedef struct {
-    const char *name;
-    const char *symbol;            /* Every MPI with this ABI has it, because mpi.h refers to it. */
-    const char *launcher_variable; /* Only this family's mpiexec sets it. */
-    const char *size_variable;
-} mpi_family_t;
-
-static const mpi_family_t families[] = {
-    {"MPICH", "MPIR_Dup_fn", "MPI_LOCALNRANKS", "PMI_SIZE"},
-    {"Open MPI", "ompi_mpi_comm_world", "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE"},
-};
-
-#if defined OPEN_MPI
-static const mpi_family_t *const own = &families[1], *const other = &families[0];
-#elif defined MPICH_VERSION
-static const mpi_family_t *const own = &families[0], *const other = &families[1];
-#else
-/* An MPI of neither family may be a layer on top of one of them, so nothing is checked. */
-static const mpi_family_t *const own = families, *const other = NULL;
-#endif
-
-static _Noreturn void refuse(const char *evidence)
+static bool is_foreign(mpi_family_t family)
 {
-    log_at(LOG_ERROR, "this Shunt was built for %s, but %s %s; rebuild it with that MPI's mpicc",
-           own->name, evidence, other->name);
+    return family != OWN_FAMILY && OWN_FAMILY != NO_FAMILY;
+}
+
+static _Noreturn void refuse(const char *evidence, mpi_family_t family)
+{
+    log_at(LOG_ERROR,
+           "this library was built for %s, but %s %s; 'shunt run' picks the one for that MPI",
+           mpi_families[OWN_FAMILY].name, evidence, mpi_families[family].name);
     exit(EXIT_FAILURE);
 }
 
-/* The other family's Fortran bindings would crash before they reach any wrapper. */
+/* Another family's Fortran bindings would crash before they reach any wrapper. */
 __attribute__((constructor)) static void check_at_load(void)
 {
-    if (other && dlsym(RTLD_DEFAULT, other->symbol))
-        refuse("the program uses");
+    for (mpi_family_t family = 0; family < NO_FAMILY; family++) {
+        const char *symbol = mpi_families[family].symbol;
+        if (is_foreign(family) && symbol && dlsym(RTLD_DEFAULT, symbol))
+            refuse("the program uses", family);
+    }
     dlerror();
 }
 
@@ -61,25 +51,42 @@ static int get_library_path(struct dl_phdr_info *library, size_t size, void *con
     return 1;
 }
 
+/* The standard fixes no symbol for its ABI, but the library's name. */
+static bool is_of_family(const char *path, mpi_family_t family)
+{
+    const char *symbol = mpi_families[family].symbol;
+    return symbol ? find_in_library(path, symbol) != NULL : strstr(path, "/libmpi_abi.so") != NULL;
+}
+
 void check_mpi_library(void)
 {
     search_t search = {0};
-    for (int i = 1; other && dl_iterate_phdr(get_library_path, &search); search.to_skip = i++) {
-        if (find_in_library(search.path, other->symbol))
-            refuse("the program uses");
+    for (int i = 1; dl_iterate_phdr(get_library_path, &search); search.to_skip = i++) {
+        for (mpi_family_t family = 0; family < NO_FAMILY; family++) {
+            if (is_foreign(family) && is_of_family(search.path, family))
+                refuse("the program uses", family);
+        }
     }
+    if (MPI_IS_LOADED)
+        return;
+    log_at(LOG_ERROR, "the program has loaded its MPI after Shunt; put the MPI's library in "
+                      "LD_PRELOAD for 'shunt run'");
+    exit(EXIT_FAILURE);
 }
 
 /*
- * mpi4py's wheels use whichever MPI is loaded already, which is Shunt's. Under the other family's
+ * mpi4py's wheels use whichever MPI is loaded already, which is Shunt's. Under another family's
  * mpiexec each process would then run as a job of its own, and give wrong answers.
  */
 void check_mpi_launcher(void)
 {
-    const char *started =
-        other && getenv(other->launcher_variable) ? getenv(other->size_variable) : NULL;
-    int ranks;
-    if (started && strtol(started, NULL, 10) > 1 &&
-        MPI_CALL(Comm_size, MPI_COMM_WORLD, &ranks) == SHUNT_OK && ranks == 1)
-        refuse("the job was started by the mpiexec of");
+    for (mpi_family_t family = 0; family < NO_FAMILY; family++) {
+        const char *variable = mpi_families[family].launcher_variable;
+        const char *started =
+            variable && getenv(variable) ? getenv(mpi_families[family].size_variable) : NULL;
+        int ranks;
+        if (is_foreign(family) && started && strtol(started, NULL, 10) > 1 &&
+            MPI_CALL(Comm_size, MPI_COMM_WORLD, &ranks) == SHUNT_OK && ranks == 1)
+            refuse("the job was started by the mpiexec of", family);
+    }
 }

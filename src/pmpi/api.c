@@ -10,6 +10,7 @@
 #include "pmpi/bootstrap.h"
 #include "pmpi/error.h"
 #include "pmpi/setup.h"
+#include "pmpi/wrapper.h"
 #include "stream/team.h"
 
 shunt_status_t shunt_team_create(MPI_Comm comm, shunt_team_t **team)
@@ -29,7 +30,11 @@ shunt_status_t shunt_team_create(MPI_Comm comm, shunt_team_t **team)
 /* The Fortran module calls this, because only the MPI can convert a Fortran handle. */
 shunt_status_t shunt_team_create_f(int comm, shunt_team_t **team)
 {
+#if HAS_FORTRAN
     return shunt_team_create(PMPI_Comm_f2c(comm), team);
+#else
+    return shunt_team_create(PMPI_Comm_fromint(comm), team);
+#endif
 }
 
 shunt_status_t shunt_comm_set_routes(MPI_Comm comm, const char *routes)

@@ -4,6 +4,8 @@
 
 #include <dlfcn.h>
 #include <mpi.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Both MPICH and Open MPI offer this query, but not in every version and build. */
@@ -50,16 +52,26 @@ bool mpi_is_cuda_aware(void)
     return answer == CHOICE_YES;
 }
 
-bool mpi_sends_empty_messages(void)
+static implementation_t implementation;
+
+/* Vendors' builds of Open MPI have names of their own, but all have its handles. */
+static void read_implementation(void)
 {
-    static const char sender[] = "Open MPI v4.";
-    static _Atomic choice_t answer = CHOICE_AUTO;
-    if (answer == CHOICE_AUTO) {
-        char version[MPI_MAX_LIBRARY_VERSION_STRING];
-        int length;
-        bool sends = PMPI_Get_library_version(version, &length) == MPI_SUCCESS &&
-                     strncmp(version, sender, sizeof sender - 1) == 0;
-        answer = sends ? CHOICE_YES : CHOICE_NO;
-    }
-    return answer == CHOICE_YES;
+    static char text[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    if (PMPI_Get_library_version(text, &length) != MPI_SUCCESS)
+        return;
+    implementation.major = (int)strtol(text + strcspn(text, "0123456789"), NULL, 10);
+    if (strstr(text, "Open MPI") || dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world"))
+        implementation.vendor = VENDOR_OPEN_MPI;
+    else if (strncmp(text, "MPICH", strlen("MPICH")) == 0)
+        implementation.vendor = VENDOR_MPICH;
+    dlerror();
+}
+
+implementation_t find_implementation(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_implementation);
+    return implementation;
 }

@@ -16,7 +16,17 @@ gpu_query_t *find_gpu_query(void);
 
 enum { MPICH_GPU_TYPE_CUDA = 0 };
 
-/* Whether its Alltoallv sends a message for a count of 0, as Open MPI 4 does. */
-bool mpi_sends_empty_messages(void);
+/* The MPI that is running, which may be another than that of mpi.h. It works before MPI_Init. */
+typedef struct {
+    enum { VENDOR_OTHER, VENDOR_MPICH, VENDOR_OPEN_MPI } vendor;
+    int major;
+} implementation_t;
+
+implementation_t find_implementation(void);
+
+static inline bool is_open_mpi(void)
+{
+    return find_implementation().vendor == VENDOR_OPEN_MPI;
+}
 
 #endif

@@ -1,6 +1,7 @@
 #include "pmpi/bootstrap.h"
 
 #include "base/limits.h"
+#include "pmpi/awareness.h"
 #include "pmpi/error.h"
 
 #include <pthread.h>
@@ -80,8 +81,9 @@ static _Atomic int idup_keyval = MPI_KEYVAL_INVALID;
 
 int bootstrap_note_idup(MPI_Comm parent)
 {
-#ifdef OPEN_MPI
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (!is_open_mpi())
+        return MPI_SUCCESS;
     int code = MPI_SUCCESS, created;
     pthread_mutex_lock(&lock);
     if (idup_keyval == MPI_KEYVAL_INVALID) {
@@ -91,10 +93,6 @@ int bootstrap_note_idup(MPI_Comm parent)
     }
     pthread_mutex_unlock(&lock);
     return code == MPI_SUCCESS ? PMPI_Comm_set_attr(parent, idup_keyval, NULL) : code;
-#else
-    (void)parent;
-    return MPI_SUCCESS;
-#endif
 }
 
 void bootstrap_restart(void)

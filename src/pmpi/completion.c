@@ -336,7 +336,7 @@ int MPI_Waitsome(int count, MPI_Request requests[], int *done, int indices[], MP
 TEST_ANY(Testany, )
 TEST_ALL(Testall, )
 TEST_SOME(Testsome, )
-#if HAS_MPI_4_1
+#if MPI_VERSION >= 4 /* They are MPI 4.1's, which a later version of the same family has. */
 TEST_ANY(Request_get_status_any, const)
 TEST_ALL(Request_get_status_all, const)
 TEST_SOME(Request_get_status_some, const)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* With wider integers, a Fortran status is not an array of as many bytes as a C one. */
-#ifndef FORTRAN_INTEGER_IS_NOT_INT
+#if HAS_FORTRAN && !defined FORTRAN_INTEGER_IS_NOT_INT
 
 enum { FEW_REQUESTS = 32, STATUS_SIZE = sizeof(MPI_Status) / sizeof(MPI_Fint) };
 

@@ -39,6 +39,9 @@ static int end(const construction_t *c, int code, const MPI_Comm *child)
     return setup_child(c->function, c->origin, c->parent, *child);
 }
 
+#if HAS_FORTRAN
+#define IF_FORTRAN(...) __VA_ARGS__;
+
 static int end_in_fortran(const construction_t *c, int code, const MPI_Fint *handle)
 {
     MPI_Comm child = MPI_COMM_NULL;
@@ -49,6 +52,9 @@ static int end_in_fortran(const construction_t *c, int code, const MPI_Fint *han
     }
     return end(c, code, &child);
 }
+#else
+#define IF_FORTRAN(...)
+#endif
 
 /* The parameters that a row can list, as a name and a C type. */
 #define PARENT (parent, MPI_Comm)
@@ -86,36 +92,36 @@ static int end_in_fortran(const construction_t *c, int code, const MPI_Fint *han
 
 #define CONSTRUCTOR(name, lower, upper, origin, ...)                                               \
     C_WRAPPER(name, origin, parent, __VA_ARGS__)                                                   \
-    BYPASSING_BINDINGS(FORTRAN_WRAPPER, mpi_##lower, MPI_##upper, name, origin,                    \
-                       PMPI_Comm_f2c(*(MPI_Fint *)parent),                                         \
-                       (EACH(DECLARE_FORTRAN, __VA_ARGS__), MPI_Fint * error),                     \
-                       EACH(PASS, __VA_ARGS__), &code)
+    IF_FORTRAN(BYPASSING_BINDINGS(FORTRAN_WRAPPER, mpi_##lower, MPI_##upper, name, origin,         \
+                                  PMPI_Comm_f2c(*(MPI_Fint *)parent),                              \
+                                  (EACH(DECLARE_FORTRAN, __VA_ARGS__), MPI_Fint * error),          \
+                                  EACH(PASS, __VA_ARGS__), &code))
 
 // clang-format off
-CONSTRUCTOR(Comm_dup, comm_dup, COMM_DUP, BY_DUP, PARENT, CHILD);
-CONSTRUCTOR(Comm_dup_with_info, comm_dup_with_info, COMM_DUP_WITH_INFO, BY_DUP, PARENT, INFO, CHILD);
-CONSTRUCTOR(Comm_idup, comm_idup, COMM_IDUP, BY_IDUP, PARENT, CHILD, REQUEST);
-CONSTRUCTOR(Comm_split, comm_split, COMM_SPLIT, BY_PARENT, PARENT, INT(color), INT(key), CHILD);
-CONSTRUCTOR(Comm_split_type, comm_split_type, COMM_SPLIT_TYPE, BY_PARENT, PARENT, INT(type), INT(key), INFO, CHILD);
-CONSTRUCTOR(Comm_create, comm_create, COMM_CREATE, BY_PARENT, PARENT, GROUP, CHILD);
-CONSTRUCTOR(Comm_create_group, comm_create_group, COMM_CREATE_GROUP, BY_GROUP, PARENT, GROUP, INT(tag), CHILD);
-CONSTRUCTOR(Intercomm_merge, intercomm_merge, INTERCOMM_MERGE, BY_GROUP, PARENT, INT(high), CHILD);
-CONSTRUCTOR(Cart_create, cart_create, CART_CREATE, BY_PARENT, PARENT, INT(ndims), INTS(dims), INTS(periods), INT(reorder), CHILD);
-CONSTRUCTOR(Cart_sub, cart_sub, CART_SUB, BY_PARENT, PARENT, INTS(remain_dims), CHILD);
-CONSTRUCTOR(Graph_create, graph_create, GRAPH_CREATE, BY_PARENT, PARENT, INT(nnodes), INTS(indices), INTS(edges), INT(reorder), CHILD);
+CONSTRUCTOR(Comm_dup, comm_dup, COMM_DUP, BY_DUP, PARENT, CHILD)
+CONSTRUCTOR(Comm_dup_with_info, comm_dup_with_info, COMM_DUP_WITH_INFO, BY_DUP, PARENT, INFO, CHILD)
+CONSTRUCTOR(Comm_idup, comm_idup, COMM_IDUP, BY_IDUP, PARENT, CHILD, REQUEST)
+CONSTRUCTOR(Comm_split, comm_split, COMM_SPLIT, BY_PARENT, PARENT, INT(color), INT(key), CHILD)
+CONSTRUCTOR(Comm_split_type, comm_split_type, COMM_SPLIT_TYPE, BY_PARENT, PARENT, INT(type), INT(key), INFO, CHILD)
+CONSTRUCTOR(Comm_create, comm_create, COMM_CREATE, BY_PARENT, PARENT, GROUP, CHILD)
+CONSTRUCTOR(Comm_create_group, comm_create_group, COMM_CREATE_GROUP, BY_GROUP, PARENT, GROUP, INT(tag), CHILD)
+CONSTRUCTOR(Intercomm_merge, intercomm_merge, INTERCOMM_MERGE, BY_GROUP, PARENT, INT(high), CHILD)
+CONSTRUCTOR(Cart_create, cart_create, CART_CREATE, BY_PARENT, PARENT, INT(ndims), INTS(dims), INTS(periods), INT(reorder), CHILD)
+CONSTRUCTOR(Cart_sub, cart_sub, CART_SUB, BY_PARENT, PARENT, INTS(remain_dims), CHILD)
+CONSTRUCTOR(Graph_create, graph_create, GRAPH_CREATE, BY_PARENT, PARENT, INT(nnodes), INTS(indices), INTS(edges), INT(reorder), CHILD)
 CONSTRUCTOR(Dist_graph_create, dist_graph_create, DIST_GRAPH_CREATE, BY_PARENT,
-            PARENT, INT(n), INTS(sources), INTS(degrees), INTS(destinations), INTS(weights), INFO, INT(reorder), CHILD);
+            PARENT, INT(n), INTS(sources), INTS(degrees), INTS(destinations), INTS(weights), INFO, INT(reorder), CHILD)
 CONSTRUCTOR(Dist_graph_create_adjacent, dist_graph_create_adjacent, DIST_GRAPH_CREATE_ADJACENT, BY_PARENT,
-            PARENT, INT(indegree), INTS(sources), INTS(sourceweights), INT(outdegree), INTS(destinations), INTS(destweights), INFO, INT(reorder), CHILD);
+            PARENT, INT(indegree), INTS(sources), INTS(sourceweights), INT(outdegree), INTS(destinations), INTS(destweights), INFO, INT(reorder), CHILD)
 
 #if HAS_SESSIONS
-CONSTRUCTOR(Comm_idup_with_info, comm_idup_with_info, COMM_IDUP_WITH_INFO, BY_IDUP, PARENT, INFO, CHILD, REQUEST);
+CONSTRUCTOR(Comm_idup_with_info, comm_idup_with_info, COMM_IDUP_WITH_INFO, BY_IDUP, PARENT, INFO, CHILD, REQUEST)
 
 /* This one has no parent, and Fortran passes the length of its string after the error argument. */
 C_WRAPPER(Comm_create_from_group, BY_SESSION, MPI_COMM_NULL, GROUP, (tag, const char *), INFO, (handler, MPI_Errhandler), CHILD)
-BYPASSING_BINDINGS(FORTRAN_WRAPPER, mpi_comm_create_from_group, MPI_COMM_CREATE_FROM_GROUP, Comm_create_from_group, BY_SESSION, MPI_COMM_NULL,
+IF_FORTRAN(BYPASSING_BINDINGS(FORTRAN_WRAPPER, mpi_comm_create_from_group, MPI_COMM_CREATE_FROM_GROUP, Comm_create_from_group, BY_SESSION, MPI_COMM_NULL,
                    (void *group, void *tag, void *info, void *handler, void *child, MPI_Fint *error, size_t length),
-                   group, tag, info, handler, child, &code, length);
+                   group, tag, info, handler, child, &code, length))
 #endif
 // clang-format on
 
@@ -125,6 +131,9 @@ BYPASSING_BINDINGS(FORTRAN_WRAPPER, mpi_comm_create_from_group, MPI_COMM_CREATE_
         int (*next)(MPI_Comm *) = NEXT(name);                                                      \
         return setup_is_disabled() ? next(comm) : communicator_free(comm, next);                   \
     }                                                                                              \
+    IF_FORTRAN(FORTRAN_DESTRUCTOR(name, lower, upper))
+
+#define FORTRAN_DESTRUCTOR(name, lower, upper)                                                     \
     static void fortran_##lower(MPI_Fint *handle, MPI_Fint *error)                                 \
     {                                                                                              \
         MPI_Comm comm = PMPI_Comm_f2c(*handle);                                                    \
@@ -135,5 +144,5 @@ BYPASSING_BINDINGS(FORTRAN_WRAPPER, mpi_comm_create_from_group, MPI_COMM_CREATE_
     }                                                                                              \
     BYPASSING_BINDINGS(FORTRAN_NAMES, mpi_##lower, MPI_##upper, fortran_##lower)
 
-DESTRUCTOR(Comm_free, comm_free, COMM_FREE);
-DESTRUCTOR(Comm_disconnect, comm_disconnect, COMM_DISCONNECT);
+DESTRUCTOR(Comm_free, comm_free, COMM_FREE)
+DESTRUCTOR(Comm_disconnect, comm_disconnect, COMM_DISCONNECT)

@@ -112,7 +112,8 @@ static void describe_buffers(const arguments_t *a, const portion_t portions[], d
     call->root = a->root;
     call->shares_ipc = mpi_is_cuda_aware();
     call->sends_empty_messages =
-        d->buffers.neighbors || (a->collective == ALLTOALLV && mpi_sends_empty_messages());
+        d->buffers.neighbors ||
+        (a->collective == ALLTOALLV && is_open_mpi() && find_implementation().major == 4);
     call->input = d->buffers.input.span;
     call->output = d->buffers.output.span;
 }

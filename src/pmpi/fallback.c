@@ -9,14 +9,10 @@
 /* CUDA-aware Open MPI reduces on the CPU, and fetches the data only for most blocking calls. */
 static bool mpi_crashes_on(const function_info_t *function)
 {
-#ifdef OPEN_MPI
     return function->buffers->reduces &&
            (function->form != FORM_BLOCKING || function->kind == KIND_LOCAL ||
-            function->buffers == &collectives[REDUCE_SCATTER]);
-#else
-    (void)function;
-    return false;
-#endif
+            function->buffers == &collectives[REDUCE_SCATTER]) &&
+           is_open_mpi();
 }
 
 /* A CUDA-aware MPI may copy each run on its own, which takes as long as 64 KiB take over PCIe. */

@@ -3,6 +3,9 @@
 #define SHUNT_PMPI_FORTRAN_H
 
 #include "pmpi/function.h"
+#include "pmpi/wrapper.h"
+
+#if HAS_FORTRAN
 
 #ifdef OPEN_MPI
 #define FORTRAN_STATUS_IGNORE MPI_F_STATUS_IGNORE
@@ -43,4 +46,5 @@ const MPI_Datatype *fortran_types(fortran_call_t *call, const MPI_Fint *types, M
 /* Stores the results of a C function that has returned `code`. */
 void fortran_end(fortran_call_t *call, form_t form, int code, MPI_Fint *error);
 
+#endif
 #endif

@@ -172,6 +172,7 @@ int MPI_Finalize(void)
     return NEXT(Finalize)();
 }
 
+#if HAS_FORTRAN
 static void fortran_init(MPI_Fint *error)
 {
     fortran_return(error, MPI_Init(NULL, NULL));
@@ -195,6 +196,7 @@ BYPASSING_BINDINGS(FORTRAN_NAMES, mpi_init, MPI_INIT, fortran_init);
 BYPASSING_BINDINGS(FORTRAN_NAMES, mpi_init_thread, MPI_INIT_THREAD, fortran_init_thread);
 /* Every binding gets this, because --as-needed drops -lshunt if the program names nothing in it. */
 ALL_BINDINGS(FORTRAN_NAMES, mpi_finalize, MPI_FINALIZE, fortran_finalize);
+#endif
 
 #if HAS_SESSIONS
 static atomic_int open_sessions; /* Counts only those whose MPI_Session_init Shunt has seen. */
@@ -276,6 +278,7 @@ int MPI_Session_finalize(MPI_Session *session)
     return code;
 }
 
+#if HAS_FORTRAN
 static void fortran_session_init(const MPI_Fint *info, const MPI_Fint *errhandler, MPI_Fint *handle,
                                  MPI_Fint *error)
 {
@@ -299,4 +302,5 @@ static void fortran_session_finalize(MPI_Fint *handle, MPI_Fint *error)
 
 BYPASSING_BINDINGS(FORTRAN_NAMES, mpi_session_init, MPI_SESSION_INIT, fortran_session_init);
 ALL_BINDINGS(FORTRAN_NAMES, mpi_session_finalize, MPI_SESSION_FINALIZE, fortran_session_finalize);
+#endif
 #endif

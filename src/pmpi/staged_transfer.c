@@ -1,4 +1,5 @@
 /* Moves a staged call's data. Only the bytes that a datatype names move, never the gaps. */
+#include "pmpi/awareness.h"
 #include "pmpi/error.h"
 #include "pmpi/staged.h"
 
@@ -121,11 +122,8 @@ bool staged_has_output(const staged_call_t *staged, int code)
 {
     if (staged->output.block_count == 0 || code == MPI_SUCCESS)
         return staged->output.block_count > 0;
-#ifdef OPEN_MPI
-    return (staged->loads_output || staged->stores_message) && error_is_truncation(code);
-#else
-    return staged->loads_output && error_is_truncation(code);
-#endif
+    return (staged->loads_output || (staged->stores_message && is_open_mpi())) &&
+           error_is_truncation(code);
 }
 
 shunt_status_t staged_store(staged_call_t *staged, const MPI_Status *status)

@@ -15,11 +15,27 @@ void *find_in_library(const char *path, const char *symbol)
     return address;
 }
 
-any_function_t *next_function(const char *name, any_function_t *otherwise)
+static any_function_t *find_next(const char *name)
 {
     any_function_t *function;
     *(void **)&function = dlsym(RTLD_NEXT, name);
-    return function ? function : otherwise;
+    dlerror();
+    return function;
+}
+
+static int fail_as_missing(void)
+{
+    PMPI_Comm_call_errhandler(MPI_COMM_SELF, MPI_ERR_UNSUPPORTED_OPERATION);
+    return MPI_ERR_UNSUPPORTED_OPERATION;
+}
+
+any_function_t *next_function(const char *name, any_function_t *otherwise)
+{
+    any_function_t *function = find_next(name);
+    if (function || otherwise)
+        return function ? function : otherwise;
+    log_at(LOG_ERROR, "this MPI has no %s", name);
+    return (any_function_t *)fail_as_missing;
 }
 
 static bool is_in_shunt(const void *address)
@@ -52,7 +68,7 @@ bool completion_calls_are_seen(void)
 any_function_t *next_fortran_procedure(const char *const names[], const void *caller)
 {
     for (const char *const *name = names; *name; name++) {
-        any_function_t *procedure = next_function(*name, NULL);
+        any_function_t *procedure = find_next(*name);
         Dl_info library;
         if (!procedure && dladdr(caller, &library))
             *(void **)&procedure = find_in_library(library.dli_fname, *name);

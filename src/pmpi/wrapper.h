@@ -15,31 +15,17 @@
 #define HAS_SESSIONS 0
 #endif
 
-#define HAS_MPI_4_1 (MPI_VERSION > 4 || (MPI_VERSION == 4 && MPI_SUBVERSION >= 1))
-
-/*
- * Open MPI 4.1 and 5 have the same soname, so a Shunt that was built with 5 may be loaded beside
- * 4.1. The symbols that 4.1 lacks are therefore weak. A program under 4.1 never reaches them.
- */
-#if defined OPEN_MPI && OMPI_MAJOR_VERSION >= 5
-#pragma weak PMPI_Comm_create_from_group
-#pragma weak PMPI_Comm_idup_with_info
-#pragma weak PMPI_Group_from_session_pset
-#pragma weak PMPI_Session_c2f
-#pragma weak PMPI_Session_f2c
-#pragma weak PMPI_Session_finalize
-#pragma weak PMPI_Session_init
-#pragma weak ompi_mpi_instance_null
-#define PRAGMA(text) _Pragma(#text)
-#define MAY_BE_MISSING(function) PRAGMA(weak function)
+/* The standard ABI has no Fortran handles. A binding on top of it calls the C functions. */
+#ifdef MPI_ABI_VERSION
+#define HAS_FORTRAN 0
 #else
-#define MAY_BE_MISSING(function)
+#define HAS_FORTRAN 1
 #endif
 
 /*
- * Open MPI and MPICH have different handles, so Shunt cannot even pass a call on to the family that
- * it was not built for. If these checks, in abi_check.c, find that family, they print one line and
- * exit. Call the first before any MPI function, and the second after MPI_Init.
+ * The families of MPIs have different handles, so Shunt cannot even pass a call on to one that
+ * it was not built for. If these checks, in abi_check.c, find such a family, they print one line
+ * and exit. Call the first before any MPI function, and the second after MPI_Init.
  */
 void check_mpi_library(void);
 void check_mpi_launcher(void);
@@ -55,7 +41,10 @@ bool completion_calls_are_seen(void);
 
 typedef void any_function_t(void);
 
-/* Returns the definition in the next library, or `otherwise` if no library after Shunt has one. */
+/*
+ * Returns the definition in the next library, or `otherwise` if no library after Shunt has one. If
+ * that is NULL too, as in an older version of the MPI, it returns a function that only fails.
+ */
 any_function_t *next_function(const char *name, any_function_t *otherwise);
 
 /* Returns the MPI's Fortran procedure with one of the `names`, which end with NULL, or exits. */
@@ -68,6 +57,7 @@ any_function_t *next_fortran_procedure(const char *const names[], const void *ca
 #define NEXT(name) NEXT_FUNCTION(MPI_##name)
 #define NEXT_FUNCTION(function)                                                                    \
     __extension__({                                                                                \
+        extern __typeof__(function) P##function __attribute__((weak));                             \
         static any_function_t *_Atomic found;                                                      \
         if (!found)                                                                                \
             found = next_function(#function, (any_function_t *)P##function);                       \
@@ -127,11 +117,13 @@ any_function_t *next_fortran_procedure(const char *const names[], const void *ca
 #define BYPASSING_BINDINGS(F, lower, upper, ...) F(lower##_f08, upper##_F08, __VA_ARGS__)
 #endif
 
+#if HAS_FORTRAN
 /* In mpi_f08 the error argument is optional. */
 static inline void fortran_return(MPI_Fint *error, int code)
 {
     if (error)
         *error = code;
 }
+#endif
 
 #endif

@@ -6,10 +6,6 @@
 #include "pmpi/intercept.h"
 #include "pmpi/wrapper.h"
 
-#ifdef OPEN_MPI
-#include <mpi-ext.h> /* Before version 5, this declares the persistent collectives. */
-#endif
-
 /*
  * The parameters that a row can list. The columns are: the name, the C type, the type in the
  * large-count form, the conversion from Fortran, the member of arguments_t that the MPI gets back,
@@ -91,13 +87,14 @@
 #define IF_LARGE_COUNTS(...)
 #endif
 
-#if HAS_SESSIONS
+/* A family's later versions have these, whether or not this mpi.h does. */
+#if MPI_VERSION >= 4 || defined OPEN_MPI
 #define IF_MPI_4(...) __VA_ARGS__
 #else
 #define IF_MPI_4(...)
 #endif
 
-#if HAS_MPI_4_1
+#if MPI_VERSION >= 4
 #define IF_MPI_4_1(...) __VA_ARGS__
 #else
 #define IF_MPI_4_1(...)
@@ -140,6 +137,7 @@
 /* The functions that are offloaded or staged. The structure lets SET serve unstaged_call_t too. */
 
 #define C_WRAPPER(symbol, NAME, intercept, offloaded, declare, load, ...)                          \
+    int symbol(EACH(declare, __VA_ARGS__));                                                        \
     static int forward_##symbol(const arguments_t *a)                                              \
     {                                                                                              \
         return NEXT_FUNCTION(symbol)(EACH(load, __VA_ARGS__));                                     \
@@ -177,16 +175,17 @@
 #define STAGED(...) WRAPPERS(MPI_, mpi_, intercept_staged, 0, NOTHING, __VA_ARGS__)
 #define STAGED_WITH_STRING(...)                                                                    \
     WRAPPERS(MPI_, mpi_, intercept_staged, 0, STRING_LENGTH, __VA_ARGS__)
-#define STAGED_IN_MPI_4(Name, ...) IF_MPI_4(MAY_BE_MISSING(PMPI_##Name) STAGED(Name, __VA_ARGS__))
+#define STAGED_IN_MPI_4(Name, ...) IF_MPI_4(STAGED(Name, __VA_ARGS__))
 
 #define WITH_REQUEST(PREFIX, prefix, Name, name, NAME, form, collective, ...)                      \
     WRAPPERS(PREFIX, prefix, intercept_nonblocking, collective, NOTHING, Name, name, NAME, form,   \
              __VA_ARGS__)
 #define NONBLOCKING(...) WITH_REQUEST(MPI_, mpi_, __VA_ARGS__)
-#if !HAS_SESSIONS && defined OMPI_HAVE_MPI_EXT_PCOLLREQ
-#define PERSISTENT(...) WITH_REQUEST(MPIX_, mpix_, __VA_ARGS__)
+/* Open MPI 4.1 has these under the prefix of its extensions. */
+#ifdef OPEN_MPI
+#define PERSISTENT(...) NONBLOCKING(__VA_ARGS__) WITH_REQUEST(MPIX_, mpix_, __VA_ARGS__)
 #else
-#define PERSISTENT(Name, ...) IF_MPI_4(MAY_BE_MISSING(PMPI_##Name) NONBLOCKING(Name, __VA_ARGS__))
+#define PERSISTENT(...) IF_MPI_4(NONBLOCKING(__VA_ARGS__))
 #endif
 
 /* The functions that are refused on device memory. */
@@ -221,8 +220,7 @@
 #define REFUSED(Name, name, NAME, form, ...)                                                       \
     REFUSED_WITHOUT_LARGE(Name, name, NAME, form, __VA_ARGS__)                                     \
     IF_LARGE_COUNTS(C_REFUSER(MPI_##Name##_c, NAME, DECLARE_LARGE, __VA_ARGS__))
-#define REFUSED_IN_MPI_4(Name, ...)                                                                \
-    IF_MPI_4(MAY_BE_MISSING(PMPI_##Name) REFUSED_WITHOUT_LARGE(Name, __VA_ARGS__))
+#define REFUSED_IN_MPI_4(Name, ...) IF_MPI_4(REFUSED_WITHOUT_LARGE(Name, __VA_ARGS__))
 #define REFUSED_IN_MPI_4_1(...) IF_MPI_4_1(REFUSED(__VA_ARGS__))
 
 #define FUNCTION(wrappers, Name, name, NAME, kind, form, buffers, ...)                             \

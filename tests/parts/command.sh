@@ -73,7 +73,7 @@ check "run, another preload stays" matches 'libshunt.so[.0-9]*:libm.so.6$' \
 check "run, moved under a path with a space" matches 'my tools/lib/libshunt' moved_under_a_space
 check "run, no such program" exits 127 "$shunt" run /nowhere
 check "run, not a program" exits 126 "$shunt" run "$tests/exports.txt"
-check "run, another MPI" mentions "libmpi.so.99, but this Shunt was built for" exits 125 other_mpi
+check "run, another MPI" mentions "no build for another MPI ($files/libmpi.so.99)" exits 125 other_mpi
 check "run, unchecked" other_mpi --no-check
 check "run, a GPU needs a launcher" mentions "under mpiexec or srun" exits 125 "$shunt" run --gpu true
 check "run, a GPU each" given '0:0:\S+ 1:1:\S+ 2:0:\S+' --gpu

@@ -152,3 +152,17 @@ as_hosts() {
         SHUNT_NCCL_TIMEOUT=30s SHUNT_BARRIER_TIMEOUT=30s "$2" "$3" \
         sh -c 'NCCL_HOSTID=host$((${PMI_RANK:-$OMPI_COMM_WORLD_RANK} * SIM_NODES / SIM_RANKS)) exec "$@"' sh "${@:4}"
 }
+
+# Not a version manager's script, whose every subprocess would load Shunt and the MPI.
+python=$(python3 -c 'import sys; print(sys.executable)' 2>/dev/null)
+
+# ./dev installs mpi4py beside the builds. Elsewhere, the system's serves.
+with_mpi4py() {
+    local packages=$build/../python
+    PYTHONPATH=$packages${PYTHONPATH:+:$PYTHONPATH} \
+        LD_LIBRARY_PATH=$packages/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$@"
+}
+
+has_mpi4py() {
+    with_mpi4py "$python" -c 'import mpi4py' 2>/dev/null
+}

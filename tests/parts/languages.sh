@@ -7,9 +7,6 @@ library=$build/.libs/libshunt.so
 programs=$build/tests/languages
 scenarios=$programs/scenarios
 profiler=$programs/.libs/libprofiler.so
-# Not a version manager's script, whose every subprocess would load Shunt and the MPI.
-python=$(python3 -c 'import sys; print(sys.executable)' 2>/dev/null)
-
 
 if nm -D --undefined-only "$library" | grep ompi_mpi_comm_world >/dev/null; then
     own=openmpi other=mpich refusal="built for Open MPI, but .* MPICH;"
@@ -39,19 +36,8 @@ reports() {
     return 1
 }
 
-# ./dev installs mpi4py beside the builds. Elsewhere, the system's serves.
-with_mpi4py() {
-    local packages=$build/../python
-    PYTHONPATH=$packages${PYTHONPATH:+:$PYTHONPATH} \
-        LD_LIBRARY_PATH=$packages/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$@"
-}
-
 has_sessions() {
     nm -D --defined-only "$library" | grep MPI_Session_init >/dev/null
-}
-
-has_mpi4py() {
-    with_mpi4py "$python" -c 'import mpi4py' 2>/dev/null
 }
 
 # mixed_job LAUNCH FORTRAN_PROGRAM: the even ranks are C.

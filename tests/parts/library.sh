@@ -18,6 +18,15 @@ functions_in_header() {
         sort -u
 }
 
+functions_of_other_versions() {
+    if imports ompi_mpi_comm_world; then
+        functions_in_header | sed -nE '/(cast|er|erv|all[vw]?|duce|block|can)_init$/ { s/^MPIX?_//; s/.*/MPI_&\nMPIX_&/p }'
+        printf 'MPI_%s\n' Isendrecv{,_replace} P{send,recv}_init
+    elif imports PMPI_Session_init; then
+        printf 'MPI_%s\n' {Comm,Session}_attach_buffer{,_c} Request_get_status_{all,any,some}
+    fi
+}
+
 # Their pointers are to attributes, state or addresses, or to buffers that an earlier call has checked.
 touch_no_data='_attr$|_keyval$|^MPI_(Attr|Keyval|T_|Grequest|Register_datarep)|^MPIX_(Grequest|Async|Stream|Op_|.*_errhandler_x)'
 touch_no_data+='|^MPI_(Alloc_mem|Free_mem|Get_address|Address|Test_cancelled|File_.*_end|.*_detach|.*_detach_buffer)(_c)?$'
@@ -29,7 +38,7 @@ c_names() {
     imports PMPI_Session_init || absent+='|_Session_|_from_group|_idup_with_info'
     imports ompi_mpi_comm_world && absent+='|MPIX_GPU_'
     grep -vE "$absent" "$tests/exports.txt"
-    functions_in_header | grep -vE "$touch_no_data"
+    { functions_in_header && functions_of_other_versions; } | grep -vE "$touch_no_data" | sort -u
 }
 
 # Before mangling. Under MPICH, most Fortran calls reach the C functions by themselves.
@@ -49,7 +58,7 @@ exported_symbols() {
 
 needed_libraries() {
     local needed
-    needed=$(readelf -d "$library" | grep NEEDED) && ! grep -vE 'libmpi|lib(c|dl|pthread)\.so|ld-linux' <<<"$needed"
+    needed=$(readelf -d "$library" | grep NEEDED) && grep libmpi <<<"$needed" && ! grep -vE 'libmpi|lib(c|dl|pthread)\.so|ld-linux' <<<"$needed"
 }
 
 host_only() {

@@ -2,19 +2,13 @@
 #include "pmpi/datatype/datatype.h"
 
 #include "base/util.h"
+#include "pmpi/awareness.h"
 
 #include <limits.h>
 #include <pthread.h>
 
 #ifdef OPEN_MPI
 #include <mpi-ext.h> /* This declares its 16-bit floats. */
-
-/* Another build or version with the same soname may lack them, and then their handles are NULL. */
-#pragma weak ompi_mpi_short_float
-#pragma weak ompi_mpi_c_short_float_complex
-#pragma weak ompi_mpi_cxx_sfltcplex
-#pragma weak ompi_mpi_real2
-#pragma weak ompi_mpi_complex4
 #endif
 
 /* How a type's bytes are read. Together with the type's size, this gives the element. */
@@ -30,12 +24,15 @@ typedef enum {
     ENCODING_TWO_FLOATS,
 } encoding_t;
 
-/* If the MPI was built without a type, its handle is MPI_DATATYPE_NULL or its size is 0. */
-static const struct {
+typedef struct {
     MPI_Datatype handle;
     family_t family;
     encoding_t encoding;
-} named_types[] = {
+} named_type_t;
+
+/* If the MPI was built without a type, its handle is NULL or MPI_DATATYPE_NULL, or its size is 0.
+ */
+static const named_type_t named_types[] = {
 /* The standard defines no operation on it, but both MPIs take it for an integer. */
 #if defined OPEN_MPI || CHAR_MIN < 0
     {MPI_CHAR, FAMILY_C_INTEGER, ENCODING_SIGNED},
@@ -115,9 +112,6 @@ static const struct {
 #ifdef MPIX_SHORT_FLOAT
     {MPIX_SHORT_FLOAT, FAMILY_REAL, ENCODING_FLOAT},
 #endif
-#ifdef MPIX_BFLOAT16
-    {MPIX_BFLOAT16, FAMILY_REAL, ENCODING_BFLOAT},
-#endif
 #ifdef MPI_COMPLEX4
     {MPI_COMPLEX4, FAMILY_COMPLEX, ENCODING_COMPLEX},
 #endif
@@ -133,6 +127,7 @@ static const struct {
 #ifdef MPIX_CXX_SHORT_FLOAT_COMPLEX
     {MPIX_CXX_SHORT_FLOAT_COMPLEX, FAMILY_COMPLEX, ENCODING_COMPLEX},
 #endif
+#ifndef MPICH
 #ifdef MPI_LOGICAL1
     {MPI_LOGICAL1, FAMILY_LOGICAL, ENCODING_UNSIGNED},
 #endif
@@ -145,7 +140,19 @@ static const struct {
 #ifdef MPI_LOGICAL8
     {MPI_LOGICAL8, FAMILY_LOGICAL, ENCODING_UNSIGNED},
 #endif
+#endif
 };
+
+#ifdef MPICH
+/* Its ABI fixes their values. An older MPICH would take any use of them for an error. */
+static const named_type_t since_mpich_5[] = {
+    {0x4c00024c, FAMILY_REAL, ENCODING_BFLOAT},      /* MPIX_BFLOAT16 */
+    {0x4c000147, FAMILY_LOGICAL, ENCODING_UNSIGNED}, /* MPI_LOGICAL1, and 2, 4 and 8 */
+    {0x4c000248, FAMILY_LOGICAL, ENCODING_UNSIGNED},
+    {0x4c000449, FAMILY_LOGICAL, ENCODING_UNSIGNED},
+    {0x4c00084a, FAMILY_LOGICAL, ENCODING_UNSIGNED},
+};
+#endif
 
 /* The size is not fixed by the name: Fortran's default kinds and C's long vary between builds. */
 static void classify(datatype_t *type, family_t family, encoding_t encoding)
@@ -211,17 +218,26 @@ static datatype_t *slot_of(MPI_Datatype handle)
     return &known[slot];
 }
 
-static void read_named_types(void)
+static void read_types(const named_type_t types[], size_t count)
 {
-    for (size_t i = 0; i < COUNT_OF(named_types); i++) {
-        MPI_Datatype handle = named_types[i].handle;
+    for (size_t i = 0; i < count; i++) {
+        MPI_Datatype handle = types[i].handle;
         datatype_t type;
         if (!handle || handle == MPI_DATATYPE_NULL || datatype_read(handle, &type) != SHUNT_OK)
             continue;
-        classify(&type, named_types[i].family, named_types[i].encoding);
+        classify(&type, types[i].family, types[i].encoding);
         if (type.size > 0)
             *slot_of(handle) = type;
     }
+}
+
+static void read_named_types(void)
+{
+    read_types(named_types, COUNT_OF(named_types));
+#ifdef MPICH
+    if (find_implementation().vendor == VENDOR_MPICH && find_implementation().major >= 5)
+        read_types(since_mpich_5, COUNT_OF(since_mpich_5));
+#endif
 }
 
 const datatype_t *datatype_find(MPI_Datatype handle)
