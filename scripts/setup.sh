@@ -124,6 +124,7 @@ need_newer_mpis() {
 need_install_tools() {
     need_test_tools
     need git:git cmake:cmake pkg-config:pkgconf /usr/share/modules/init/bash:environment-modules
+    python3 -c 'import ensurepip' 2>/dev/null || need /usr/share/python-wheels:python3-venv
 }
 
 need_linters() {

@@ -308,10 +308,10 @@ static bool propose_at_once(task_t *task)
     return decline(task, REASON_OTHER_RANK);
 }
 
-static bool go_without_room(task_t *task)
+static bool go_without_room(task_t *task, reason_t reason)
 {
     task->is_sender = rules_mpi_is_equivalent(task->offload.call);
-    return task->is_sender ? decline(task, REASON_FAR_AHEAD) : connect_or_offer(task);
+    return task->is_sender ? decline(task, reason) : connect_or_offer(task);
 }
 
 /*
@@ -330,7 +330,7 @@ static bool await_room(task_t *task)
     wait_is_over(&task->wait);
     eager->was_full = backlog == RING_LENGTH;
     if (eager->was_full)
-        return go_without_room(task);
+        return go_without_room(task, REASON_FAR_AHEAD);
     return backlog > 0 && !eager_expects_large_gather(&engine->team, task->offload.call)
                ? go_to(task, propose_at_once)
                : connect_or_offer(task);
@@ -342,7 +342,8 @@ static bool begin_as_sender(task_t *task)
     task->is_sender = true;
     if (!vote_refusals_are_alike(team))
         return decline(task, REASON_AFTER_REFUSAL);
-    return slots_take_rings(&team->slots) ? await_room(task) : go_without_room(task);
+    return slots_take_rings(&team->slots) ? await_room(task)
+                                          : go_without_room(task, REASON_NO_RINGS);
 }
 
 /* `verify` makes the ranks meet after every offloaded call anyway. */

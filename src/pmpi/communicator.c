@@ -60,7 +60,7 @@ static void set_listed(communicator_t *communicator, MPI_Comm comm, bool is_list
 shunt_status_t communicator_form_team(communicator_t *communicator, node_t *node, uint64_t key,
                                       bool spans_hosts)
 {
-    communicator->obstacle = is_shut_down ? REASON_DISABLED : node ? node->obstacle : REASON_NONE;
+    communicator->obstacle = is_shut_down ? REASON_SHUT_DOWN : node ? node->obstacle : REASON_NONE;
     if (is_shut_down)
         return SHUNT_OK;
     if (node)
@@ -95,7 +95,7 @@ static void close_team(communicator_t *communicator)
     communicator->queue = NULL;
     communicator->engine = NULL;
     communicator->node = NULL;
-    communicator->obstacle = REASON_DISABLED;
+    communicator->obstacle = REASON_SHUT_DOWN;
 }
 
 static void destroy(communicator_t *communicator)
@@ -201,7 +201,7 @@ static int create(MPI_Comm comm, const char *function, bool is_being_freed, comm
 
     *communicator = (communicator_t){comm, .bootstrap_state.comm = comm, .is_inter = is_inter,
                                      .obstacle = is_inter       ? REASON_INTERCOMMUNICATOR
-                                                 : is_shut_down ? REASON_DISABLED
+                                                 : is_shut_down ? REASON_SHUT_DOWN
                                                                 : REASON_UNSEEN};
     shunt_status_t status = read_rank_and_sizes(communicator);
     if (status == SHUNT_OK && !is_being_freed)

@@ -10,7 +10,7 @@ static reason_t warn(const arguments_t *a, warning_t warning, const char *fault)
 {
     if (control_block_claim_warning(warning))
         log_at(LOG_WARN, "%s: %s; the call is erroneous, and goes to the MPI", a->function, fault);
-    return REASON_ARGUMENTS;
+    return warning == WARNING_OVERLAP ? REASON_OVERLAP : REASON_OPERATION;
 }
 
 static reason_t warn_of_overlap(const arguments_t *a)
@@ -71,6 +71,8 @@ static reason_t describe_reduction(const arguments_t *a, portion_t portions[], d
     const datatype_t *type = d->buffers.input.type;
     const datatype_t *element = type->is_predefined ? type : type_cache_reduced_as(type);
     reason_t reason = datatype_operation(element, a->op, &call->op);
+    if (reason == REASON_DATATYPE && !type->is_predefined)
+        return REASON_DERIVED_REDUCTION;
     if (reason != REASON_NONE)
         return reason == REASON_ARGUMENTS ? warn_of_operation(a, element) : reason;
     if (!call->in_place && buffer_overlaps(&call->input, call->output.address, call->output.bytes))

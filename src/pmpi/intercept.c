@@ -79,7 +79,7 @@ static int run_described(const arguments_t *a, description_t *d, int code, engin
     }
     if (code == MPI_SUCCESS && outcome->route == ROUTE_MPI)
         code = fall_back(a, d, is_sender, &outcome->route);
-    if (code == MPI_SUCCESS && d->obstacle == REASON_DATATYPE)
+    if (code == MPI_SUCCESS && d->obstacle == REASON_DERIVED_REDUCTION)
         type_cache_note_reduction(d->buffers.input.type);
     return note_result(engine, code);
 }

@@ -15,12 +15,13 @@ static reason_t communicator_obstacle(const communicator_t *communicator)
     if (!engine)
         return communicator->obstacle;
     if (engine->team.spans_hosts)
-        return communicator->spans_hosts ? REASON_SEVERAL_HOSTS : REASON_NOT_OFFLOADED;
+        return communicator->spans_hosts ? REASON_NONBLOCKING_ACROSS_HOSTS
+                                         : REASON_NONBLOCKING_RANKS;
     if (engine->lacks_slots)
         return REASON_FAILURE;
     /* A process can order its calls only by the tickets of one control block. */
     const control_block_t *block = engine->team.bootstrap.block;
-    return block && block->is_first ? REASON_NONE : REASON_NOT_OFFLOADED;
+    return block && block->is_first ? REASON_NONE : REASON_NONBLOCKING_SESSION;
 }
 
 bool nonblocking_decline(communicator_t *communicator)
@@ -73,7 +74,7 @@ static reason_t own_reason(const arguments_t *a, communicator_t *communicator,
         return REASON_WAITS_UNSEEN; /* The MPI would wait for the request for ever. */
     if (functions[a->id].form == FORM_PERSISTENT &&
         offloaded_persistent_count >= MOST_PERSISTENT_REQUESTS && rules_mpi_is_equivalent(call))
-        return REASON_TOO_MANY_OPEN;
+        return REASON_TOO_MANY_PERSISTENT;
     if (progress_start_thread() == SHUNT_OK)
         return REASON_NONE;
     log_fallback("nonblocking calls go to the MPI");

@@ -21,8 +21,9 @@ static reason_t propose(offload_t *offload, const offer_t *offer, unsigned *trai
     (void)offer;
     if (state->obstacle != REASON_NONE)
         return state->obstacle;
-    if (!nccl_has_operation(call))
-        return REASON_NCCL_LACKS;
+    const reason_t obstacle = nccl_obstacle(call);
+    if (obstacle != REASON_NONE)
+        return obstacle;
     const bool is_direct = direct_schedule_suits(call);
     const bool needs_group = !is_direct || offload->routes->topology.gpu_count < call->ranks;
     /* The communicator is shared, so another team may have aborted it. */

@@ -30,11 +30,14 @@ static const operation_t *operation_of(const call_t *call)
     return &operations[kernel_for(call->op, call->element)];
 }
 
-bool nccl_has_operation(const call_t *call)
+reason_t nccl_obstacle(const call_t *call)
 {
-    return operation_of(call)->bytes > 0 &&
-           (call_is_pairwise(call) || call_flows_span_team(call)) &&
-           !(settings()->deterministic && call_depends_on_order(call));
+    if (!call_is_pairwise(call) && !call_flows_span_team(call))
+        return REASON_NCCL_SCAN;
+    if (operation_of(call)->bytes == 0)
+        return REASON_NCCL_LACKS;
+    return settings()->deterministic && call_depends_on_order(call) ? REASON_NCCL_ROUNDS
+                                                                    : REASON_NONE;
 }
 
 size_t nccl_alignment(const call_t *call)

@@ -4,8 +4,8 @@
 
 #include "schedule/executor.h"
 
-/* Whether NCCL has the call's flows, type and operation, and the settings let it do them. */
-bool nccl_has_operation(const call_t *call);
+/* Why NCCL cannot make the call, if so. */
+reason_t nccl_obstacle(const call_t *call);
 
 /* NCCL needs the call's addresses to be multiples of this. */
 size_t nccl_alignment(const call_t *call);

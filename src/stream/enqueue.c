@@ -196,7 +196,7 @@ double stream_link_bytes(const call_t *call)
 
 shunt_status_t stream_call_check_route(const stream_call_t *api, const call_t *call)
 {
-    if (!api->team->comm || nccl_has_operation(call))
+    if (!api->team->comm || nccl_obstacle(call) == REASON_NONE)
         return SHUNT_OK;
     return log_failure(SHUNT_ERROR_UNAVAILABLE,
                        "%s: SHUNT_DETERMINISTIC rules out NCCL's order of rounding", api->function);

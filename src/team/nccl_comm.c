@@ -14,23 +14,26 @@ static const char consequence[] = "this communicator goes without NCCL";
 static SLIST_HEAD(, comm) comms = SLIST_HEAD_INITIALIZER(comms);
 
 /* Returns 0 if NCCL cannot serve this rank. */
-static int usable_version(const gpu_t *gpu)
+static int usable_version(const gpu_t *gpu, bool *is_in_other_context)
 {
     int version = 0;
     if (nccl_load(&version) != SHUNT_OK)
         return 0;
     if (context_is_primary(gpu->context, gpu->device))
         return version;
+    *is_in_other_context = true;
     log_failure(SHUNT_ERROR_DRIVER, "NCCL works only in a GPU's primary context");
     return 0;
 }
 
 reason_t comm_check_team(const team_t *team, const topology_t *topology, const gpu_t *gpu)
 {
-    const int version = usable_version(gpu);
-    enum { LACKING, FIRST_VERSION, HASHES, WORDS };
+    bool is_in_other_context = false;
+    const int version = usable_version(gpu, &is_in_other_context);
+    enum { LACKING, FIRST_VERSION, HASHES, OTHER_CONTEXTS, WORDS };
     const uint64_t hash = hash_add(1, (uint64_t)version);
-    uint64_t sums[WORDS] = {version == 0, team->rank == 0 ? (uint64_t)version : 0, hash};
+    uint64_t sums[WORDS] = {version == 0, team->rank == 0 ? (uint64_t)version : 0, hash,
+                            is_in_other_context};
     if (team_sum(team, sums, WORDS) != SHUNT_OK)
         return REASON_FAILURE;
     if (sums[LACKING] == 0 && hashes_are_equal(team, sums[HASHES], hash))
@@ -48,7 +51,9 @@ reason_t comm_check_team(const team_t *team, const topology_t *topology, const g
                  version, (int)sums[FIRST_VERSION], consequence);
     else if (culprit == team->rank && !is_normal)
         log_fallback(consequence);
-    return REASON_NO_NCCL;
+    if (sums[LACKING] > sums[OTHER_CONTEXTS])
+        return REASON_NO_NCCL;
+    return sums[OTHER_CONTEXTS] > 0 ? REASON_NCCL_CONTEXT : REASON_NCCL_VERSIONS;
 }
 
 shunt_status_t comm_check(const comm_t *comm, bool *is_enqueuing)

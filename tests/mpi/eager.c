@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define NO_ROOM "no room for an eager call"
-
 enum { MOST_INTS = 8 * KIB / sizeof(int), RING_LENGTH = 8 };
 
 /* The ranks take turns, starting with `first`. Each begins when the one before it has ended. */
@@ -154,12 +152,12 @@ static void broadcast_int(MPI_Comm team, const memory_t *buffer, int value)
     EXPECT_BYTES(rank == 1 ? (void *)&on_stack : buffer->bytes, &value, sizeof value);
 }
 
-static void expect_eager_or_fallback(bool is_eager)
+static void expect_eager_or_fallback(bool is_eager, const char *reason)
 {
     if (is_eager)
         EXPECT_ROUTE("peer", HOST_SLOTS);
     else if (rank == 0)
-        EXPECT_ROUTE("staged", NO_ROOM);
+        EXPECT_ROUTE("staged", reason);
     else
         EXPECT(!is_offloaded(last_route()));
 }
@@ -175,7 +173,7 @@ static void root_is_hundreds_ahead(void)
         MPI_Recv(NULL, 0, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
     for (int call = 0; call < 300; call++) {
         broadcast_int(team, &buffer, call);
-        expect_eager_or_fallback(call < RING_LENGTH);
+        expect_eager_or_fallback(call < RING_LENGTH, "no room for an eager call");
     }
     MPI_Comm_free(&team);
     for (int other = 1; rank == 0 && other < ranks; other++)
@@ -195,7 +193,7 @@ static void rings_run_out(void)
         begin_turn(0);
         for (int i = 0; i < TEAMS; i++) {
             broadcast_int(teams[i], &buffer, round * TEAMS + i);
-            expect_eager_or_fallback(i < WITH_RINGS);
+            expect_eager_or_fallback(i < WITH_RINGS, "too many communicators for eager calls");
         }
         end_turn(0);
         for (int i = 0; i < TEAMS; i++)

@@ -184,8 +184,7 @@ static bool nccl_has(const type_t *type, MPI_Op op)
     if (op == MPI_OP_NULL)
         return true;
     if (op == MPI_SUM || op == MPI_PROD)
-        return is_float ? !getenv("SHUNT_DETERMINISTIC") && (op == MPI_SUM || !type->second.bytes)
-                        : type->first.bytes != 2;
+        return is_float ? op == MPI_SUM || !type->second.bytes : type->first.bytes != 2;
     return (op == MPI_MIN || op == MPI_MAX) && (is_float || type->first.bytes != 2);
 }
 
@@ -193,8 +192,13 @@ static expectation_t by_kernels(MPI_Comm team, collective_t collective, MPI_Data
                                 MPI_Op op, const char *reason, bool is_worth_mapping)
 {
     const bool spans_team = !scans(collective) || (collective == SCAN && size_of(team) == 1);
-    if (nccl_is_forced() && !(spans_team && nccl_has(type_of(type), op)))
+    if (nccl_is_forced() && !spans_team)
+        return (expectation_t){fallback_route(), .reason = "NCCL has no scan"};
+    if (nccl_is_forced() && !nccl_has(type_of(type), op))
         return (expectation_t){fallback_route(), .reason = "NCCL lacks the type or operation"};
+    if (nccl_is_forced() && getenv("SHUNT_DETERMINISTIC") && (op == MPI_SUM || op == MPI_PROD) &&
+        type_of(type)->first.number >= FLOAT)
+        return (expectation_t){fallback_route(), .reason = "deterministic rules out NCCL"};
     if (nccl_is_forced())
         return (expectation_t){"nccl", .reason = count_sharers(team) ? HEAP : ""};
     if (nvls_is_forced() && size_of(team) > 1 && !exchanges(collective) && spans_team &&

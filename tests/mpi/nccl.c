@@ -106,7 +106,12 @@ static void expect_lasting(const char *reason)
     EXPECT(!sim || sim->live(SIM_NCCL_COMMUNICATORS) == 0);
 }
 
-/* Some rank has no NCCL, or another version. */
+static void nccl_has_two_versions(void)
+{
+    expect_lasting("NCCL's versions differ");
+}
+
+/* Some rank has no NCCL, or one that is too old. */
 static void nccl_is_not_available(void)
 {
     expect_lasting("NCCL is not available");
@@ -122,7 +127,7 @@ static void nccl_cannot_start(void)
 static void nccl_needs_the_primary_context(void)
 {
     CUcontext own = gpu_create_context();
-    expect_lasting("NCCL is not available");
+    expect_lasting("NCCL needs the primary context");
     CUDA(cuCtxDestroy(own));
 }
 
@@ -215,6 +220,7 @@ const test_t nccl_tests[] = {
     {"communicators_are_shared_and_bounded", communicators_are_shared_and_bounded, 4,
      .by_name = true},
     {"nccl_is_not_available", nccl_is_not_available, .by_name = true},
+    {"nccl_has_two_versions", nccl_has_two_versions, .by_name = true},
     {"nccl_cannot_start", nccl_cannot_start, .by_name = true},
     {"nccl_needs_the_primary_context", nccl_needs_the_primary_context, .by_name = true},
     {"relay_cannot_start", relay_cannot_start, .by_name = true},

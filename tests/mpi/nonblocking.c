@@ -412,7 +412,7 @@ static void without_a_route(void)
 static void across_hosts_a_start_is_staged(void)
 {
     EXPECT(trial_try((trial_t){ALLREDUCE, .count = LARGE, .is_nonblocking = true}) == MPI_SUCCESS);
-    EXPECT_ROUTE("staged", "several hosts");
+    EXPECT_ROUTE("staged", "nonblocking call across hosts");
 }
 
 static void behind_a_profiler(void)

@@ -100,7 +100,7 @@ static void sum_of_bytes(void)
     request_t request = {ALLREDUCE, .type = MPI_BYTE, .op = MPI_SUM};
     request.received.counts[rank] = 64;
     for (int round = 0; round < 3; round++)
-        expect_the_mpis_result(request, "illegal arguments");
+        expect_the_mpis_result(request, "operation is not defined for the datatype");
     trial_run((trial_t){ALLREDUCE, .count = 4}, "");
 }
 

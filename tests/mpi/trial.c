@@ -348,7 +348,7 @@ static expectation_t expectation_of(const run_t *run, const char *reason)
         return (expectation_t){"peer", .reason = HOST_SLOTS};
     /* A rank's own obstacle comes before another rank's. */
     if (strcmp(reason, OTHER_RANK) == 0 && scans(trial->collective) && nccl_is_forced())
-        reason = "NCCL lacks the type or operation";
+        reason = "NCCL has no scan";
     const bool on_device =
         (!trial->in_place && needs_staging(trial->input_kind) && run->inputs > 0) ||
         ((trial->in_place || has_output(run)) && needs_staging(trial->output_kind));

@@ -53,7 +53,7 @@ check "nccl, another library" warns_once "libc.so.6 has no nccl" \
 check "nccl, missing on one rank" warns_once "cannot load NCCL" on_rank_2 SHUNT_NCCL_LIBRARY=/nowhere nccl_is_not_available
 check "nccl, no version on one rank" warns_once ncclGetVersion on_rank_2 SIM_FAIL=ncclGetVersion nccl_is_not_available
 check "nccl, too old on one rank" warns_once "is NCCL 21705" on_rank_2 SIM_NCCL_VERSION=21705 nccl_is_not_available
-check "nccl, two versions" warns_once "22700 here and 22809" on_rank_2 SIM_NCCL_VERSION=22700 nccl_is_not_available
+check "nccl, two versions" warns_once "22700 here and 22809" on_rank_2 SIM_NCCL_VERSION=22700 nccl_has_two_versions
 check "nccl, a context of its own" warns_once "primary context" with SHUNT_ROUTES=nccl apart nccl_needs_the_primary_context
 
 for failure in "ncclGetUniqueId 0 ncclGetUniqueId" "ncclCommInitRankConfig 2 ncclCommInitRankConfig" \
