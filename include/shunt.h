@@ -159,7 +159,7 @@ shunt_status_t shunt_free(shunt_team_t *team, void *memory);
  *   calls that are made on different streams, unless they are in different graphs or only one is in
  *   a graph. Calls that are to run at once need teams of their own.
  * - The GEMM calls and shunt_alltoallv_pipelined() use streams of the team's own. Once a capture
- *   has one of these calls, they give SHUNT_ERROR_ARGUMENT outside that capture until it ends.
+ *   has one of these calls, they may give SHUNT_ERROR_ARGUMENT outside that capture until it ends.
  * - Buffers are device memory of any kind on the team's GPU, aligned to their elements. Counts are
  *   in elements. Arrays of counts are host memory, by rank, and are not read after the return.
  * - The type, the operation, the options and what the ranks send each other must agree. No rank can
@@ -206,8 +206,8 @@ typedef struct {
      */
     int sms;
     /**
-     * For the GEMM calls: into how many parts each shard, or C, is cut. If this is 0 and `sms` is
-     * over a sixth of the GPU's, the GEMM and the communication take turns, except on NCCL.
+     * For the GEMM calls: into how many parts each shard, or C, is cut. If this is 0, Shunt
+     * overlaps only where that should pay, which it does not on a GPU that ranks share.
      */
     int chunks;
     int reserved[5]; /**< 0. */
