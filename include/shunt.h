@@ -317,7 +317,7 @@ typedef struct {
 /**
  * Allgather, then GEMM. `gemm->b` is only this rank's shard, of columns[rank] columns of op(B), and
  * `columns` adds up to n. The rank's own shard is multiplied first, and each other as it arrives.
- * A, C and m are each rank's own.
+ * A, C and m are each rank's own, and `transpose_b` is the same on all.
  *
  * `gathered` has k x n elements. Unless B is transposed, it ends up holding all of B with leading
  * dimension k, and a `gemm->b` of that leading dimension may be its own place there. Symmetric:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import pickle
 import sys
-from operator import itemgetter
+import uuid
+from abc import ABC, abstractmethod
 from typing import Any, Protocol, TypeVar
 
 from ._library import UnavailableError
@@ -24,32 +26,47 @@ class Group(Protocol):
     def Free(self) -> None: ...
 
 
-class ProcessGroup:
-    """The same of a torch.distributed process group, with its ranks in any order."""
+class _TorchGroup(ABC):
+    rank: int
+    size: int
 
-    def __init__(self, group: Any, members: list[int] | None = None) -> None:
-        self._torch = sys.modules["torch.distributed"]
-        self._group = group or self._torch.group.WORLD
-        self._is_own = members is not None
-        self._members = members or self._torch.get_process_group_ranks(self._group)
-        self.rank: int = self._members.index(self._torch.get_rank())
-        self.size = len(self._members)
+    @abstractmethod
+    def allgather(self, value: T, /) -> list[T]: ...
 
-    def allgather(self, value: T, /) -> list[T]:
-        pairs: list[Any] = [None] * self.size
-        self._torch.all_gather_object(pairs, (self.rank, value), self._group)
-        return [value for _, value in sorted(pairs, key=itemgetter(0))]
-
-    def Split(self, colour: int, key: int, /) -> ProcessGroup:
-        wishes = sorted(self.allgather((colour, key, self.rank)))
-        members = [self._members[rank] for theirs, _, rank in wishes if theirs == colour]
-        backend = self._torch.get_backend(self._group)
-        group = self._torch.new_group(members, backend=backend, use_local_synchronization=True)
-        return ProcessGroup(group, members)
+    def Split(self, colour: int, key: int, /) -> Group:
+        wishes = sorted(self.allgather((colour, key, self.rank, uuid.uuid4().hex)))
+        members = [(rank, name) for theirs, _, rank, name in wishes if theirs == colour]
+        return _Part(members[0][1], [rank for rank, _ in members].index(self.rank), len(members))
 
     def Free(self) -> None:
-        if self._is_own:
-            self._torch.destroy_process_group(self._group)
+        return
+
+
+class ProcessGroup(_TorchGroup):
+    """The same of a torch.distributed process group."""
+
+    def __init__(self, group: Any) -> None:
+        self._torch, self._group = sys.modules["torch.distributed"], group
+        self.rank, self.size = self._torch.get_rank(group), self._torch.get_world_size(group)
+
+    def allgather(self, value: T, /) -> list[T]:
+        values = [value] * self.size
+        self._torch.all_gather_object(values, value, self._group)
+        return values
+
+
+class _Part(_TorchGroup):
+    """Its ranks meet in the job's store. New process groups need every rank to make them all."""
+
+    def __init__(self, name: str, rank: int, size: int) -> None:
+        self._store = sys.modules["torch.distributed.distributed_c10d"]._get_default_store()
+        self._name, self._rounds, self.rank, self.size = name, 0, rank, size
+
+    def allgather(self, value: T, /) -> list[T]:
+        self._rounds += 1
+        keys = [f"shunt/{self._name}/{self._rounds}/{rank}" for rank in range(self.size)]
+        self._store.set(keys[self.rank], pickle.dumps(value))
+        return [pickle.loads(self._store.get(key)) for key in keys]
 
 
 def enter_context() -> int:

@@ -291,6 +291,7 @@ class Team(TeamBase):
         gathered: Tensor,
         rows: Counts = None,
         *,
+        transposed_x: bool = False,
         alpha: float = 1,
         beta: float = 0,
         options: Options | None = None,
@@ -298,11 +299,16 @@ class Team(TeamBase):
     ) -> None:
         """out = alpha * (all ranks' rows of x) @ weight + beta * out.
 
-        In all GEMMs, `x` and `weight` may be the .T of contiguous matrices. `gathered` has room
-        for all of x, and unless that is transposed it ends up holding it.
+        In all GEMMs, `x` and `weight` may be the .T of contiguous matrices. Here all ranks say that
+        of x by `transposed_x`, since a shard of one row would not show it. `gathered` has room for
+        all of x, and unless that is transposed it ends up holding it.
         """
         words, handle = self._begin("x", x, options, stream)
         gemm, own, whole = self._gemm((x, weight, out), alpha, beta, handle)
+        if own.is_transposed != transposed_x and min(own.rows, own.columns) > 1:
+            layout = "a .T" if own.is_transposed else "contiguous"
+            raise ArgumentError(f"x is {layout}, but transposed_x is {transposed_x}")
+        gemm.transpose_b, gemm.ldb = transposed_x, own.rows if transposed_x else own.columns
         shards = self._shards(rows, own.rows, whole.rows, ("x", "out"))
         address = self._workspace("gathered", gathered, own, whole.rows, handle)
         arguments = byref(gemm), shards, address, words, handle

@@ -343,8 +343,8 @@ int bench_main(int argc, char **argv)
         preload_self(argv);
     else if (preload_is_loaded())
         die("--plain is for the MPI alone, but LD_PRELOAD has Shunt");
-    else
-        preload_mpi(argv);
+    else if (!preload_mpi(argv))
+        die_without_mpi();
     job_start();
     bool can = job_all(this_job.rank != 0 || can_begin(&options));
     return job_end(can && bench(&options));

@@ -8,44 +8,61 @@
 #include <elf.h>
 #include <errno.h>
 #include <fnmatch.h>
-#include <link.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* Takes an MPI's C library, but not its Fortran or C++ bindings. */
-static bool consider(found_mpi_t *mpi, const char *path)
-{
-    static const struct {
-        const char *pattern;
-        mpi_family_t family;
-    } names[] = {
-        {"libmpi.so.12*", MPICH_FAMILY},    {"libmpich.so*", MPICH_FAMILY},
-        {"libmpi_cray.so*", MPICH_FAMILY},  {"libmpi_gnu*.so*", MPICH_FAMILY},
-        {"libmpi_intel.so*", MPICH_FAMILY}, {"libmpi_nvidia.so*", MPICH_FAMILY},
-        {"libmpi.so.40*", OPEN_MPI_FAMILY}, {"libmpi_abi.so*", STANDARD_ABI_FAMILY},
-        {"libmpi_ibm.so*", NO_FAMILY},      {"libmpi.so*", NO_FAMILY},
-    };
-    char real[PATH_MAX];
-    if (*mpi->path || !path || !realpath(path, real))
-        return *mpi->path != '\0';
-    for (size_t i = 0; i < COUNT_OF(names) && !*mpi->path; i++) {
-        if (fnmatch(names[i].pattern, basename(real), 0) == 0) {
-            memcpy(mpi->path, real, sizeof real);
-            mpi->family = names[i].family;
-        }
-    }
-    return *mpi->path != '\0';
-}
 
 static const char *file_holding(const void *address)
 {
     Dl_info object;
     return address && dladdr(address, &object) ? object.dli_fname : NULL;
+}
+
+static bool is_named(const char *path, const char *pattern)
+{
+    return fnmatch(pattern, basename(path), 0) == 0;
+}
+
+static mpi_family_t family_by_name(const char *path)
+{
+    for (mpi_family_t family = 0; family < NO_FAMILY; family++) {
+        for (size_t i = 0; i < COUNT_OF(mpi_families->sonames); i++) {
+            const char *soname = mpi_families[family].sonames[i];
+            if (soname && strncmp(basename(path), soname, strlen(soname)) == 0)
+                return family;
+        }
+    }
+    return NO_FAMILY;
+}
+
+/*
+ * A library with an unusual name is loaded, to see what it has; an exec follows. If it is a Fortran
+ * binding, it leads to the C library.
+ */
+static bool consider(found_mpi_t *mpi, const char *path)
+{
+    char real[PATH_MAX];
+    if (*mpi->path || !path || !realpath(path, real))
+        return *mpi->path != '\0';
+    mpi_family_t family = family_by_name(real);
+    if (family == NO_FAMILY) {
+        void *library = is_named(real, "libmpi[._c]*") ? dlopen(real, RTLD_LAZY) : NULL;
+        const char *file = library ? file_holding(dlsym(library, "PMPI_Init")) : NULL;
+        if (!file || !realpath(file, real))
+            return false;
+        for (family = 0; family < NO_FAMILY; family++) {
+            if (mpi_families[family].symbol && dlsym(library, mpi_families[family].symbol))
+                break;
+        }
+    }
+    memcpy(mpi->path, real, sizeof real);
+    mpi->family = family;
+    return true;
 }
 
 const char *loaded_mpi_path(void)
@@ -109,18 +126,26 @@ static void read_start(const char *path, char *text, int room)
         die("fclose: %s", strerror(errno));
 }
 
-/* The dynamic loader inspects the file without running it, as for ldd. */
+/* The dynamic loader inspects the file without running it, as for ldd. $ORIGIN needs its real path.
+ */
+static bool consider_linked(found_mpi_t *mpi, const char *file)
+{
+    char *loader = (char *)file_holding((const void *)getauxval(AT_BASE));
+    char magic[SELFMAG + 1], real[PATH_MAX];
+    read_start(file, magic, sizeof magic);
+    if (!loader || strcmp(magic, ELFMAG) != 0 || !realpath(file, real))
+        return false;
+    if (!consider_listed(mpi, (char *[]){loader, "--list", real, NULL}) &&
+        !consider_listed(mpi, (char *[]){loader, "--verify", real, NULL}) &&
+        !is_named(real, "*.so*"))
+        complain("warning: %s is not linked dynamically, so no preload reaches it", file);
+    return *mpi->path != '\0';
+}
+
 found_mpi_t discover_linked_mpi(const char *file)
 {
     found_mpi_t mpi = {.family = NO_FAMILY};
-    char *loader = (char *)file_holding((const void *)getauxval(AT_BASE)), magic[SELFMAG + 1];
-    read_start(file, magic, sizeof magic);
-    if (!loader || strcmp(magic, ELFMAG) != 0)
-        return mpi;
-    if (!consider_listed(&mpi, (char *[]){loader, "--list", (char *)file, NULL}) &&
-        !consider_listed(&mpi, (char *[]){loader, "--verify", (char *)file, NULL}) &&
-        !strstr(file, ".so"))
-        complain("warning: %s is not linked dynamically, so no preload reaches it", file);
+    consider_linked(&mpi, file);
     return mpi;
 }
 
@@ -131,41 +156,98 @@ static bool consider_python(found_mpi_t *mpi, const char *program)
                              "print(open('/proc/self/maps').read())";
     char line[PATH_MAX], *rest = NULL, *word = (char *)program;
     read_start(program, line, sizeof line);
-    if (strncmp(line, "#!", 2) == 0)
+    if (strncmp(line, "#!", 2) == 0 && !is_named(program, "python*"))
         word = strtok_r(line + 2, " \t\r\n", &rest);
-    while (word && fnmatch("python*", basename(word), 0) != 0)
+    while (word && !is_named(word, "python*"))
         word = rest ? strtok_r(NULL, " \t\r\n", &rest) : NULL;
     if (word)
         consider_listed(mpi, (char *[]){word, "-c", question, NULL});
     return *mpi->path != '\0';
 }
 
-/* An installation of its own has the library beside the launcher's folder. */
-static bool consider_beside_launcher(found_mpi_t *mpi, mpi_family_t family)
+bool is_runnable(const char *path)
 {
-    text_t link = {0};
-    char launcher[PATH_MAX];
-    text_add(&link, "/proc/%d/exe", (int)getppid());
-    if (!realpath(link.chars, launcher))
-        return false;
-    *strrchr(launcher, '/') = '\0';
-    for (size_t i = 0; i < COUNT_OF(mpi_families->sonames) && mpi_families[family].sonames[i];
-         i++) {
-        text_t path = {0};
-        text_add(&path, "%s/../lib/%s", launcher, mpi_families[family].sonames[i]);
-        consider(mpi, path.chars);
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
+}
+
+/* Finds the file that execvp() would run. */
+static bool find_program(const char *name, text_t *path)
+{
+    const char *folders = strchr(name, '/') ? "" : getenv("PATH");
+    while (folders) {
+        int length = (int)strcspn(folders, ":");
+        *path = (text_t){0};
+        if (*name != '/')
+            text_add(path, "%.*s/", length ? length : 1, length ? folders : ".");
+        text_add(path, "%s", name);
+        if (is_runnable(path->chars))
+            return true;
+        folders = folders[length] ? folders + length + 1 : NULL;
+    }
+    return false;
+}
+
+/* The program may be an argument of env, numactl or a script. */
+static bool consider_command(found_mpi_t *mpi, char *const command[])
+{
+    for (char *const *word = command; word && *word && !*mpi->path; word++) {
+        text_t program;
+        if (!find_program(*word, &program))
+            continue;
+        if (consider_linked(mpi, program.chars))
+            mpi->certainty = LOADED_AT_START;
+        else if (consider_python(mpi, program.chars))
+            mpi->certainty = LOADED_LATE;
     }
     return *mpi->path != '\0';
 }
 
-/* The library stays loaded until the exec that follows. */
+/* An installation of its own has the library beside the launcher's folder. */
+static bool consider_beside(found_mpi_t *mpi, const char *launcher, mpi_family_t family)
+{
+    static const char *const folders[] = {"lib", "lib64"};
+    for (size_t i = 0; i < COUNT_OF(mpi_families->sonames); i++) {
+        for (size_t j = 0; j < COUNT_OF(folders) && mpi_families[family].sonames[i]; j++) {
+            text_t path = {0};
+            text_add(&path, "%.*s../%s/%s", (int)(basename(launcher) - launcher), launcher,
+                     folders[j], mpi_families[family].sonames[i]);
+            consider(mpi, path.chars);
+        }
+    }
+    return *mpi->path != '\0';
+}
+
+/* In /proc/PID/stat the parent follows the name, in brackets, and a letter for the state. */
+static long parent_of(long process)
+{
+    text_t path = {0};
+    char line[256];
+    text_add(&path, "/proc/%ld/stat", process);
+    read_start(path.chars, line, sizeof line);
+    const char *end = strrchr(line, ')');
+    return end && strlen(end) > strlen(") S ") ? strtol(end + strlen(") S "), NULL, 10) : 0;
+}
+
+static bool consider_launcher(found_mpi_t *mpi, mpi_family_t family)
+{
+    for (long process = getppid(); process > 1; process = parent_of(process)) {
+        text_t link = {0};
+        char file[PATH_MAX];
+        text_add(&link, "/proc/%ld/exe", process);
+        if (realpath(link.chars, file) && (is_named(file, "hydra*") || is_named(file, "[op]rte*")))
+            return consider_beside(mpi, file, family);
+    }
+    return false;
+}
+
 static bool consider_on_loaders_path(found_mpi_t *mpi, mpi_family_t family)
 {
     for (size_t i = 0; i < COUNT_OF(mpi_families->sonames) && !*mpi->path; i++) {
         const char *soname = mpi_families[family].sonames[i];
         void *library = soname ? dlopen(soname, RTLD_LAZY) : NULL;
         if (library)
-            consider(mpi, file_holding(dlsym(library, "PMPI_Initialized")));
+            consider(mpi, file_holding(dlsym(library, "PMPI_Init")));
     }
     return *mpi->path != '\0';
 }
@@ -173,25 +255,29 @@ static bool consider_on_loaders_path(found_mpi_t *mpi, mpi_family_t family)
 static mpi_family_t launchers_family(void)
 {
     for (mpi_family_t family = 0; family < NO_FAMILY; family++) {
-        if (mpi_families[family].launcher_variable &&
-            getenv(mpi_families[family].launcher_variable))
+        const char *variable = mpi_families[family].launcher_variable;
+        if (variable && getenv(variable))
             return family;
     }
     return NO_FAMILY;
 }
 
-found_mpi_t discover_mpi(const char *program, const char *linked_library)
+found_mpi_t discover_mpi(char *const command[], const char *linked_library)
 {
-    const found_mpi_t none = {.family = NO_FAMILY};
-    found_mpi_t mpi = program ? discover_linked_mpi(program) : none;
-    mpi.gets_loaded = consider(&mpi, loaded_mpi_path());
+    found_mpi_t mpi = {.family = NO_FAMILY}, linked = mpi;
     const mpi_family_t launched = launchers_family();
-    if (mpi.gets_loaded || (program && consider_python(&mpi, program)) ||
-        consider_beside_launcher(&mpi, launched))
+    if (consider(&mpi, loaded_mpi_path()))
+        mpi.certainty = LOADED_AT_START;
+    if (consider_command(&mpi, command) || consider_launcher(&mpi, launched))
         return mpi;
-    const found_mpi_t linked = linked_library ? discover_linked_mpi(linked_library) : none;
-    if ((launched == linked.family && *linked.path) || !consider_on_loaders_path(&mpi, launched))
+    if (linked_library)
+        consider_linked(&linked, linked_library);
+    if (launched == linked.family || !consider_on_loaders_path(&mpi, launched))
         mpi = linked;
+    text_t mpiexec;
+    const bool has_mpiexec = find_program("mpiexec", &mpiexec);
+    for (mpi_family_t family = 0; family < NO_FAMILY && has_mpiexec; family++)
+        consider_beside(&mpi, mpiexec.chars, family);
     for (mpi_family_t family = 0; family < NO_FAMILY; family++)
         consider_on_loaders_path(&mpi, family);
     return mpi;

@@ -10,18 +10,24 @@
 typedef struct {
     char path[PATH_MAX]; /* Of its library, without symbolic links. It is empty if there is none. */
     mpi_family_t family;
-    bool gets_loaded; /* At the program's start, without Shunt's help. */
+    enum {
+        GUESSED,
+        LOADED_LATE, /* The program is known to load it, but only when it is running. */
+        LOADED_AT_START
+    } certainty;
 } found_mpi_t;
 
 /* The MPI that a program or a library is linked with. */
 found_mpi_t discover_linked_mpi(const char *file);
 
 /*
- * The first of: the program's own, one in LD_PRELOAD, the one that mpi4py picks in a Python
- * program, the launcher's, the one that `linked_library` is linked with, and any that the loader
- * finds. Both arguments may be NULL.
+ * The first of: one in LD_PRELOAD; that of the first program among the words of a command, which
+ * for Python is mpi4py's; the launcher's; that of `linked_library`; and any on the usual paths.
+ * Both arguments may be NULL.
  */
-found_mpi_t discover_mpi(const char *program, const char *linked_library);
+found_mpi_t discover_mpi(char *const command[], const char *linked_library);
+
+bool is_runnable(const char *path);
 
 /* Returns the file of the MPI that this process has loaded, or NULL. */
 const char *loaded_mpi_path(void);

@@ -163,7 +163,7 @@ static void print_fallbacks(void)
 }
 
 /* Only a running MPI tells whether it is CUDA-aware. MPI_Init comes last, since it may abort. */
-static int describe_host(void)
+static int describe_host(bool has_mpi)
 {
     bool prints = launcher_local_rank() <= 0;
     if (!load_settings(prints))
@@ -173,6 +173,8 @@ static int describe_host(void)
         printf("\n");
     for (route_id_t route = 0; prints && route < ROUTE_STAGED; route++)
         print_route(route, gpus);
+    if (!has_mpi)
+        return EXIT_SUCCESS;
     fflush(stdout);
     if (MPI_Init(NULL, NULL) != MPI_SUCCESS)
         die("MPI_Init failed");
@@ -189,10 +191,8 @@ int info_main(int argc, char **argv)
     if (topic != OPTIONS_END && options_next(argc, argv, options, help) != OPTIONS_END)
         die_of_usage("info takes one option at most");
     options_expect_end(argc, argv);
-    if (topic == OPTIONS_END) {
-        preload_mpi(argv);
-        return describe_host();
-    }
+    if (topic == OPTIONS_END)
+        return describe_host(preload_mpi(argv));
     if (topic == 's' && !load_settings(true))
         return EXIT_FAILURE;
     if (launcher_local_rank() > 0)

@@ -226,9 +226,12 @@ static void print_fabric(void)
 int machine_print(void)
 {
     text_t mpi = {0};
-    machine_name_mpi(&mpi);
+    if (MPI_IS_LOADED) {
+        machine_name_mpi(&mpi);
+        text_add(&mpi, ", %s", loaded_mpi_path());
+    }
     printf("Shunt      %s, %s\n", PACKAGE_VERSION, preload_path());
-    printf("MPI        %s, %s\n", mpi.chars, loaded_mpi_path());
+    printf("MPI        %s%s\n", mpi.chars, MPI_IS_LOADED ? "" : "none");
     int gpus = devices_count(), version = 0;
     if (gpus == 0) {
         printf("GPUs       none: %s\n", log_last_failure());

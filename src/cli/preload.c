@@ -59,9 +59,9 @@ static const char *linked_library(void)
     return find_installed("libshunt.so", path) ? path : NULL;
 }
 
-static found_mpi_t find_mpi(const char *program)
+static found_mpi_t find_mpi(char *const command[])
 {
-    found_mpi_t mpi = discover_mpi(program, linked_library());
+    found_mpi_t mpi = discover_mpi(command, linked_library());
     mpi.family = *mpi.path ? mpi.family : OWN_FAMILY;
     return mpi;
 }
@@ -100,24 +100,24 @@ static void add_preload(const char *path, bool is_first)
 }
 
 /*
- * A family's library links no MPI, so one that the program loads late must be preloaded too. That
- * puts it ahead of a profiler that a script's program links, so the linked library is preferred.
+ * A family's library links no MPI, so one that the program loads late must be preloaded too. One
+ * that is only guessed must not be, since it would replace the program's own.
  */
 static const char *preload_shunt(const found_mpi_t *mpi)
 {
     static char path[PATH_MAX];
-    const char *linked = mpi->gets_loaded || !*mpi->path ? NULL : linked_library();
+    const char *linked = mpi->certainty == LOADED_AT_START || !*mpi->path ? NULL : linked_library();
     const bool is_linked = linked && strcmp(discover_linked_mpi(linked).path, mpi->path) == 0;
     const char *chosen = is_linked ? linked : find_for(mpi, "libshunt.so.0", path);
     add_preload(chosen, true);
-    if (!is_linked && !mpi->gets_loaded && *mpi->path)
+    if (!is_linked && mpi->certainty == LOADED_LATE)
         add_preload(mpi->path, false);
     return chosen;
 }
 
-const char *preload_for(const char *program)
+const char *preload_for(char *const command[])
 {
-    const found_mpi_t mpi = find_mpi(program);
+    const found_mpi_t mpi = find_mpi(command);
     return preload_shunt(&mpi);
 }
 
@@ -126,23 +126,22 @@ bool preload_is_loaded(void)
     return dlsym(RTLD_NEXT, "shunt_last_route") != NULL;
 }
 
-static void restart_unless_ready(char **argv, bool wants_shunt)
+/* Returns false if there is no MPI. */
+static bool restart_unless_ready(char **argv, bool wants_shunt)
 {
-    const found_mpi_t mpi = find_mpi(NULL);
+    found_mpi_t mpi = find_mpi(NULL);
     const bool lacks_shunt = wants_shunt && !preload_is_loaded();
     const bool is_own = mpi.family == OWN_FAMILY || OWN_FAMILY == NO_FAMILY;
-    if (MPI_IS_LOADED && is_own && !lacks_shunt)
-        return;
+    if (!*mpi.path || (MPI_IS_LOADED && is_own && !lacks_shunt))
+        return MPI_IS_LOADED && !lacks_shunt;
     const char *preloaded = getenv("LD_PRELOAD");
-    if (!*mpi.path)
-        die("no MPI was found; start this under mpiexec, or put an MPI's library in LD_PRELOAD");
-    if (preloaded && (lacks_shunt ? strstr(preloaded, "libshunt.so")
-                      : is_own    ? strstr(preloaded, basename(mpi.path))
-                                  : NULL))
+    const char *lacking = lacks_shunt ? "libshunt.so" : basename(mpi.path);
+    if (preloaded && is_own && strstr(preloaded, lacking))
         die("the loader has not loaded all of LD_PRELOAD: %s", preloaded);
+    mpi.certainty = mpi.certainty == GUESSED ? LOADED_LATE : mpi.certainty;
     if (lacks_shunt)
         preload_shunt(&mpi);
-    else if (!mpi.gets_loaded)
+    else if (mpi.certainty == LOADED_LATE)
         add_preload(mpi.path, false);
     char path[PATH_MAX];
     /* The command's name comes before the subcommand's. */
@@ -150,9 +149,14 @@ static void restart_unless_ready(char **argv, bool wants_shunt)
     die("cannot start %s: %s", path, strerror(errno));
 }
 
-void preload_mpi(char **subcommand_argv)
+bool preload_mpi(char **subcommand_argv)
 {
-    restart_unless_ready(subcommand_argv, false);
+    return restart_unless_ready(subcommand_argv, false);
+}
+
+void die_without_mpi(void)
+{
+    die("no MPI was found; start this under mpiexec, or put an MPI's library in LD_PRELOAD");
 }
 
 static void *find(const char *name)
@@ -167,7 +171,8 @@ void preload_self(char **subcommand_argv)
 {
     /* Otherwise chance would decide which route a trial of a few bytes takes. */
     set_variable("SHUNT_EAGER_SIZE", "0", true);
-    restart_unless_ready(subcommand_argv, true);
+    if (!restart_unless_ready(subcommand_argv, true))
+        die_without_mpi();
 #define FIND(name) *(void **)&library.name = find("shunt_" #name)
     FIND(last_error);
     FIND(last_route);

@@ -8,10 +8,9 @@
 
 /*
  * Puts the library for a program's MPI first in LD_PRELOAD, so that a profiler there sees what
- * Shunt passes on, and returns its path. It exits if there is none. With a NULL program it is not
- * inspected.
+ * Shunt passes on, and returns its path. It exits if there is none. `command` may be NULL.
  */
-const char *preload_for(const char *program);
+const char *preload_for(char *const command[]);
 
 /* Returns the path of the library for this process's MPI. */
 const char *preload_path(void);
@@ -20,10 +19,12 @@ bool preload_is_loaded(void);
 
 /*
  * The command links no MPI. If necessary these restart it as the build for the right one, with that
- * loaded. The second also loads Shunt, and fills in `library`.
+ * loaded. The first returns false if there is no MPI. The second exits then, and also loads Shunt,
+ * and fills in `library`.
  */
-void preload_mpi(char **subcommand_argv);
+bool preload_mpi(char **subcommand_argv);
 void preload_self(char **subcommand_argv);
+_Noreturn void die_without_mpi(void);
 
 typedef struct {
     __typeof__(shunt_last_error) *last_error;

@@ -1,13 +1,13 @@
 /* shunt run: gives the rank a GPU and cores if asked, and executes the program under Shunt. */
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/discovery.h"
 #include "cli/machine.h"
 #include "cli/preload.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char help[] =
@@ -56,29 +56,6 @@ static run_options_t read_options(int argc, char **argv)
     return run;
 }
 
-static bool is_runnable(const char *path)
-{
-    struct stat file;
-    return stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0;
-}
-
-/* Finds the file that execvp() will run. */
-static bool find_program(const char *name, text_t *path)
-{
-    const char *folders = strchr(name, '/') ? "" : getenv("PATH");
-    while (folders) {
-        int length = (int)strcspn(folders, ":");
-        *path = (text_t){0};
-        if (*name != '/')
-            text_add(path, "%.*s/", length ? length : 1, length ? folders : ".");
-        text_add(path, "%s", name);
-        if (is_runnable(path->chars))
-            return true;
-        folders = folders[length] ? folders + length + 1 : NULL;
-    }
-    return false;
-}
-
 static int execute(char **program)
 {
     execvp(program[0], program);
@@ -94,9 +71,8 @@ int run_main(int argc, char **argv)
     die_status = EXIT_NOT_STARTED;
     run_options_t run = read_options(argc, argv);
     char **program = argv + optind;
-    text_t path, summary = {0};
-    const char *chosen =
-        preload_for(run.checks && find_program(program[0], &path) ? path.chars : NULL);
+    text_t summary = {0};
+    const char *chosen = preload_for(run.checks ? program : NULL);
     if (run.gives_gpu)
         give_gpu(run.binds, &summary);
     if (run.is_verbose)

@@ -29,12 +29,18 @@ static bool may_overlap(const stream_call_t *api)
     return api->options.chunks > 0 || (api->ranks > 1 && api->team->topology.has_own_gpus);
 }
 
+static bool is_worth_hiding(const stream_call_t *api, double link_bytes)
+{
+    const shunt_team_t *team = api->team;
+    return may_overlap(api) && (api->options.chunks > 0 || team->comm ||
+                                link_bytes >= LEAST_SECONDS_TO_HIDE * team->rates.link);
+}
+
 transport_t overlap_choose_transport(const stream_call_t *api, const call_t *call)
 {
     const shunt_team_t *team = api->team;
     const bool is_asked_for = api->options.chunks > 0;
-    const bool is_short = stream_link_bytes(call) < LEAST_SECONDS_TO_HIDE * team->rates.link;
-    if (!may_overlap(api) || (is_short && !is_asked_for && !team->comm))
+    if (!is_worth_hiding(api, stream_link_bytes(call)))
         return TRANSPORT_SERIAL;
     const size_t bytes = copier_copy_bytes(api, call);
     return bytes > 0 && (is_asked_for || copier_is_efficient(team, bytes)) ? TRANSPORT_COPY_ENGINES
@@ -214,9 +220,11 @@ size_t overlap_check_shards(check_t *check, const shunt_gemm_t *gemm, const size
  * As much as hides the kernels' work runs beside it, and the rest after it on the whole GPU. Copy
  * engines need no cut, but only room for their barriers.
  */
-static void multiply_around(overlap_t *overlap, product_t product, double kernel_bytes)
+static void multiply_around(overlap_t *overlap, product_t product)
 {
-    if (kernel_bytes == 0 && overlap->transport != TRANSPORT_SERIAL) {
+    const bulk_t *bulk = &overlap->api->team->bulk;
+    const bool hides = is_worth_hiding(overlap->api, bulk->link_bytes);
+    if (hides && !bulk->needs_sms) {
         overlap->api->options.sms = BARRIER_SMS;
         overlap_delay_gemm(overlap);
         overlap_multiply(overlap, product, true);
@@ -224,9 +232,8 @@ static void multiply_around(overlap_t *overlap, product_t product, double kernel
     }
     size_t columns = product.gemm.n;
     product.gemm.n =
-        overlap->transport == TRANSPORT_SERIAL
-            ? 0
-            : min_size(columns, overlap_columns_to_hide(overlap, &product.gemm, kernel_bytes));
+        hides ? min_size(columns, overlap_columns_to_hide(overlap, &product.gemm, bulk->link_bytes))
+              : 0;
     overlap_multiply(overlap, product, true);
     gemm_skip(&product, product.gemm.n);
     product.gemm.n = columns - product.gemm.n;
@@ -256,7 +263,7 @@ shunt_status_t shunt_gemm_overlap(shunt_team_t *team, const shunt_gemm_t *gemm,
     team->bulk.has_gemm_beside = false;
     api.has_begun = overlap.status == SHUNT_OK;
     overlap.calls++;
-    multiply_around(&overlap, gemm_product(&check, gemm), team->bulk.kernel_bytes);
+    multiply_around(&overlap, gemm_product(&check, gemm));
     return overlap_end(&overlap);
 }
 

@@ -19,7 +19,8 @@ static bool is_foreign(mpi_family_t family)
 static _Noreturn void refuse(const char *evidence, mpi_family_t family)
 {
     log_at(LOG_ERROR,
-           "this library was built for %s, but %s %s; 'shunt run' picks the one for that MPI",
+           "this library was built for %s, but %s %s; put that MPI's library in LD_PRELOAD for "
+           "'shunt run'",
            mpi_families[OWN_FAMILY].name, evidence, mpi_families[family].name);
     exit(EXIT_FAILURE);
 }

@@ -173,7 +173,7 @@ static extent_t part_of(const call_t *call, int rank, extent_t window)
 /* In step s a rank sends to the one s above it, so that every link is busy in every step. */
 static void push_window(copier_t *copier, const call_t *call, extent_t window)
 {
-    const CUstream pushes = copier->api->team->streams.pushes;
+    CUstream pushes = copier->api->team->streams.pushes;
     for (int step = 1; step < call->ranks; step++) {
         const int to = (call->rank + step) % call->ranks;
         const extent_t part = part_of(call, to, window);
@@ -225,7 +225,7 @@ void copier_reduce(copier_t *copier, const call_t *call, CUstream producer, unsi
     const size_t longest = longest_piece(call);
     if (longest == 0)
         return;
-    const CUstream pushes = copier->api->team->streams.pushes;
+    CUstream pushes = copier->api->team->streams.pushes;
     const size_t windows = divide_up(longest, slot_bytes(copier->api));
     extent_t window = {0, round_up(divide_up(longest, windows), GRAIN)};
     /* A rank may still be using its heap for an earlier call with other partners. */

@@ -249,7 +249,8 @@ shunt_status_t stream_call_enqueue(stream_call_t *api, const call_t *call, CUstr
     if (is_empty)
         return SHUNT_OK;
     const bool copies = goes_by_copy_engines(api, call);
-    team->bulk.kernel_bytes += copies && !call_reduces(call) ? 0 : stream_link_bytes(call);
+    team->bulk.link_bytes += stream_link_bytes(call);
+    team->bulk.needs_sms |= !copies || call_reduces(call);
     if (copies)
         return enqueue_copies(api, call, stream);
 

@@ -20,8 +20,9 @@ typedef struct {
 /* What shunt_gemm_overlap() wants of the calls that its callback makes, and what they have used. */
 typedef struct {
     bool has_gemm_beside;
-    unsigned asked_sms;  /* By the program, which may have left the choice to Shunt with 0. */
-    double kernel_bytes; /* Those on this rank's link that kernels have moved or summed. */
+    unsigned asked_sms; /* By the program, which may have left the choice to Shunt with 0. */
+    double link_bytes;  /* On this rank's link, in one direction. */
+    bool needs_sms;     /* Kernels move or sum some of them. */
 } bulk_t;
 
 struct shunt_team {

@@ -43,11 +43,18 @@ check "command, a full disk" mentions "cannot write" exits 1 sh -c '"$0" info -s
 
 # A program that asks for an MPI library of a name that no MPI here has.
 other_mpi() {
-    cc -shared -x c -o "$files/libmpi.so.99" -Wl,-soname,libmpi.so.99 - <<<'int MPI_Init(void) { return 0; }' &&
-        cc -x c -o "$files/a program" - -x none "$files/libmpi.so.99" -Wl,-rpath,"$files" \
+    cc -shared -x c -o "$files/libmpi.so.99" -Wl,-soname,libmpi.so.99 - <<<"int MPI_Init(void) { return 0; } int PMPI_Init, ${symbol-plain};" &&
+        cc -x c -o "$files/a program" - -x none "$files/libmpi.so.99" -Wl,-rpath,'$ORIGIN' \
             <<<'int MPI_Init(void); int main(int count, char **words) { return count > 1 ? MPI_Init() : 0; }' &&
         "$shunt" run "$@" "$files/a program"
 }
+
+linked_program() {
+    other_mpi --no-check && ln -sf "$files/a program" "$logs/link" && "$shunt" run env A=1 "$logs/link"
+}
+
+family=$(sed -n 's/^MPI_FAMILY = //p' "$build/Makefile") family_symbol=MPIR_Dup_fn
+[[ $family != openmpi ]] || family_symbol=ompi_mpi_comm_world
 
 moved_under_a_space() {
     local prefix="$files/my tools"
@@ -74,6 +81,8 @@ check "run, moved under a path with a space" matches 'my tools/lib/libshunt' mov
 check "run, no such program" exits 127 "$shunt" run /nowhere
 check "run, not a program" exits 126 "$shunt" run "$tests/exports.txt"
 check "run, another MPI" mentions "no build for another MPI ($files/libmpi.so.99)" exits 125 other_mpi
+check "run, a known MPI under another name" mentions "shunt/$family/libshunt" with symbol="$family_symbol" other_mpi --verbose
+check "run, a link to a program" mentions "no build for another MPI" exits 125 linked_program
 check "run, unchecked" other_mpi --no-check
 check "run, a GPU needs a launcher" mentions "under mpiexec or srun" exits 125 "$shunt" run --gpu true
 check "run, a GPU each" given '0:0:\S+ 1:1:\S+ 2:0:\S+' --gpu

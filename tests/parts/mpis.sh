@@ -34,11 +34,12 @@ under() {
         every_blocking_collective
     check "$name, requests" launch 2 run "$suite" every_nonblocking_collective every_persistent_collective \
         every_completion_call halos
+    check "$name, behind env" prints "ok sizes" launch 2 run env A=1 "$suite" sizes
     if [[ $5 == abi ]]; then
         check "$name, by LD_PRELOAD" matches '^Shunt .*/abi/' with LD_PRELOAD="$folder/libmpi_abi.so.1" "$shunt" info
         return
     fi
-    check "$name, through a script" launch 1 run sh -c 'exec "$0" sizes' "$suite"
+    check "$name, through a script" prints "ok sizes" with SUITE="$suite" launch 2 run sh -c '"$SUITE" sizes'
     check "$name, mpi4py" with MPI4PY_MPIABI="$5" launch 3 run "$python" "$tests/languages/collectives.py"
     check "$name, the command's own MPI" matches "^MPI +$name" launch 1 info
     check "$name, a benchmark" matches ' peer ' launch 2 bench -c allreduce -s 1K --time 1ms

@@ -100,6 +100,13 @@ class Collectives(TeamTest):
         self.team.sendrecv(send, to, recv if rank else None, source)
         self.expect(recv, [rank - 1])
 
+    def test_parts_of_a_part(self):
+        for _ in range(4):
+            with self.team.split(rank % 2) as part:
+                if rank % 2 == 0:
+                    with part.split(part.rank) as alone:
+                        self.assertEqual(alone.size, 1)
+
     def test_a_part(self):
         with self.team.split(rank % 2, -rank) as part:
             members = [r for r in reversed(RANKS) if r % 2 == rank % 2]
@@ -124,12 +131,14 @@ class Gemms(TeamTest):
         )
 
     def test_allgather_gemm(self):
-        rows = [r + 2 for r in RANKS]
+        rows = [r + 1 for r in RANKS]
         whole = flat(matrix(rows[r], self.K, r) for r in RANKS)
         for dtype, *transposes in self.FORMS:
             out, gathered = on_gpu([[1] * self.M] * len(whole), dtype), on_gpu(whole, dtype)
             operands = self.operands(rows[rank], dtype, *transposes)
-            self.team.allgather_gemm(*operands, out, gathered, rows, alpha=2, beta=3)
+            self.team.allgather_gemm(
+                *operands, out, gathered, rows, transposed_x=transposes[0], alpha=2, beta=3
+            )
             expected = product(whole, matrix(self.K, self.M, rank + 1))
             self.expect(out, [2 * value + 3 for value in expected])
 
@@ -196,6 +205,7 @@ class Errors(TeamTest):
         self.refused("^weight has the shape", team.gemm_allreduce, square, four, square)
         self.refused("^weight is 1 x 4", team.gemm_allreduce, square, four.reshape(1, 4), square)
         self.refused("^out is not contiguous", team.gemm_allreduce, square, square, square.T)
+        self.refused("^x is a .T", team.allgather_gemm, square.T, square, square, four)
         self.refused("^x has 2 rows and out", team.allgather_gemm, square, square, square, four)
         self.expect(four, [size] * 4)
 
@@ -214,4 +224,7 @@ class Errors(TeamTest):
 
 result = unittest.main(exit=False, failfast=True).result
 gpu.close()
+if "TORCHELASTIC_RUN_ID" in os.environ:
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
 sys.exit(not result.wasSuccessful())

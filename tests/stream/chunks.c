@@ -215,7 +215,7 @@ static void what_cannot_gain_is_not_cut(void)
 {
     watch_with(count_chunk);
     rig_t rig = rig_open();
-    for (call_t call = FIRST_GEMM; call < GEMM_OVERLAP; call++) {
+    for (call_t call = FIRST_GEMM; call < CALLS; call++) {
         case_t c = small_case(call, SHUNT_FP32);
         c.count = 1100;
         EXPECT(usage_of(&rig, c).gemms == 1);
