@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/wait.h"
 #include "config/settings.h"
+#include "kernels/module.h"
 #include "memory/symmetric.h"
 
 shunt_status_t stream_current_context(const char *function, CUcontext *context, CUdevice *device)
@@ -75,6 +76,11 @@ static shunt_status_t open_nccl(shunt_team_t *team)
     if (team->topology.gpu_count < team->team.size)
         return log_failure(SHUNT_ERROR_UNAVAILABLE,
                            "it needs NCCL, which refuses ranks that share a GPU");
+    /* Within a call, loading the kernels would wait for NCCL's, and so for the other ranks. */
+    const shunt_status_t status =
+        team_agree(&team->team, module_get(team->gpu) ? SHUNT_OK : SHUNT_ERROR_DRIVER, NULL);
+    if (status != SHUNT_OK)
+        return status;
     return comm_open(&team->comm, &team->team, &team->topology, team->gpu);
 }
 
