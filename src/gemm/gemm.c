@@ -1,6 +1,8 @@
 #include "gemm/gemm.h"
 
 #include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "base/util.h"
@@ -109,8 +111,23 @@ static shunt_status_t create_layout(lt_layout_t *layout, const matrix_t *matrix,
     return status;
 }
 
-/* Unless it is told otherwise, the heuristic takes every matrix to be aligned to 256 bytes. */
 static shunt_status_t describe_matrices(matmul_t *matmul, const product_t *product)
+{
+    shunt_status_t status = SHUNT_OK;
+    for (int i = 0; i < MATRICES && status == SHUNT_OK; i++)
+        status = create_layout(&matmul->layouts[i], &matmul->matrices[i], product);
+    return status;
+}
+
+static uint32_t alignment_of(const matrix_t *matrix, const product_t *product)
+{
+    const size_t steps = (matrix->leading | matrix->stride) * product->element_bytes;
+    const uint32_t bits = (uint32_t)(matrix->start | steps | 256);
+    return bits & -bits;
+}
+
+/* Unless it is told otherwise, the heuristic takes every matrix to be aligned to 256 bytes. */
+static shunt_status_t describe_preference(matmul_t *matmul, const product_t *product)
 {
     shunt_status_t status = LT_CALL(MatmulPreferenceCreate, &matmul->preference);
     if (status == SHUNT_OK)
@@ -121,13 +138,9 @@ static shunt_status_t describe_matrices(matmul_t *matmul, const product_t *produ
         status = LT_CALL(MatmulPreferenceSetAttribute, matmul->preference, LT_REDUCTION_SCHEMES,
                          &schemes, sizeof schemes);
     for (int i = 0; i < MATRICES && status == SHUNT_OK; i++) {
-        const matrix_t *matrix = &matmul->matrices[i];
-        size_t steps = (matrix->leading | matrix->stride) * product->element_bytes;
-        uint32_t bits = (uint32_t)(matrix->start | steps | 256), alignment = bits & -bits;
-        status = create_layout(&matmul->layouts[i], matrix, product);
-        if (status == SHUNT_OK)
-            status = LT_CALL(MatmulPreferenceSetAttribute, matmul->preference,
-                             LT_MIN_ALIGNMENT_A + i, &alignment, sizeof alignment);
+        const uint32_t alignment = alignment_of(&matmul->matrices[i], product);
+        status = LT_CALL(MatmulPreferenceSetAttribute, matmul->preference, LT_MIN_ALIGNMENT_A + i,
+                         &alignment, sizeof alignment);
     }
     return status;
 }
@@ -143,16 +156,17 @@ static void release(const matmul_t *matmul)
         log_at(LOG_INFO, "cuBLASLt failed to destroy a descriptor");
 }
 
-static shunt_status_t choose_algorithm(matmul_t *matmul, lt_handle_t handle,
-                                       const product_t *product, sm_budget_t budget)
+static shunt_status_t ask_heuristic(matmul_t *matmul, lt_handle_t handle, const product_t *product,
+                                    sm_budget_t budget)
 {
     enum { CANDIDATES = 32 };
     const lt_layout_t *layouts = matmul->layouts;
     lt_heuristic_t results[CANDIDATES];
     int listed = 0;
-    shunt_status_t status =
-        LT_CALL(MatmulAlgoGetHeuristic, handle, matmul->operation, layouts[A], layouts[B],
-                layouts[C], layouts[D], matmul->preference, CANDIDATES, results, &listed);
+    shunt_status_t status = describe_preference(matmul, product);
+    if (status == SHUNT_OK)
+        status = LT_CALL(MatmulAlgoGetHeuristic, handle, matmul->operation, layouts[A], layouts[B],
+                         layouts[C], layouts[D], matmul->preference, CANDIDATES, results, &listed);
     if (status != SHUNT_OK)
         return status;
     const lt_algorithm_t *best = algorithm_choose(results, listed, product, budget);
@@ -160,6 +174,62 @@ static shunt_status_t choose_algorithm(matmul_t *matmul, lt_handle_t handle,
         return log_failure(SHUNT_ERROR_DRIVER, "cuBLASLt has no kernel for a result of %zu x %zu",
                            matmul->matrices[D].rows, matmul->matrices[D].columns);
     matmul->algorithm = *best;
+    return SHUNT_OK;
+}
+
+/* All that the choice of an algorithm depends on. It has no padding, and is compared as bytes. */
+typedef struct {
+    matrix_t matrices[MATRICES]; /* With their alignments in place of their starts. */
+    uint64_t workspace_bytes, type, transposes, batch, sms, is_shared;
+} problem_t;
+
+/* The heuristic takes about 130 microseconds, which is longer than many a chunk's GEMM. */
+struct gemm_choices {
+    size_t made;
+    struct {
+        problem_t problem;
+        lt_algorithm_t algorithm;
+    } latest[256];
+};
+
+static problem_t problem_of(const matmul_t *matmul, const product_t *product, sm_budget_t budget)
+{
+    problem_t problem = {
+        .workspace_bytes = matmul->workspace_bytes,
+        .type = product->gemm.type,
+        .transposes = (product->gemm.transpose_a ? 1 : 0) | (product->gemm.transpose_b ? 2 : 0),
+        .batch = (uint64_t)product->batch,
+        .sms = (uint64_t)budget.sms,
+        .is_shared = budget.is_shared,
+    };
+    for (int i = 0; i < MATRICES; i++) {
+        problem.matrices[i] = matmul->matrices[i];
+        problem.matrices[i].start = alignment_of(&matmul->matrices[i], product);
+    }
+    return problem;
+}
+
+static shunt_status_t choose_algorithm(matmul_t *matmul, side_streams_t *streams,
+                                       const product_t *product, sm_budget_t budget)
+{
+    if (!streams->gemm_choices)
+        streams->gemm_choices = calloc(1, sizeof *streams->gemm_choices);
+    struct gemm_choices *choices = streams->gemm_choices;
+    if (!choices)
+        return log_no_memory("the choices of GEMM kernels");
+    const problem_t problem = problem_of(matmul, product, budget);
+    for (size_t i = 0; i < min_size(choices->made, COUNT_OF(choices->latest)); i++) {
+        if (memcmp(&choices->latest[i].problem, &problem, sizeof problem) == 0) {
+            matmul->algorithm = choices->latest[i].algorithm;
+            return SHUNT_OK;
+        }
+    }
+    const shunt_status_t status = ask_heuristic(matmul, streams->handle, product, budget);
+    if (status != SHUNT_OK)
+        return status;
+    const size_t oldest = choices->made++ % COUNT_OF(choices->latest);
+    choices->latest[oldest].problem = problem;
+    choices->latest[oldest].algorithm = matmul->algorithm;
     return SHUNT_OK;
 }
 
@@ -191,8 +261,8 @@ static shunt_status_t multiply_zeros_instead(product_t *product, CUdeviceptr zer
                      stream);
 }
 
-shunt_status_t gemm_enqueue(const side_streams_t *streams, int index, CUstream stream,
-                            product_t product, sm_budget_t budget)
+shunt_status_t gemm_enqueue(side_streams_t *streams, int index, CUstream stream, product_t product,
+                            sm_budget_t budget)
 {
     CUdeviceptr workspace = streams->workspaces + (size_t)index * GEMM_WORKSPACE_BYTES;
     matmul_t matmul = {.workspace_bytes = product.gemm.k ? GEMM_WORKSPACE_BYTES : 0};
@@ -204,7 +274,7 @@ shunt_status_t gemm_enqueue(const side_streams_t *streams, int index, CUstream s
     if (status == SHUNT_OK)
         status = describe_matrices(&matmul, &product);
     if (status == SHUNT_OK)
-        status = choose_algorithm(&matmul, streams->handle, &product, budget);
+        status = choose_algorithm(&matmul, streams, &product, budget);
     if (status == SHUNT_OK)
         status = multiply(&matmul, &product.gemm, streams->handle, workspace, stream);
     release(&matmul);

@@ -41,8 +41,8 @@ typedef struct {
 } sm_budget_t;
 
 /* Enqueues the product on `stream`, with the workspace of GEMM stream number `index`. */
-shunt_status_t gemm_enqueue(const side_streams_t *streams, int index, CUstream stream,
-                            product_t product, sm_budget_t budget);
+shunt_status_t gemm_enqueue(side_streams_t *streams, int index, CUstream stream, product_t product,
+                            sm_budget_t budget);
 
 /* Picks one of cuBLASLt's suggestions. Returns NULL if none of them can run. */
 const lt_algorithm_t *algorithm_choose(const lt_heuristic_t suggestions[], int count,

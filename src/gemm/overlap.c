@@ -50,7 +50,7 @@ transport_t overlap_choose_transport(const stream_call_t *api, const call_t *cal
 overlap_t overlap_begin(stream_call_t *api, transport_t transport)
 {
     shunt_team_t *team = api->team;
-    const side_streams_t *streams = &team->streams;
+    side_streams_t *streams = &team->streams;
     const bool forks = transport != TRANSPORT_SERIAL;
     overlap_t overlap = {api, transport, streams, .status = stream_call_open_streams(api, true),
                          .last_awaited = -1};

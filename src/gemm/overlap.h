@@ -26,7 +26,7 @@ typedef enum {
 typedef struct {
     stream_call_t *api;
     transport_t transport;
-    const side_streams_t *streams;
+    side_streams_t *streams;
     CUstream communication, gemms[GEMM_STREAMS];
     copier_t copier;
     shunt_status_t status;

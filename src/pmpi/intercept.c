@@ -5,6 +5,7 @@
 #include "core/report.h"
 #include "core/task.h"
 #include "driver/pointer.h"
+#include "pmpi/awareness.h"
 #include "pmpi/eager_call.h"
 #include "pmpi/error.h"
 #include "pmpi/fallback.h"
@@ -44,8 +45,15 @@ static int get_communicator(const arguments_t *a, communicator_t **communicator)
     return code;
 }
 
-static int fall_back(const arguments_t *a, description_t *d, bool must_stage, route_id_t *route)
+/* CUDA-aware Open MPI stages these itself, through pageable memory, and takes twice as long. */
+static bool staging_is_faster(reason_t obstacle)
 {
+    return (obstacle == REASON_USER_OPERATION || obstacle == REASON_DATATYPE) && is_open_mpi();
+}
+
+static int fall_back(const arguments_t *a, description_t *d, bool is_sender, route_id_t *route)
+{
+    const bool must_stage = is_sender || staging_is_faster(d->obstacle);
     const shunt_status_t status = d->obstacle == REASON_OVERRUN
                                       ? SHUNT_ERROR_ARGUMENT
                                       : fallback_await_default_stream(a, &d->buffers, must_stage);

@@ -269,7 +269,10 @@ shunt_status_t routes_select(offload_t *offload, reason_t *reason)
     offload->is_timed = has_choice && host_slots_may_replace_kernel(offload);
 
     *reason = REASON_MPI_IS_FASTER;
-    if (rules_prefer_mpi(offload) && !rules_name_routes(&offload->routes->rules, offload->call))
+    rules_t *rules = &offload->routes->rules;
+    const bool prefers_mpi = rules_prefer_mpi(offload) && !rules_name_routes(rules, offload->call);
+    rules_note_vote(rules, offload->call, prefers_mpi);
+    if (prefers_mpi)
         return SHUNT_OK;
 
     *reason = offload->routes->gpu ? REASON_NO_ROUTE : REASON_FAILURE;

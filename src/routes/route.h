@@ -21,6 +21,12 @@
 typedef struct {
     policy_t policies[COLLECTIVE_COUNT];
     bool insists; /* One order has been named for all calls, so the user wants it taken. */
+
+    /* The latest calls for which a vote has preferred the MPI. Only these differ between ranks. */
+    unsigned forwarded_count;
+    struct {
+        uint64_t call, repeats;
+    } forwarded[8];
 } rules_t;
 
 /* rules_insist() and rules_init() read the settings. */
@@ -200,6 +206,13 @@ static inline bool routes_need_offers(const routes_t *routes, const team_t *team
 
 /* After a unanimous vote: whether the MPI is known to be faster. The same on all ranks. */
 bool rules_prefer_mpi(const offload_t *offload);
+
+/*
+ * A vote adds a sixth to the time of such a call. So if the same call on the same allocations keeps
+ * going to the MPI, the second function has this rank decline most of its repeats at once.
+ */
+void rules_note_vote(rules_t *rules, const call_t *call, bool prefers_mpi);
+bool rules_skip_vote(rules_t *rules, const call_t *call);
 
 /*
  * Local. Writes this rank's offer, or says why it has none. Call routes_unlock() after the attempt.

@@ -57,7 +57,7 @@ route_order_t rules_choose(const rules_t *rules, const call_t *call, circumstanc
 #define LEAST_FOR_CONCURRENT_MPI (16 * MIB)
 
 /*
- * Only an all-to-all qualifies, which a CUDA-aware MPI makes with one copy of each block through
+ * Only a pairwise call qualifies, which a CUDA-aware MPI makes with one copy of each block through
  * CUDA IPC. Many set-ups of such an MPI take their broadcasts and reductions through the host.
  */
 bool rules_prefer_mpi(const offload_t *offload)
@@ -73,9 +73,53 @@ bool rules_prefer_mpi(const offload_t *offload)
         is_in_place |= offload->offers[rank]->access.in_place; /* The MPI then copies twice too. */
     }
     const size_t bytes = offers_longest_flow(offload->offers, call) * (size_t)call->ranks;
-    return is_unmapped && !is_in_place &&
-           bytes >
-               (traits & TRAIT_CONCURRENT ? LEAST_FOR_CONCURRENT_MPI : LEAST_FOR_TIME_SLICED_MPI);
+    /* The receivers of a scatter copy at once, and wait for no change of process. */
+    const size_t least = traits & TRAIT_CONCURRENT ? LEAST_FOR_CONCURRENT_MPI
+                         : collectives[call->collective].senders == ROOT_SENDS
+                             ? HOST_SLOT_BYTES
+                             : LEAST_FOR_TIME_SLICED_MPI;
+    return is_unmapped && !is_in_place && bytes > least;
+}
+
+/* By then the allocations are mapped, if they ever will be. Later votes notice any change. */
+enum { VOTES_AT_FIRST = 33, CALLS_PER_VOTE = 64 };
+
+static uint64_t hash_of_call(const call_t *call)
+{
+    const uint64_t kind = call->collective << 2 | call->in_place << 1 | call_has_layouts(call);
+    return hash_add(hash_add(hash_add(kind, call->data_bytes), call->input.memory.id),
+                    call->output.memory.id);
+}
+
+static uint64_t *find_repeats(rules_t *rules, const call_t *call)
+{
+    for (size_t i = 0; i < min_size(rules->forwarded_count, COUNT_OF(rules->forwarded)); i++) {
+        if (rules->forwarded[i].call == hash_of_call(call))
+            return &rules->forwarded[i].repeats;
+    }
+    return NULL;
+}
+
+void rules_note_vote(rules_t *rules, const call_t *call, bool prefers_mpi)
+{
+    uint64_t *repeats = find_repeats(rules, call);
+    if (repeats) {
+        *repeats = prefers_mpi ? *repeats + 1 : 0;
+    } else if (prefers_mpi) {
+        const size_t oldest = rules->forwarded_count++ % COUNT_OF(rules->forwarded);
+        rules->forwarded[oldest].call = hash_of_call(call);
+        rules->forwarded[oldest].repeats = 1;
+    }
+}
+
+bool rules_skip_vote(rules_t *rules, const call_t *call)
+{
+    uint64_t *repeats = find_repeats(rules, call);
+    if (!repeats || *repeats < VOTES_AT_FIRST || *repeats % CALLS_PER_VOTE == 0 ||
+        rules_name_routes(rules, call))
+        return false;
+    ++*repeats;
+    return true;
 }
 
 bool rules_mpi_is_equivalent(const call_t *call)

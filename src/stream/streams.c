@@ -2,6 +2,8 @@
 
 #include "driver/gpu.h"
 
+#include <stdlib.h>
+
 /* Each step is taken only if it has not been, so a failure can be followed by another try. */
 static shunt_status_t open_communication(side_streams_t *streams)
 {
@@ -39,6 +41,7 @@ shunt_status_t side_streams_open(side_streams_t *streams, bool with_gemms)
 
 void side_streams_close(side_streams_t *streams)
 {
+    free(streams->gemm_choices);
     if (streams->handle)
         LT_CALL(Destroy, streams->handle);
     if (streams->workspaces)

@@ -15,7 +15,8 @@ typedef struct {
     CUstream communication, pushes, gemms[GEMM_STREAMS];
     CUevent event;
     lt_handle_t handle;
-    CUdeviceptr workspaces; /* One for each GEMM stream. */
+    CUdeviceptr workspaces;            /* One for each GEMM stream. */
+    struct gemm_choices *gemm_choices; /* One block from malloc(). See gemm/gemm.c. */
 } side_streams_t;
 
 /* These work in the current context, and are safe during a capture. */

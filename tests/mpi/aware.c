@@ -1,5 +1,7 @@
-/* Preloaded after Shunt, it makes the MPI claim to be CUDA-aware, and be so in an all-to-all of
- * floats. */
+/*
+ * Preloaded after Shunt, it makes the MPI claim to be CUDA-aware, and be so in an all-to-all or a
+ * scatter of floats.
+ */
 #include <cuda.h>
 #include <dlfcn.h>
 #include <mpi.h>
@@ -13,23 +15,50 @@ int MPIX_Query_cuda_support(void)
     return 1;
 }
 
+static void copy(void *to, const void *from, size_t bytes)
+{
+    __typeof__(cuMemcpy) *driver_copy;
+    *(void **)&driver_copy = dlsym(RTLD_DEFAULT, "cuMemcpy");
+    if (driver_copy((CUdeviceptr)to, (CUdeviceptr)from, bytes) != CUDA_SUCCESS)
+        abort();
+}
+
 static int exchange(const void *send, int send_count, MPI_Datatype send_type, void *recv,
                     int recv_count, MPI_Datatype recv_type, MPI_Comm comm)
 {
-    __typeof__(cuMemcpyDtoH) *download;
-    __typeof__(cuMemcpyHtoD) *upload;
-    *(void **)&download = dlsym(RTLD_DEFAULT, "cuMemcpyDtoH_v2");
-    *(void **)&upload = dlsym(RTLD_DEFAULT, "cuMemcpyHtoD_v2");
     int ranks = 0;
     if (send_type != MPI_FLOAT || PMPI_Comm_size(comm, &ranks) != MPI_SUCCESS)
         return PMPI_Alltoall(send, send_count, send_type, recv, recv_count, recv_type, comm);
     const size_t bytes = sizeof(float) * (size_t)send_count * (size_t)ranks;
     char *host = malloc(2 * bytes);
-    if (!host || download(host, (CUdeviceptr)send, bytes) != CUDA_SUCCESS ||
-        PMPI_Alltoall(host, send_count, send_type, host + bytes, recv_count, recv_type, comm) !=
-            MPI_SUCCESS ||
-        upload((CUdeviceptr)recv, host + bytes, bytes) != CUDA_SUCCESS)
+    if (!host)
         abort();
+    copy(host, send, bytes);
+    if (PMPI_Alltoall(host, send_count, send_type, host + bytes, recv_count, recv_type, comm) !=
+        MPI_SUCCESS)
+        abort();
+    copy(recv, host + bytes, bytes);
+    free(host);
+    return MPI_SUCCESS;
+}
+
+int MPI_Scatter(const void *send, int send_count, MPI_Datatype send_type, void *recv,
+                int recv_count, MPI_Datatype recv_type, int root, MPI_Comm comm)
+{
+    int ranks = 0, rank = 0;
+    if (recv_type != MPI_FLOAT || PMPI_Comm_size(comm, &ranks) != MPI_SUCCESS ||
+        PMPI_Comm_rank(comm, &rank) != MPI_SUCCESS)
+        return PMPI_Scatter(send, send_count, send_type, recv, recv_count, recv_type, root, comm);
+    const size_t bytes = sizeof(float) * (size_t)recv_count;
+    char *host = malloc(bytes * (1 + (size_t)ranks));
+    if (!host)
+        abort();
+    if (rank == root)
+        copy(host + bytes, send, bytes * (size_t)ranks);
+    if (PMPI_Scatter(host + bytes, send_count, send_type, host, recv_count, recv_type, root,
+                     comm) != MPI_SUCCESS)
+        abort();
+    copy(recv, host, bytes);
     free(host);
     return MPI_SUCCESS;
 }

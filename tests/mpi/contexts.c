@@ -53,8 +53,8 @@ static void without_a_current_context(void)
         copy(buffer.bytes, &(long double){1}, sizeof(long double));
         CUDA(cuCtxSetCurrent(NULL));
         MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 1, MPI_LONG_DOUBLE, MPI_SUM, comm);
-        EXPECT_ROUTE(fallback_route(), "no kernel for the datatype");
-        if (strcmp(fallback_route(), "mpi") == 0)
+        EXPECT_ROUTE(cpu_reduction_route(), "no kernel for the datatype");
+        if (strcmp(cpu_reduction_route(), "mpi") == 0)
             CUDA(cuCtxSetCurrent(NULL)); /* A CUDA-aware MPI may set one itself. */
         MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, (int)buffer.size, MPI_BYTE, MPI_BOR, comm);
         EXPECT_OFFLOADED(MPI_BYTE, MPI_BOR, kind == POOL ? HEAP : "");

@@ -67,7 +67,7 @@ static void user_operation(void)
         expected = 10 * expected + r + 1;
     memory_t buffer = memory_with(&(int64_t){rank + 1}, sizeof expected);
     MPI_Allreduce(MPI_IN_PLACE, buffer.bytes, 1, MPI_INT64_T, op, comm);
-    EXPECT_ROUTE(fallback_route(), "user operation");
+    EXPECT_ROUTE(cpu_reduction_route(), "user operation");
     EXPECT_BYTES(buffer.bytes, &expected, sizeof expected);
     memory_free(buffer);
     MPI_Op_free(&op);
@@ -83,7 +83,7 @@ static void long_double(void)
     }
     memory_t send = memory_with(values, sizeof values), recv = memory_new(DEVICE, sizeof sum);
     MPI_Reduce_scatter(send.bytes, recv.bytes, counts, MPI_LONG_DOUBLE, MPI_SUM, comm);
-    EXPECT_ROUTE(fallback_route(), "no kernel for the datatype");
+    EXPECT_ROUTE(cpu_reduction_route(), "no kernel for the datatype");
     copy(&sum, recv.bytes, sizeof sum);
     EXPECT(sum == ranks * values[rank]);
     memory_free(send);

@@ -146,6 +146,11 @@ const char *fallback_route(void)
     return (forced ? strcmp(forced, "yes") == 0 : says_yes) ? "mpi" : "staged";
 }
 
+const char *cpu_reduction_route(void)
+{
+    return dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world") ? "staged" : fallback_route();
+}
+
 static void run(const test_t *test, bool in_group)
 {
     int world_size;

@@ -86,6 +86,9 @@ void expect_error(int code, int class, const char *cause);
 /* The route of a declined call on device buffers: "staged", or "mpi" under a CUDA-aware MPI. */
 const char *fallback_route(void);
 
+/* The same for a reduction that only the CPU can make. */
+const char *cpu_reduction_route(void);
+
 /* Collective over `comm`. */
 bool on_all_ranks(bool mine);
 

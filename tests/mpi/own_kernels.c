@@ -2,6 +2,7 @@
  * Calls that are one kernel on each rank, and the graphs that launch them. The ranks have a GPU
  * each, or share one under MPS.
  */
+#include "staged.h"
 #include "trial.h"
 
 /* Pool memory is never mapped. */
@@ -157,6 +158,30 @@ static void the_mpi_takes_large_exchanges(void)
     memory_free(arena);
 }
 
+/* The same machine. A rank that moves to other memory is noticed at the next vote. */
+static void repeats_that_the_mpi_takes_skip_the_vote(void)
+{
+    enum { COUNT = 20000, MOVES = 40, NEXT_VOTE = 64 };
+    size_t memory;
+    CUDA(cuDeviceTotalMem(&memory, device));
+    memory_t arena = memory_new(DEVICE, memory / 32), pool = memory_new(POOL, COUNT * sizeof(int));
+    memory_t send = ints_new(ranks * COUNT, 7, 0);
+    for (int call = 0; call < NEXT_VOTE + 2; call++) {
+        const bool has_moved = rank == 1 && call >= MOVES;
+        void *recv = has_moved ? pool.bytes : arena.bytes;
+        fill_randomly(recv, pool.size, 1);
+        MPI_Scatter(send.bytes, COUNT, MPI_FLOAT, recv, COUNT, MPI_FLOAT, 0, comm);
+        if (call < NEXT_VOTE)
+            EXPECT_ROUTE("mpi", has_moved ? OTHER_RANK : "the MPI is faster");
+        else
+            EXPECT_ROUTE("peer", HEAP);
+        EXPECT_INTS(recv, COUNT, 7, 0);
+    }
+    memory_free(send);
+    memory_free(pool);
+    memory_free(arena);
+}
+
 const test_t own_kernel_tests[] = {
     {"repeated_calls_replay_a_graph", .run = repeated_calls_replay_a_graph},
     {"packets_outwait_a_default_stream", .run = packets_outwait_a_default_stream},
@@ -166,6 +191,8 @@ const test_t own_kernel_tests[] = {
     {"a_stuck_default_stream_is_given_up", a_stuck_default_stream_is_given_up, .by_name = true},
     {"unlaunched_packets_step_down", unlaunched_packets_step_down, .by_name = true},
     {"an_unlaunched_pipeline_steps_down", an_unlaunched_pipeline_steps_down, .by_name = true},
+    {"repeats_that_the_mpi_takes_skip_the_vote", repeats_that_the_mpi_takes_skip_the_vote, 2,
+     .by_name = true},
     {"the_mpi_takes_large_exchanges", the_mpi_takes_large_exchanges, 2, .by_name = true},
     {0},
 };

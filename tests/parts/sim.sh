@@ -73,4 +73,4 @@ for name in unlaunched_packets_step_down an_unlaunched_pipeline_steps_down; do
     check "simulated, ${name//_/ }" with SHUNT_ROUTES=peer warns_once "cuLaunchKernel.*go to the MPI" own_gpus 3 "$suite" "$name"
 done
 check "simulated, the MPI takes large exchanges" with SIM_PRELOAD="$build/.libs/libshunt.so $build/tests/mpi/.libs/libaware.so" \
-    one_gpu 2 "$suite" the_mpi_takes_large_exchanges
+    one_gpu 2 "$suite" the_mpi_takes_large_exchanges repeats_that_the_mpi_takes_skip_the_vote

@@ -230,6 +230,20 @@ static void what_cannot_gain_is_not_cut(void)
     rig_close(&rig);
 }
 
+static void a_repeated_gemm_spares_the_heuristic(void)
+{
+    watch_with(count_chunk);
+    rig_t rig = rig_open();
+    const case_t c = small_case(GEMM_ALLREDUCE, SHUNT_FP32);
+    for (int repeat = 0; repeat < 2; repeat++) {
+        sim->fail("cublasLtMatmulAlgoGetHeuristic", 1000);
+        usage_of(&rig, c);
+        EXPECT(sim->calls() == !repeat);
+    }
+    sim->fail(NULL, 0);
+    rig_close(&rig);
+}
+
 /* It lies in no symmetric memory, and so no copy engine of another GPU can reach it. */
 static void kernels_move_a_shard_beyond_the_heap(void)
 {
@@ -270,6 +284,7 @@ const test_t chunk_cases[] = {
     {"chunks_keep_their_order", chunks_keep_their_order, .ranks = 2, .by_name = true},
     {"copy_engines_move_long_transfers", copy_engines_move_long_transfers, .ranks = 2,
      .by_name = true},
+    {"a_repeated_gemm_spares_the_heuristic", a_repeated_gemm_spares_the_heuristic, .by_name = true},
     {"what_cannot_gain_is_not_cut", what_cannot_gain_is_not_cut, .ranks = 2, .by_name = true},
     {"kernels_move_a_shard_beyond_the_heap", kernels_move_a_shard_beyond_the_heap, .ranks = 2,
      .by_name = true},
