@@ -31,12 +31,6 @@ static void pull(void *unused)
     CUDA(cuMemcpyAsync((CUdeviceptr)ends[0].data, links.peers, tensor_bytes(ends[0]), stream));
 }
 
-static void push(void *unused)
-{
-    (void)unused;
-    CUDA(cuMemcpyAsync(links.peers, (CUdeviceptr)ends[0].data, tensor_bytes(ends[0]), stream));
-}
-
 static double scale_of(work_t copy, double bytes_per_second)
 {
     if (bytes_per_second == 0)
@@ -59,8 +53,8 @@ void emulation_begin(tensor_t data, double bytes_per_second, int traffic_sms)
     harness_drain();
     harness_rest(rank != 0);
     links.peers = (CUdeviceptr)pinned;
-    links.push_scale = scale_of((work_t){.enqueue = push}, bytes_per_second);
-    links.pull_scale = scale_of((work_t){.enqueue = pull}, bytes_per_second);
+    links.inbox = (CUdeviceptr)ends[0].data;
+    links.scale = scale_of((work_t){.enqueue = pull}, bytes_per_second);
     traffic_blocks = traffic_sms;
     set_links(&links);
     is_on = true;
@@ -88,7 +82,7 @@ bool emulation_is_on(void)
 
 void emulation_transfer(double bytes)
 {
-    for (size_t left = (size_t)(bytes * links.pull_scale), part; left > 0; left -= part) {
+    for (size_t left = (size_t)(bytes * links.scale), part; left > 0; left -= part) {
         part = min_size(left, tensor_bytes(ends[0]));
         CUDA(cuMemcpyAsync((CUdeviceptr)ends[0].data, links.peers, part, stream));
     }

@@ -3,7 +3,7 @@
 #include "base/util.h"
 
 enum { WHOLE = 32, DEFAULT_RATIO = 20, FIRST_WEIGHT = 1 << 20 };
-enum { MOST_CHUNKS = 256, MOST_BY_DEFAULT = 8 };
+enum { MOST_CHUNKS = 256 };
 
 /* The weights of the chunks from `first` on. */
 static uint64_t weight_from(chunking_t chunking, size_t first)
@@ -27,7 +27,7 @@ chunking_t chunking_make(double ratio, size_t chunks, size_t widest_shard)
     chunking_t chunking = {min_size(max_size(chunks, 1), MOST_CHUNKS), DEFAULT_RATIO};
     if (ratio > 0)
         chunking.ratio = ratio < 1 ? (unsigned)(ratio * WHOLE) + 1 : WHOLE;
-    while (chunks == 0 && chunking.chunks < MOST_BY_DEFAULT &&
+    while (chunks == 0 && chunking.chunks < MOST_CHUNKS_BY_DEFAULT &&
            last_is_large(chunking, widest_shard))
         chunking.chunks++;
     return chunking;

@@ -90,6 +90,8 @@ double cost_of_column(const shunt_team_t *team, const shunt_gemm_t *gemm, int sm
  * share.
  */
 
+enum { MOST_CHUNKS_BY_DEFAULT = 8 };
+
 typedef struct {
     size_t chunks;
     unsigned ratio; /* In thirty-seconds, so that no rank's rounding can differ. */

@@ -1,6 +1,7 @@
 /*
  * GEMM, then reduce-scatter or allreduce. A chunk's products lie together in `partials`, and are
- * reduced while the next chunk is multiplied.
+ * reduced while the next chunk is multiplied. Where copy engines can pull whole shards, each shard
+ * is a chunk instead, and the rank's own comes last, to hide the last transfer.
  */
 #include "gemm/overlap.h"
 
@@ -10,8 +11,9 @@ typedef struct {
     const size_t *columns; /* NULL for an allreduce. */
     buffer_t partials;
     chunking_t chunking;
-    size_t chunk;      /* The one that is being enqueued. */
-    unsigned last_sms; /* For the last sum, which has no GEMM beside it. */
+    size_t chunk;     /* The one that is being enqueued. */
+    unsigned sum_sms; /* With copy engines. Given all, a sum takes those that a GEMM leaves. */
+    bool is_by_shards;
 } reduction_t;
 
 static size_t column_bytes(const reduction_t *reduction)
@@ -60,10 +62,8 @@ static void reduce_into(overlap_t *overlap, const reduction_t *reduction, call_t
         overlap_communication_awaits_gemm(overlap);
         overlap_communicate(overlap, call);
     } else if (overlap->status == SHUNT_OK) {
-        const unsigned sms = (unsigned)overlap->api->options.sms;
-        const bool is_last = reduction->chunk + 1 == reduction->chunking.chunks;
-        copier_reduce(&overlap->copier, call, overlap->gemms[overlap->index], sms,
-                      is_last ? reduction->last_sms : sms);
+        (reduction->is_by_shards ? copier_sum_pieces : copier_reduce)(
+            &overlap->copier, call, overlap->gemms[overlap->index], reduction->sum_sms);
     }
     if (call->output.address != c)
         overlap_copy(overlap, c, leading, in_place.address, bytes, bytes, of_c.bytes);
@@ -135,13 +135,35 @@ static size_t allreduce_chunk(overlap_t *overlap, const reduction_t *reduction)
     return part.bytes;
 }
 
+static void scatter_by_shards(overlap_t *overlap, const reduction_t *reduction, call_t whole)
+{
+    const stream_call_t *api = overlap->api;
+    const size_t columns = reduction->columns[0];
+    for (int step = 1; step <= api->ranks; step++) {
+        const size_t first = (size_t)((api->rank + step) % api->ranks) * columns;
+        const bool is_own = step == api->ranks;
+        overlap_multiply(overlap, product_of(reduction, columns, first, 0, first, is_own),
+                         step > 1);
+        if (is_own)
+            reduce_into(overlap, reduction, &whole, partials_at(reduction, first, columns),
+                        (extent_t){0, columns}, true);
+        else if (overlap->status == SHUNT_OK)
+            copier_pull_piece(&overlap->copier, &whole, overlap->gemms[overlap->index], step);
+    }
+}
+
 static call_t whole_call(const reduction_t *reduction)
 {
     const stream_call_t *api = reduction->check.api;
     call_t call =
         check_new_call(&reduction->check, reduction->columns ? REDUCE_SCATTER : ALLREDUCE, OP_SUM);
-    for (int rank = 0; rank < api->ranks && reduction->columns; rank++)
-        api->team->portions[rank].input.bytes = reduction->columns[rank] * column_bytes(reduction);
+    size_t offset = 0;
+    for (int rank = 0; rank < api->ranks && reduction->columns; rank++) {
+        const size_t bytes = reduction->columns[rank] * column_bytes(reduction);
+        api->team->portions[rank].input = (extent_t){offset, bytes};
+        offset += bytes;
+    }
+    call.input = reduction->partials;
     call.bytes = reduction->partials.bytes;
     return call;
 }
@@ -152,28 +174,39 @@ static double gemm_seconds(const reduction_t *reduction, int sms)
            cost_of_column(reduction->check.api->team, reduction->gemm, sms);
 }
 
+/* Each copy costs the link 2.5 microseconds more, so a chunk's copies last at least this long. */
+#define CHUNK_COPY_SECONDS 10e-6
+
+/* The first chunk's GEMM, the last one's transfer, and the sums are not hidden. */
+#define LEAST_SECONDS_FOR_COPY_ENGINES 80e-6
+
+static size_t chunks_for_copy_engines(const stream_call_t *api, const call_t *whole)
+{
+    const double seconds = (double)copier_longest_piece(whole) / api->team->rates.link;
+    return min_size((size_t)(seconds / CHUNK_COPY_SECONDS), MOST_CHUNKS_BY_DEFAULT);
+}
+
+/* Whether all ranks know that the transfer takes so many times as long as the GEMM. */
+static bool link_outlasts_gemm(const reduction_t *reduction, const call_t *whole, double times)
+{
+    const stream_call_t *api = reduction->check.api;
+    return api->options.flags & SHUNT_EQUAL_K &&
+           times * gemm_seconds(reduction, api->team->multiprocessors) * api->team->rates.link <
+               stream_link_bytes(whole);
+}
+
 /* Beside a much shorter GEMM, the chunks' barriers would cost more than there is to gain. */
 static transport_t choose_transport(const reduction_t *reduction, const call_t *whole)
 {
     const stream_call_t *api = reduction->check.api;
-    const shunt_team_t *team = api->team;
-    const bool is_short = api->options.flags & SHUNT_EQUAL_K &&
-                          4 * gemm_seconds(reduction, team->multiprocessors) * team->rates.link <
-                              stream_link_bytes(whole);
-    return is_short && api->options.chunks == 0 && !team->comm
-               ? TRANSPORT_SERIAL
-               : overlap_choose_transport(api, whole);
-}
-
-/* The sums read all the partials. They get the SMs to keep up with the GEMM or the link. */
-static int sms_for_sums(const overlap_t *overlap, const reduction_t *reduction, const call_t *whole)
-{
-    const shunt_team_t *team = overlap->api->team;
-    const double gemm = gemm_seconds(reduction, team->multiprocessors);
-    const double link = cost_of_communication(overlap, stream_link_bytes(whole));
-    const double sms = (double)whole->bytes / team->rates.sm_bytes / (gemm > link ? gemm : link);
-    return (int)min_size(round_up((size_t)(1.25 * sms) + 1, 2),
-                         divide_up(team->multiprocessors, 8));
+    const transport_t transport = overlap_choose_transport(api, whole);
+    if (api->options.chunks > 0 || api->team->comm)
+        return transport;
+    const bool is_brief =
+        transport == TRANSPORT_COPY_ENGINES &&
+        (chunks_for_copy_engines(api, whole) < 2 ||
+         stream_link_bytes(whole) < LEAST_SECONDS_FOR_COPY_ENGINES * api->team->rates.link);
+    return is_brief || link_outlasts_gemm(reduction, whole, 3) ? TRANSPORT_SERIAL : transport;
 }
 
 /* The time of the reduction over that of the GEMM. All ranks know it only if k is equal. */
@@ -187,27 +220,59 @@ static double ratio_of(const overlap_t *overlap, const reduction_t *reduction, c
            gemm_seconds(reduction, overlap_sms_beside(overlap));
 }
 
+/* The sums must keep up with the GEMMs, so with copy engines the chunks are equal. */
+static chunking_t choose_chunks(const overlap_t *overlap, const reduction_t *reduction,
+                                const call_t *whole, size_t widest)
+{
+    const size_t asked = (size_t)overlap->api->options.chunks;
+    if (overlap->transport == TRANSPORT_COPY_ENGINES)
+        return chunking_make(1, asked ? asked : chunks_for_copy_engines(overlap->api, whole),
+                             widest);
+    return chunking_make(ratio_of(overlap, reduction, whole),
+                         overlap->transport == TRANSPORT_SERIAL ? 1 : asked, widest);
+}
+
 /*
  * With copy engines the chunks have one stream, and so never take the sums' SMs. With kernels they
  * alternate, and one waits for the reduction of the last on its stream.
  */
+static void run_chunks(overlap_t *overlap, reduction_t *reduction)
+{
+    for (size_t done = 0; reduction->chunk < reduction->chunking.chunks; reduction->chunk++) {
+        done += reduction->columns ? scatter_chunk(overlap, reduction, done)
+                                   : allreduce_chunk(overlap, reduction);
+        if (overlap->transport == TRANSPORT_KERNELS) {
+            overlap_gemm_awaits_communication(overlap);
+            overlap_switch_stream(overlap);
+        }
+    }
+}
+
+/* A barrier lies between the pulls of shards, which costs time only if the link is the bound. */
+static bool suits_shards(const reduction_t *reduction, const call_t *whole)
+{
+    const stream_call_t *api = reduction->check.api;
+    return copier_can_pull_pieces(api, whole) &&
+           (api->options.chunks > 0 ? api->options.chunks == 1
+                                    : !link_outlasts_gemm(reduction, whole, 1));
+}
+
 static shunt_status_t run(reduction_t *reduction, size_t widest)
 {
+    enum { SMS_BESIDE_COPY_ENGINES = 4 };
     stream_call_t *api = reduction->check.api;
     const call_t whole = whole_call(reduction);
-    reduction->last_sms = (unsigned)api->options.sms;
+    reduction->sum_sms = (unsigned)api->options.sms;
     overlap_t overlap = overlap_begin(api, choose_transport(reduction, &whole));
-    if (overlap.transport == TRANSPORT_COPY_ENGINES && api->options.sms == 0)
-        api->options.sms = sms_for_sums(&overlap, reduction, &whole);
-    const size_t chunks = overlap.transport == TRANSPORT_SERIAL ? 1 : (size_t)api->options.chunks;
-    reduction->chunking = chunking_make(ratio_of(&overlap, reduction, &whole), chunks, widest);
-    for (size_t done = 0; reduction->chunk < reduction->chunking.chunks; reduction->chunk++) {
-        done += reduction->columns ? scatter_chunk(&overlap, reduction, done)
-                                   : allreduce_chunk(&overlap, reduction);
-        if (overlap.transport == TRANSPORT_KERNELS) {
-            overlap_gemm_awaits_communication(&overlap);
-            overlap_switch_stream(&overlap);
-        }
+    const bool has_copy_engines = overlap.transport == TRANSPORT_COPY_ENGINES;
+    if (has_copy_engines && api->options.sms == 0)
+        api->options.sms = SMS_BESIDE_COPY_ENGINES;
+    reduction->is_by_shards = has_copy_engines && suits_shards(reduction, &whole);
+    if (reduction->is_by_shards) {
+        scatter_by_shards(&overlap, reduction, whole);
+    } else {
+        reduction->chunking = choose_chunks(&overlap, reduction, &whole, widest);
+        run_chunks(&overlap, reduction);
     }
     return overlap_end(&overlap);
 }

@@ -40,19 +40,18 @@ static extent_t piece_of(const call_t *call, int rank)
     return (extent_t){offset, min_size(each, call->bytes - offset)};
 }
 
-static size_t longest_piece(const call_t *call)
+size_t copier_longest_piece(const call_t *call)
 {
     return call->collective == ALLREDUCE ? piece_of(call, 0).bytes : call_longest_flow(call);
 }
 
-/* Returns false unless a gather's output is symmetric. */
-static bool view_output(const stream_call_t *api, const call_t *call, view_t *view)
+/* Returns false unless the buffer is symmetric. */
+static bool view_buffer(const stream_call_t *api, const buffer_t *buffer, view_t *view)
 {
     const segment_t *segment =
-        api->options.flags & SHUNT_SYMMETRIC ? symmetric_containing(&call->output) : NULL;
+        api->options.flags & SHUNT_SYMMETRIC ? symmetric_containing(buffer) : NULL;
     return view_make(view, segment,
-                     segment ? call->output.address - segment_address(segment, segment->own_slot)
-                             : 0,
+                     segment ? buffer->address - segment_address(segment, segment->own_slot) : 0,
                      &api->team->team);
 }
 
@@ -63,11 +62,12 @@ size_t copier_copy_bytes(const stream_call_t *api, const call_t *call)
         return 0;
     if (team->multicasts_all && segment_multicast(&team->heap->segment))
         return 0;
-    const size_t longest = longest_piece(call);
+    const size_t longest = copier_longest_piece(call);
     if (call_reduces(call))
         return min_size(longest, slot_bytes(api));
-    return longest <= heap_data_bytes(team->heap) || view_output(api, call, &(view_t){0}) ? longest
-                                                                                          : 0;
+    return longest <= heap_data_bytes(team->heap) || view_buffer(api, &call->output, &(view_t){0})
+               ? longest
+               : 0;
 }
 
 bool copier_is_efficient(const shunt_team_t *team, size_t copy_bytes)
@@ -142,7 +142,7 @@ shunt_status_t copier_end(copier_t *copier)
 void copier_offer_block(copier_t *copier, const call_t *call, unsigned sms)
 {
     const extent_t own = call->portions[call->rank].output;
-    view_output(copier->api, call, &copier->blocks);
+    view_buffer(copier->api, &call->output, &copier->blocks);
     local_move_t move = {kernel_for(OP_COPY, ELEMENT_U8), own.bytes, sms, .sources = 1,
                          .addresses = {call->input.address}};
     if (call->input.address != call->output.address + own.offset)
@@ -219,10 +219,9 @@ static void await_pushes(copier_t *copier)
 }
 
 /* Windows are of equal size, so that none is left with short copies. */
-void copier_reduce(copier_t *copier, const call_t *call, CUstream producer, unsigned sms,
-                   unsigned last_sms)
+void copier_reduce(copier_t *copier, const call_t *call, CUstream producer, unsigned sms)
 {
-    const size_t longest = longest_piece(call);
+    const size_t longest = copier_longest_piece(call);
     if (longest == 0)
         return;
     CUstream pushes = copier->api->team->streams.pushes;
@@ -240,10 +239,56 @@ void copier_reduce(copier_t *copier, const call_t *call, CUstream producer, unsi
         push_window(copier, call, window);
         await_pushes(copier);
         synchronize(copier);
-        sum_window(copier, call, window, window.offset + window.bytes < longest ? sms : last_sms);
+        sum_window(copier, call, window, sms);
         if (call->collective == ALLREDUCE)
             pull_results(copier, call, window);
         copier->windows++;
         window.offset += window.bytes;
     } while (window.offset < longest && copier->status == SHUNT_OK);
+}
+
+bool copier_can_pull_pieces(const stream_call_t *api, const call_t *call)
+{
+    const size_t bytes = copier_longest_piece(call);
+    return call->collective == REDUCE_SCATTER && bytes > 0 &&
+           bytes * (size_t)call->ranks == call->input.bytes &&
+           bytes <= heap_data_bytes(api->team->heap) &&
+           view_buffer(api, &call->input, &(view_t){0});
+}
+
+/* The first piece lands in the heap, and each later one where the last step's has left. */
+static uint64_t landing_of(const copier_t *copier, const call_t *call, int step)
+{
+    return step == 1
+               ? view_address(&copier->heap, call->rank)
+               : call->input.address + piece_of(call, (call->rank + step - 1) % call->ranks).offset;
+}
+
+/* After the barrier every rank has produced this step's piece, and has pulled the last step's. */
+void copier_pull_piece(copier_t *copier, const call_t *call, CUstream producer, int step)
+{
+    const extent_t own = piece_of(call, call->rank);
+    const int from = (call->rank + call->ranks - step) % call->ranks;
+    view_buffer(copier->api, &call->input, &copier->blocks);
+    order(copier, producer, copier->stream);
+    synchronize(copier);
+    copy(copier, landing_of(copier, call, step), view_address(&copier->blocks, from) + own.offset,
+         own.bytes, copier->stream);
+}
+
+/* Its barrier keeps the input as it is until the last pull of it has ended. */
+void copier_sum_pieces(copier_t *copier, const call_t *call, CUstream producer, unsigned sms)
+{
+    const extent_t own = piece_of(call, call->rank);
+    local_move_t move = {kernel_for(call->op, call->element),
+                         own.bytes,
+                         sms,
+                         call->ranks,
+                         .destinations = 1,
+                         .addresses = {call->input.address + own.offset}};
+    for (int step = 1; step < call->ranks; step++)
+        move.addresses[step] = landing_of(copier, call, step);
+    move.addresses[call->ranks] = call->output.address;
+    order(copier, producer, copier->stream);
+    move_and_synchronize(copier, &move);
 }

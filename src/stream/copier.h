@@ -5,8 +5,9 @@
  *
  * A gather pulls each block from its owner. A reduction goes a window at a time: each rank pushes
  * its input into slots of the receivers' heaps, and a receiver sums its slots while the next window
- * fills the other half of them. No rank writes to another's buffers. tests/model/copier.pml checks
- * the reuse of the slots.
+ * fills the other half of them. A Reduce_scatter of symmetric input can instead pull whole pieces.
+ * No rank writes to another's buffers. tests/model/copier.pml and pieces.pml check the reuse of
+ * memory.
  */
 #ifndef SHUNT_STREAM_COPIER_H
 #define SHUNT_STREAM_COPIER_H
@@ -27,6 +28,9 @@ typedef struct {
 /* The bytes of each copy if the copy engines make the call, or 0 if they cannot. */
 size_t copier_copy_bytes(const stream_call_t *api, const call_t *call);
 
+/* The most that a rank sends to one other in a call, or in either half of an Allreduce. */
+size_t copier_longest_piece(const call_t *call);
+
 /* Whether such copies are long enough to keep the link busy. */
 bool copier_is_efficient(const shunt_team_t *team, size_t copy_bytes);
 
@@ -45,9 +49,17 @@ void copier_pull_block(copier_t *copier, const call_t *call, int from);
 
 /*
  * A Reduce_scatter or an Allreduce of input that is ready on the stream `producer`. Its sums take
- * `sms` SMs, but the last of them `last_sms`. 0 means all.
+ * `sms` SMs, and 0 means all.
  */
-void copier_reduce(copier_t *copier, const call_t *call, CUstream producer, unsigned sms,
-                   unsigned last_sms);
+void copier_reduce(copier_t *copier, const call_t *call, CUstream producer, unsigned sms);
+
+/*
+ * A Reduce_scatter that overwrites its input, whose pieces are equal and are produced in turn. Step
+ * s, from 1, follows the piece for the rank s above this one, and the sum follows its own piece.
+ * That takes few and long copies, and no sum runs beside the producer.
+ */
+bool copier_can_pull_pieces(const stream_call_t *api, const call_t *call);
+void copier_pull_piece(copier_t *copier, const call_t *call, CUstream producer, int step);
+void copier_sum_pieces(copier_t *copier, const call_t *call, CUstream producer, unsigned sms);
 
 #endif

@@ -229,7 +229,7 @@ static shunt_status_t enqueue_copies(stream_call_t *api, const call_t *call, CUs
     const unsigned sms = (unsigned)api->options.sms;
     copier_t copier = copier_begin(api, stream);
     if (call_reduces(call)) {
-        copier_reduce(&copier, call, stream, sms, sms);
+        copier_reduce(&copier, call, stream, sms);
         return copier_end(&copier);
     }
     copier_offer_block(&copier, call, api->team->bulk.asked_sms);

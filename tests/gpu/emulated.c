@@ -114,10 +114,9 @@ static size_t scaled(size_t bytes, double scale)
 
 static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
 {
-    if (links && is_imported(from))
-        return real.MemcpyAsync(to, links->peers, scaled(bytes, links->pull_scale), stream);
-    if (links && is_imported(to))
-        return real.MemcpyAsync(links->peers, from, scaled(bytes, links->push_scale), stream);
+    if (links && (is_imported(from) || is_imported(to)))
+        return real.MemcpyAsync(is_imported(to) ? links->inbox : to, links->peers,
+                                scaled(bytes, links->scale), stream);
     return real.MemcpyAsync(to, from, bytes, stream);
 }
 

@@ -34,6 +34,13 @@ case_t symmetric(case_t c)
     return c;
 }
 
+case_t whole_shards_case(void)
+{
+    case_t c = symmetric(large_case(GEMM_REDUCE_SCATTER, SHUNT_FP32));
+    c.options.chunks = 1;
+    return c;
+}
+
 bool case_reduces(const case_t *c)
 {
     return c->call == ALLREDUCE || c->call == REDUCE_SCATTER;

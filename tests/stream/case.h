@@ -55,6 +55,9 @@ case_t large_case(call_t call, shunt_type_t type);
 /* The same case, in shunt_malloc() memory and with the flag. */
 case_t symmetric(case_t c);
 
+/* A reduce-scatter whose shards the copy engines pull whole. */
+case_t whole_shards_case(void);
+
 bool case_reduces(const case_t *c);
 bool case_is_symmetric(const case_t *c);
 

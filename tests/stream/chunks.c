@@ -192,7 +192,7 @@ static case_t long_case(call_t call)
 {
     case_t c = small_case(call, SHUNT_FP64);
     c.m = call == ALLGATHER_GEMM ? 48 : 128;
-    c.count = call == ALLGATHER_GEMM ? 8192 : call == GEMM_OVERLAP ? 2048 : 1024;
+    c.count = call == ALLGATHER_GEMM ? 8192 : 2048;
     return c;
 }
 
@@ -207,6 +207,22 @@ static void copy_engines_move_long_transfers(void)
                 usage_of(&rig, is_symmetric ? symmetric(long_case(call)) : long_case(call));
             EXPECT(usage.gemms > (call != GEMM_OVERLAP) && usage.kernel_bytes < 16 * (long)KIB);
         }
+    }
+    rig_close(&rig);
+}
+
+/* Its own shard comes last, and is the only one that adds C. */
+static void symmetric_shards_are_pulled_whole(void)
+{
+    watch_with(count_chunk);
+    rig_t rig = rig_open();
+    for (int variant = 0; variant < 4; variant++) {
+        case_t c = symmetric(small_case(GEMM_REDUCE_SCATTER, SHUNT_FP32));
+        c.options.chunks = 1;
+        c.beta = variant % 2;
+        c.has_gaps = c.transpose_b = variant >= 2;
+        EXPECT(usage_of(&rig, c).gemms == ranks);
+        check_case(&rig, c);
     }
     rig_close(&rig);
 }
@@ -285,6 +301,7 @@ const test_t chunk_cases[] = {
     {"copy_engines_move_long_transfers", copy_engines_move_long_transfers, .ranks = 2,
      .by_name = true},
     {"a_repeated_gemm_spares_the_heuristic", a_repeated_gemm_spares_the_heuristic, .by_name = true},
+    {"symmetric_shards_are_pulled_whole", symmetric_shards_are_pulled_whole, .by_name = true},
     {"what_cannot_gain_is_not_cut", what_cannot_gain_is_not_cut, .ranks = 2, .by_name = true},
     {"kernels_move_a_shard_beyond_the_heap", kernels_move_a_shard_beyond_the_heap, .ranks = 2,
      .by_name = true},

@@ -163,6 +163,7 @@ static void a_peer_never_comes(void)
     wait_in_vain(large_case(GEMM_REDUCE_SCATTER, SHUNT_BF16), true);
     wait_in_vain(symmetric(large_case(ALLGATHER_GEMM, SHUNT_BF16)), true);
     wait_in_vain(large_case(GEMM_ALLREDUCE, SHUNT_BF16), false);
+    wait_in_vain(whole_shards_case(), false);
 }
 
 static int refuse_block(void *state, int from, const void *block, size_t count, CUstream stream)

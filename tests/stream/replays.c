@@ -37,6 +37,7 @@ static void replayed_gemms(void)
             replay(&rig, type == SHUNT_BF16 ? symmetric(c) : c);
         }
     }
+    replay(&rig, whole_shards_case());
     rig_close(&rig);
 }
 
