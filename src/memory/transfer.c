@@ -28,7 +28,7 @@ static shunt_status_t enqueue_run(const transfer_t *t)
                                t->width);
         if (t->direction == TO_STAGING)
             status = CUDA_CALL(MemcpyAsync, staged, address, bytes, t->stream);
-        else if (memory_on_device(&memory))
+        else if (memory_on_device(&memory) && !t->is_concurrent)
             status = gpu_enqueue_upload(address, staged, bytes, t->stream);
         else
             status = CUDA_CALL(MemcpyAsync, address, staged, bytes, t->stream);

@@ -2,6 +2,7 @@
 #include "pmpi/awareness.h"
 #include "pmpi/error.h"
 #include "pmpi/staged.h"
+#include "team/control_block.h"
 
 typedef struct {
     transfer_t transfer;
@@ -57,6 +58,15 @@ static void choose_stream(staged_buffer_t *buffer, direction_t direction)
         buffer->stream = gpu ? gpu->stream : CU_STREAM_LEGACY;
 }
 
+/* Then a small upload is a plain one, which takes 3 microseconds less than a copy engine's. */
+static bool is_concurrent(const gpu_t *gpu)
+{
+    if (!gpu || gpu->has_mps)
+        return gpu != NULL;
+    control_block_t *block = control_block_of_host();
+    return block && control_block_share_gpu(block, gpu) == 1;
+}
+
 /* Enqueues the transfer of the buffer's first `bytes`, or of all that it has. */
 static shunt_status_t enqueue(staged_buffer_t *buffer, direction_t direction, size_t bytes)
 {
@@ -67,7 +77,9 @@ static shunt_status_t enqueue(staged_buffer_t *buffer, direction_t direction, si
     if (status != SHUNT_OK)
         return status;
     choose_stream(buffer, direction);
-    copier_t copier = {{buffer->stream, &buffer->memory, .direction = direction}, .buffer = buffer};
+    copier_t copier = {
+        {buffer->stream, &buffer->memory, direction, .is_concurrent = is_concurrent(buffer->gpu)},
+        .buffer = buffer};
     for (int i = 0; i < buffer->block_count && bytes > 0; i++) {
         const staged_block_t *block = &buffer->blocks[i];
         const size_t part = min_size(block->bytes, bytes);

@@ -676,7 +676,7 @@ static void a_failed_store_is_reported(void)
         MPI_Irecv((int *)memory.bytes + (ptrdiff_t)4 * i, 4, MPI_INT, rank, i, comm, &requests[i]);
         MPI_Send((int[]){1, 2, 3, 4}, 4, MPI_INT, rank, i, comm);
     }
-    sim->fail("cuMemcpy2DAsync", 2);
+    sim->fail("cuMemcpyAsync", 2);
     EXPECT(MPI_Waitall(2, requests, statuses) == MPI_ERR_IN_STATUS);
     sim->fail(NULL, 0);
     EXPECT(statuses[0].MPI_ERROR == MPI_SUCCESS && statuses[1].MPI_ERROR == MPI_ERR_NO_MEM);
@@ -684,7 +684,21 @@ static void a_failed_store_is_reported(void)
     memory_free(memory);
 }
 
+/* The ranks share a GPU without MPS, where a plain upload would wait for this process's turn. */
+static void small_uploads_take_a_copy_engine(void)
+{
+    memory_t memory = ints_new(8, rank, 0);
+    sim->fail("cuMemcpy2DAsync", 1000);
+    MPI_Sendrecv(memory.bytes, 4, MPI_INT, !rank, 0, (int *)memory.bytes + 4, 4, MPI_INT, !rank, 0,
+                 comm, MPI_STATUS_IGNORE);
+    EXPECT(sim->calls() == 1);
+    sim->fail(NULL, 0);
+    EXPECT_INTS((int *)memory.bytes + 4, 4, !rank, 0);
+    memory_free(memory);
+}
+
 const test_t staged_message_tests[] = {
+    {"small_uploads_take_a_copy_engine", small_uploads_take_a_copy_engine, 2, .by_name = true},
     {"every_send_mode", .run = every_send_mode},
     {"every_receive_and_completion", .run = every_receive_and_completion},
     {"random_staged_messages", .run = random_staged_messages},

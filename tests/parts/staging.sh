@@ -15,7 +15,8 @@ slow check "staged calls on 5 ranks" with TEST_STAGED_CALLS=300 simulate -n 5 --
 check "staged calls on 1 rank" one_gpu 1 "$suite" every_blocking_collective every_nonblocking_collective every_send_mode
 check "a receive after a slow copy" with SIM_COPY_DELAY_US=50000 one_gpu 1 "$suite" only_earlier_work_is_awaited
 check "a host type of absolute addresses" one_gpu 1 "$suite" a_host_type_is_searched_once
-check "a store that fails" mentions "MPI_Waitall failed: cuMemcpy2DAsync" one_gpu 1 "$suite" a_failed_store_is_reported
+check "a store that fails" mentions "MPI_Waitall failed: cuMemcpyAsync" one_gpu 1 "$suite" a_failed_store_is_reported
+check "uploads on a time-sliced GPU" one_gpu 2 "$suite" small_uploads_take_a_copy_engine
 check "a refusal names the call and the cure" matches "MPI_Put failed: .*use host or managed memory there, or a CUDA-aware MPI" \
     one_gpu 2 "$suite" one_sided_calls_are_refused
 check "beside a CUDA-aware MPI" with SHUNT_MPI_CUDA_AWARE=yes SHUNT_ROUTES=mpi one_gpu 2 "$suite" \
