@@ -161,8 +161,13 @@ static summary_t hidden_part(const timings_t *timings, variant_t variant)
 
 static void print_timings(const timings_t *timings)
 {
-    for (int variant = 0; variant < VARIANTS; variant++)
+    const bool has_overlapped = !emulates || emulation_has_seen_copies();
+    for (int variant = 0; variant < (has_overlapped ? VARIANTS : EAGER); variant++)
         print_summary(samples_summary(&timings->seconds[variant]), 1e6, 12);
+    if (!has_overlapped) {
+        printf(" %-68s", "   not overlapped by copy engines");
+        return;
+    }
     printf(" %5.0f", timings->link_bytes / median_of(timings, COMMUNICATION) / 1e9);
     print_summary(hidden_part(timings, EAGER), 100, 10);
     print_summary(hidden_part(timings, REPLAY), 100, 11);
@@ -347,6 +352,7 @@ int main(int argc, char **argv)
         timeline_open(timeline);
     harness_open(partitions);
     tensors_open(is_fp64 ? SHUNT_FP64 : SHUNT_BF16);
+    whole_gemm_is_partitioned = partitions || getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
     bool right = run_named(argv, count);
     tensors_close();
     harness_close();

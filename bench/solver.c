@@ -16,7 +16,9 @@ static const char usage[] =
     "usage: solver [--collectives NAME,...] [--memory NAME,...] [--bytes N,...]\n"
     "              [--timing NAME,...]\n"
     "--collectives  allreduce (the default), bcast, reduce, reduce_scatter_block, allgather,\n"
-    "               alltoall. All are on doubles, with sums, and with rank 0 as the root.\n"
+    "               alltoall, gather, scatter, scan, iallreduce (and its wait), overlapped (the\n"
+    "               same, with 2 ms of computing between them that are not counted).\n"
+    "               All are on doubles, with sums, and with rank 0 as the root.\n"
     "--memory       The first six are the default.\n"
     "  rounded      cudaMalloc, rounded up to 2 MiB\n"
     "  exact        cudaMalloc of just the size\n"
@@ -40,6 +42,7 @@ enum { ROOT = 0, WARM_UP_CALLS = 40, LEAST_CALLS = 3, MOST_CALLS = 1000, MOST_TU
 
 #define WARM_UP_SECONDS 0.01
 #define TIMED_SECONDS 0.02
+#define COMPUTING_SECONDS 0.002
 #define LARGE_PAGE (2 * MIB)
 #define VMM_CHUNK (20 * MIB)
 #define GIB (1024 * MIB)
@@ -51,13 +54,19 @@ typedef enum {
     REDUCE_SCATTER_BLOCK,
     ALLGATHER,
     ALLTOALL,
+    GATHER,
+    SCATTER,
+    SCAN,
+    IALLREDUCE,
+    OVERLAPPED,
     COLLECTIVES
 } collective_t;
 typedef enum { ROUNDED, EXACT, ARENA, POOL, VMM, MANAGED, MANY, LARGE, FRESH, KINDS } kind_t;
 typedef enum { SOLVER, BARRIER, BACK_TO_BACK, TIMINGS } timing_t;
 
 static const char *const collective_names[COLLECTIVES] = {
-    "allreduce", "bcast", "reduce", "reduce_scatter_block", "allgather", "alltoall"};
+    "allreduce", "bcast",   "reduce", "reduce_scatter_block", "allgather", "alltoall",
+    "gather",    "scatter", "scan",   "iallreduce",           "overlapped"};
 static const char *const kind_names[KINDS] = {"rounded", "exact", "arena", "pool", "vmm",
                                               "managed", "many",  "large", "fresh"};
 static const char *const timing_names[TIMINGS] = {"solver", "barrier", "back-to-back"};
@@ -211,9 +220,25 @@ typedef struct {
     int count; /* Of the whole vector. */
 } cell_t;
 
+static bool is_scattered(collective_t collective)
+{
+    return collective == REDUCE_SCATTER_BLOCK || collective == ALLTOALL || collective == SCATTER;
+}
+
 static bool is_divided(collective_t collective)
 {
-    return collective == REDUCE_SCATTER_BLOCK || collective == ALLGATHER || collective == ALLTOALL;
+    return is_scattered(collective) || collective == ALLGATHER || collective == GATHER;
+}
+
+static void start_and_wait(const cell_t *cell, void *send, void *recv)
+{
+    MPI_Request request;
+    MPI_Iallreduce(send, recv, cell->count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
+    if (cell->collective == OVERLAPPED) {
+        for (const double start = MPI_Wtime(); MPI_Wtime() - start < COMPUTING_SECONDS;)
+            continue;
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 static void call(const cell_t *cell)
@@ -230,13 +255,22 @@ static void call(const cell_t *cell)
         MPI_Reduce_scatter_block(send, recv, block, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     else if (cell->collective == ALLGATHER)
         MPI_Allgather(send, block, MPI_DOUBLE, recv, block, MPI_DOUBLE, MPI_COMM_WORLD);
-    else
+    else if (cell->collective == ALLTOALL)
         MPI_Alltoall(send, block, MPI_DOUBLE, recv, block, MPI_DOUBLE, MPI_COMM_WORLD);
+    else if (cell->collective == GATHER)
+        MPI_Gather(send, block, MPI_DOUBLE, recv, block, MPI_DOUBLE, ROOT, MPI_COMM_WORLD);
+    else if (cell->collective == SCATTER)
+        MPI_Scatter(send, block, MPI_DOUBLE, recv, block, MPI_DOUBLE, ROOT, MPI_COMM_WORLD);
+    else if (cell->collective == SCAN)
+        MPI_Scan(send, recv, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    else
+        start_and_wait(cell, send, recv);
 }
 
 static int output_count(const cell_t *cell)
 {
-    return cell->collective == REDUCE_SCATTER_BLOCK ? cell->count / ranks : cell->count;
+    const bool is_block = cell->collective == REDUCE_SCATTER_BLOCK || cell->collective == SCATTER;
+    return is_block ? cell->count / ranks : cell->count;
 }
 
 /* The output is a run of blocks, and element i of a block is factor * (first + i). */
@@ -244,11 +278,12 @@ static bool is_output_right(const cell_t *cell, const double *output, double sal
 {
     collective_t collective = cell->collective;
     int length = is_divided(collective) ? cell->count / ranks : cell->count;
-    bool is_scattered = collective == REDUCE_SCATTER_BLOCK || collective == ALLTOALL;
-    bool is_copied = collective == BCAST || collective == ALLGATHER || collective == ALLTOALL;
-    double first = salt + (is_scattered ? rank * length : 0);
+    bool is_copied =
+        collective == BCAST || (is_divided(collective) && collective != REDUCE_SCATTER_BLOCK);
+    double first = salt + (is_scattered(collective) ? rank * length : 0);
+    int terms = collective == SCAN ? rank + 1 : ranks;
     for (int block = 0; block * length < output_count(cell); block++) {
-        double factor = is_copied ? block + 1 : ranks * (ranks + 1.0) / 2;
+        double factor = is_copied ? block + 1 : terms * (terms + 1.0) / 2;
         for (int i = 0; i < length; i++) {
             if (*output++ != factor * (first + i))
                 return false;
@@ -272,7 +307,8 @@ static bool is_call_right(const cell_t *cell, double *host)
     CUDA(cuStreamSynchronize(NULL));
     call(cell);
     int is_right = true;
-    if (cell->collective != (rank == ROOT ? BCAST : REDUCE)) {
+    if (rank == ROOT ? cell->collective != BCAST
+                     : cell->collective != REDUCE && cell->collective != GATHER) {
         CUDA(cuMemcpyDtoH(host, cell->memory->recv, (size_t)output_count(cell) * sizeof *host));
         is_right = is_output_right(cell, host, salt);
     }
@@ -296,7 +332,7 @@ static double time_call(const cell_t *cell)
         PMPI_Barrier(MPI_COMM_WORLD);
     double start = MPI_Wtime();
     call(cell);
-    return MPI_Wtime() - start;
+    return MPI_Wtime() - start - (cell->collective == OVERLAPPED ? COMPUTING_SECONDS : 0);
 }
 
 /* Returns how long a call takes with what comes before it. All ranks get the same. */

@@ -10,6 +10,7 @@
 enum { COPIES_TO_TIME = 4 };
 
 static bool is_on;
+static long copies;
 static emulated_links_t links;
 static tensor_t ends[2]; /* Of the copies that no call of Shunt's makes. */
 static int traffic_blocks;
@@ -55,6 +56,8 @@ void emulation_begin(tensor_t data, double bytes_per_second, int traffic_sms)
     links.peers = (CUdeviceptr)pinned;
     links.inbox = (CUdeviceptr)ends[0].data;
     links.scale = scale_of((work_t){.enqueue = pull}, bytes_per_second);
+    links.copies = &copies;
+    copies = 0;
     traffic_blocks = traffic_sms;
     set_links(&links);
     is_on = true;
@@ -78,6 +81,11 @@ void emulation_end(void)
 bool emulation_is_on(void)
 {
     return is_on;
+}
+
+bool emulation_has_seen_copies(void)
+{
+    return copies > 0;
 }
 
 void emulation_transfer(double bytes)

@@ -17,6 +17,9 @@ void emulation_begin(tensor_t data, double bytes_per_second, int traffic_sms);
 void emulation_end(void);
 bool emulation_is_on(void);
 
+/* Only the copy engines' link is emulated. If the calls made no copy, their times mean nothing. */
+bool emulation_has_seen_copies(void);
+
 /* Enqueues one copy that lasts as long as these bytes would take on the link. */
 void emulation_transfer(double bytes);
 

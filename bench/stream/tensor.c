@@ -176,6 +176,17 @@ static void describe(whole_gemm_t *whole)
     LT(MatrixLayoutCreate, &whole->c, type, gemm->m, gemm->n, (int64_t)gemm->ldc);
 }
 
+bool whole_gemm_is_partitioned;
+
+static bool has_large_clusters(const lt_algorithm_t *algorithm)
+{
+    uint16_t shape = 0;
+    size_t written;
+    LT(MatmulAlgoConfigGetAttribute, algorithm, LT_CLUSTER_SHAPE, &shape, sizeof shape, &written);
+    return shape != LT_NO_CLUSTER && shape != LT_CLUSTER_1X1 && shape != LT_CLUSTER_2X1 &&
+           shape != LT_CLUSTER_1X2;
+}
+
 static void list_algorithms(whole_gemm_t *whole)
 {
     const uint64_t bytes = WORKSPACE_BYTES;
@@ -185,6 +196,12 @@ static void list_algorithms(whole_gemm_t *whole)
     LT(MatmulAlgoGetHeuristic, whole->handle, whole->operation, whole->a, whole->b, whole->c,
        whole->c, preference, MOST_CANDIDATES, whole->candidates, &whole->found);
     LT(MatmulPreferenceDestroy, preference);
+    const int listed = whole->found;
+    whole->found = 0;
+    for (int i = 0; i < listed; i++) {
+        if (!whole_gemm_is_partitioned || !has_large_clusters(&whole->candidates[i].algorithm))
+            whole->candidates[whole->found++] = whole->candidates[i];
+    }
     if (whole->found == 0)
         fail("cuBLASLt has no algorithm for m = %zu, n = %zu, k = %zu", whole->gemm.m,
              whole->gemm.n, whole->gemm.k);

@@ -45,6 +45,9 @@ void whole_gemm_destroy(whole_gemm_t *whole);
 
 void whole_gemm_enqueue(const whole_gemm_t *whole);
 
+/* On a part of a GPU, kernels with large clusters skip tiles, so they are then no candidates. */
+extern bool whole_gemm_is_partitioned;
+
 /* Selects an algorithm by its place in the heuristic's list. Returns false past the list's end. */
 bool whole_gemm_choose(whole_gemm_t *whole, int algorithm);
 

@@ -127,9 +127,11 @@ static uint32_t alignment_of(const matrix_t *matrix, const product_t *product)
 }
 
 /* Unless it is told otherwise, the heuristic takes every matrix to be aligned to 256 bytes. */
-static shunt_status_t describe_preference(matmul_t *matmul, const product_t *product)
+static shunt_status_t describe_preference(matmul_t *matmul, const product_t *product,
+                                          uint32_t most_alignment)
 {
-    shunt_status_t status = LT_CALL(MatmulPreferenceCreate, &matmul->preference);
+    shunt_status_t status =
+        matmul->preference ? SHUNT_OK : LT_CALL(MatmulPreferenceCreate, &matmul->preference);
     if (status == SHUNT_OK)
         status = LT_CALL(MatmulPreferenceSetAttribute, matmul->preference, LT_MAX_WORKSPACE,
                          &matmul->workspace_bytes, sizeof matmul->workspace_bytes);
@@ -138,7 +140,8 @@ static shunt_status_t describe_preference(matmul_t *matmul, const product_t *pro
         status = LT_CALL(MatmulPreferenceSetAttribute, matmul->preference, LT_REDUCTION_SCHEMES,
                          &schemes, sizeof schemes);
     for (int i = 0; i < MATRICES && status == SHUNT_OK; i++) {
-        const uint32_t alignment = alignment_of(&matmul->matrices[i], product);
+        const uint32_t alignment =
+            (uint32_t)min_size(alignment_of(&matmul->matrices[i], product), most_alignment);
         status = LT_CALL(MatmulPreferenceSetAttribute, matmul->preference, LT_MIN_ALIGNMENT_A + i,
                          &alignment, sizeof alignment);
     }
@@ -156,25 +159,31 @@ static void release(const matmul_t *matmul)
         log_at(LOG_INFO, "cuBLASLt failed to destroy a descriptor");
 }
 
+/* If no suggestion can run, it asks again for operands that are too ill aligned for a cluster. */
 static shunt_status_t ask_heuristic(matmul_t *matmul, lt_handle_t handle, const product_t *product,
                                     sm_budget_t budget)
 {
     enum { CANDIDATES = 32 };
+    static const uint32_t alignments[] = {256, 8};
     const lt_layout_t *layouts = matmul->layouts;
-    lt_heuristic_t results[CANDIDATES];
-    int listed = 0;
-    shunt_status_t status = describe_preference(matmul, product);
-    if (status == SHUNT_OK)
-        status = LT_CALL(MatmulAlgoGetHeuristic, handle, matmul->operation, layouts[A], layouts[B],
-                         layouts[C], layouts[D], matmul->preference, CANDIDATES, results, &listed);
-    if (status != SHUNT_OK)
-        return status;
-    const lt_algorithm_t *best = algorithm_choose(results, listed, product, budget);
-    if (!best)
-        return log_failure(SHUNT_ERROR_DRIVER, "cuBLASLt has no kernel for a result of %zu x %zu",
-                           matmul->matrices[D].rows, matmul->matrices[D].columns);
-    matmul->algorithm = *best;
-    return SHUNT_OK;
+    for (size_t i = 0; i < COUNT_OF(alignments); i++) {
+        lt_heuristic_t results[CANDIDATES];
+        int listed = 0;
+        shunt_status_t status = describe_preference(matmul, product, alignments[i]);
+        if (status == SHUNT_OK)
+            status =
+                LT_CALL(MatmulAlgoGetHeuristic, handle, matmul->operation, layouts[A], layouts[B],
+                        layouts[C], layouts[D], matmul->preference, CANDIDATES, results, &listed);
+        if (status != SHUNT_OK)
+            return status;
+        const lt_algorithm_t *best = algorithm_choose(results, listed, product, budget);
+        if (best) {
+            matmul->algorithm = *best;
+            return SHUNT_OK;
+        }
+    }
+    return log_failure(SHUNT_ERROR_DRIVER, "cuBLASLt has no kernel for a result of %zu x %zu",
+                       matmul->matrices[D].rows, matmul->matrices[D].columns);
 }
 
 /* All that the choice of an algorithm depends on. It has no padding, and is compared as bytes. */
@@ -321,8 +330,9 @@ static bool has_large_tiles_that_fit(const lt_algorithm_t *algorithm, const prod
 
 /*
  * A cluster needs free SMs that lie together. Beside other kernels the last large one may find none
- * until the rest have ended, and the GEMM then takes twice as long. A kernel without clusters may
- * be one for older GPUs, and is never put ahead of the heuristic's order.
+ * until the rest have ended, and the GEMM then takes twice as long. On a part of a GPU, cuBLASLt
+ * 13.1's kernels with large clusters leave some tiles unwritten. A kernel without clusters may be
+ * one for older GPUs, and is never put ahead of the heuristic's order.
  */
 static suitability_t suitability_of(const lt_heuristic_t *suggestion, const product_t *product,
                                     sm_budget_t budget)
@@ -331,7 +341,7 @@ static suitability_t suitability_of(const lt_heuristic_t *suggestion, const prod
         return UNUSABLE;
     clustering_t clustering = clustering_of(&suggestion->algorithm);
     if (clustering == IN_LARGE_CLUSTERS)
-        return budget.is_shared ? LAST_RESORT : SUITABLE;
+        return budget.may_be_partitioned ? UNUSABLE : budget.is_shared ? LAST_RESORT : SUITABLE;
     bool is_best = clustering == IN_PAIRS &&
                    has_large_tiles_that_fit(&suggestion->algorithm, product, (size_t)budget.sms);
     return is_best ? BEST : SUITABLE;

@@ -36,8 +36,9 @@ void gemm_skip_d(product_t *product, size_t columns);
 void gemm_skip(product_t *product, size_t columns);
 
 typedef struct {
-    int sms;        /* The SMs that the GEMM can count on. */
-    bool is_shared; /* Other kernels hold some of the GPU's. */
+    int sms;                 /* The SMs that the GEMM can count on. */
+    bool is_shared;          /* Other kernels hold some of the GPU's. */
+    bool may_be_partitioned; /* By MPS, or as a green context. */
 } sm_budget_t;
 
 /* Enqueues the product on `stream`, with the workspace of GEMM stream number `index`. */

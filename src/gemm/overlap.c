@@ -74,8 +74,9 @@ overlap_t overlap_begin(stream_call_t *api, transport_t transport)
 shunt_status_t overlap_end(overlap_t *overlap)
 {
     stream_call_t *api = overlap->api;
-    if (overlap->status == SHUNT_OK)
-        overlap->status = copier_end(&overlap->copier);
+    if (overlap->status != SHUNT_OK)
+        overlap->copier.status = overlap->status;
+    overlap->status = copier_end(&overlap->copier);
     for (int index = 0; index < overlap->forked; index++) {
         shunt_status_t joined =
             side_streams_order(overlap->streams, stream_at(overlap, index), api->stream);
@@ -167,6 +168,7 @@ void overlap_multiply(overlap_t *overlap, product_t product, bool is_beside_comm
     const sm_budget_t budget = {
         is_beside_communication ? sms_left(api, all) : all,
         is_beside_communication || !api->team->topology.has_own_gpus,
+        api->team->may_be_partitioned,
     };
     keep_order(overlap);
     if (overlap->status == SHUNT_OK)

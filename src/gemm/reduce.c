@@ -195,7 +195,12 @@ static bool link_outlasts_gemm(const reduction_t *reduction, const call_t *whole
                stream_link_bytes(whole);
 }
 
-/* Beside a much shorter GEMM, the chunks' barriers would cost more than there is to gain. */
+static bool suits_shards(const stream_call_t *api, const call_t *whole)
+{
+    return api->options.chunks <= 1 && copier_can_pull_pieces(api, whole);
+}
+
+/* Beside a much shorter GEMM, the copies and barriers would cost more than there is to gain. */
 static transport_t choose_transport(const reduction_t *reduction, const call_t *whole)
 {
     const stream_call_t *api = reduction->check.api;
@@ -206,7 +211,10 @@ static transport_t choose_transport(const reduction_t *reduction, const call_t *
         transport == TRANSPORT_COPY_ENGINES &&
         (chunks_for_copy_engines(api, whole) < 2 ||
          stream_link_bytes(whole) < LEAST_SECONDS_FOR_COPY_ENGINES * api->team->rates.link);
-    return is_brief || link_outlasts_gemm(reduction, whole, 3) ? TRANSPORT_SERIAL : transport;
+    const double times = transport != TRANSPORT_COPY_ENGINES ? 4
+                         : suits_shards(api, whole)          ? 2.25
+                                                             : 1.25;
+    return is_brief || link_outlasts_gemm(reduction, whole, times) ? TRANSPORT_SERIAL : transport;
 }
 
 /* The time of the reduction over that of the GEMM. All ranks know it only if k is equal. */
@@ -248,15 +256,6 @@ static void run_chunks(overlap_t *overlap, reduction_t *reduction)
     }
 }
 
-/* A barrier lies between the pulls of shards, which costs time only if the link is the bound. */
-static bool suits_shards(const reduction_t *reduction, const call_t *whole)
-{
-    const stream_call_t *api = reduction->check.api;
-    return copier_can_pull_pieces(api, whole) &&
-           (api->options.chunks > 0 ? api->options.chunks == 1
-                                    : !link_outlasts_gemm(reduction, whole, 1));
-}
-
 static shunt_status_t run(reduction_t *reduction, size_t widest)
 {
     enum { SMS_BESIDE_COPY_ENGINES = 4 };
@@ -267,7 +266,7 @@ static shunt_status_t run(reduction_t *reduction, size_t widest)
     const bool has_copy_engines = overlap.transport == TRANSPORT_COPY_ENGINES;
     if (has_copy_engines && api->options.sms == 0)
         api->options.sms = SMS_BESIDE_COPY_ENGINES;
-    reduction->is_by_shards = has_copy_engines && suits_shards(reduction, &whole);
+    reduction->is_by_shards = has_copy_engines && suits_shards(api, &whole);
     if (reduction->is_by_shards) {
         scatter_by_shards(&overlap, reduction, whole);
     } else {

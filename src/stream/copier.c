@@ -94,6 +94,23 @@ static void order(copier_t *copier, CUstream earlier, CUstream later)
         copier->status = side_streams_order(&copier->api->team->streams, earlier, later);
 }
 
+/* The copies' stream then waits for all that `earlier` has. */
+static void fork_copies(copier_t *copier, CUstream earlier)
+{
+    order(copier, earlier, copier->api->team->streams.copies);
+    copier->has_forked |= copier->status == SHUNT_OK;
+}
+
+/* The copies' stream is joined even after a failure, since a capture can end only so. */
+static void await_copies(copier_t *copier)
+{
+    const side_streams_t *streams = &copier->api->team->streams;
+    const shunt_status_t joined = copier->has_forked
+                                      ? side_streams_order(streams, streams->copies, copier->stream)
+                                      : SHUNT_OK;
+    copier->status = copier->status == SHUNT_OK ? joined : copier->status;
+}
+
 /* Work within the GPU: the sources' addresses, and then the destinations'. */
 typedef struct {
     kernel_t kernel;
@@ -134,6 +151,8 @@ static void synchronize(copier_t *copier)
 
 shunt_status_t copier_end(copier_t *copier)
 {
+    if (copier->has_forked && copier->status != SHUNT_OK)
+        await_copies(copier);
     if (copier->needs_last_barrier)
         synchronize(copier);
     return copier->status;
@@ -173,15 +192,14 @@ static extent_t part_of(const call_t *call, int rank, extent_t window)
 /* In step s a rank sends to the one s above it, so that every link is busy in every step. */
 static void push_window(copier_t *copier, const call_t *call, extent_t window)
 {
-    CUstream pushes = copier->api->team->streams.pushes;
     for (int step = 1; step < call->ranks; step++) {
         const int to = (call->rank + step) % call->ranks;
         const extent_t part = part_of(call, to, window);
         copy(copier, inbox(copier, to, call->rank), call->input.address + part.offset, part.bytes,
-             pushes);
+             copier->api->team->streams.copies);
     }
     /* The next window reuses the last one's slots, whose sums have ended in a barrier. */
-    order(copier, copier->stream, pushes);
+    fork_copies(copier, copier->stream);
 }
 
 static void sum_window(copier_t *copier, const call_t *call, extent_t window, unsigned sms)
@@ -210,34 +228,23 @@ static void pull_results(copier_t *copier, const call_t *call, extent_t window)
     copier->needs_last_barrier = true;
 }
 
-/* The pushes' stream is joined even after a failure, since a capture can end only so. */
-static void await_pushes(copier_t *copier)
-{
-    const side_streams_t *streams = &copier->api->team->streams;
-    const shunt_status_t joined = side_streams_order(streams, streams->pushes, copier->stream);
-    copier->status = copier->status == SHUNT_OK ? joined : copier->status;
-}
-
 /* Windows are of equal size, so that none is left with short copies. */
 void copier_reduce(copier_t *copier, const call_t *call, CUstream producer, unsigned sms)
 {
     const size_t longest = copier_longest_piece(call);
     if (longest == 0)
         return;
-    CUstream pushes = copier->api->team->streams.pushes;
     const size_t windows = divide_up(longest, slot_bytes(copier->api));
     extent_t window = {0, round_up(divide_up(longest, windows), GRAIN)};
     /* A rank may still be using its heap for an earlier call with other partners. */
     if (!copier->has_begun) {
         synchronize(copier);
-        order(copier, copier->stream, pushes);
+        fork_copies(copier, copier->stream);
     }
-    if (copier->status != SHUNT_OK)
-        return;
-    order(copier, producer, pushes);
+    fork_copies(copier, producer);
     do {
         push_window(copier, call, window);
-        await_pushes(copier);
+        await_copies(copier);
         synchronize(copier);
         sum_window(copier, call, window, sms);
         if (call->collective == ALLREDUCE)
@@ -256,24 +263,40 @@ bool copier_can_pull_pieces(const stream_call_t *api, const call_t *call)
            view_buffer(api, &call->input, &(view_t){0});
 }
 
-/* The first piece lands in the heap, and each later one where the last step's has left. */
-static uint64_t landing_of(const copier_t *copier, const call_t *call, int step)
+static int pieces_in_heap(const copier_t *copier, const call_t *call)
 {
-    return step == 1
-               ? view_address(&copier->heap, call->rank)
-               : call->input.address + piece_of(call, (call->rank + step - 1) % call->ranks).offset;
+    const size_t room = heap_data_bytes(copier->api->team->heap) / copier_longest_piece(call);
+    return (int)min_size(room, (size_t)call->ranks);
 }
 
-/* After the barrier every rank has produced this step's piece, and has pulled the last step's. */
+/* The first pieces land in the heap, and each later one where a piece of as many steps ago lay. */
+static uint64_t landing_of(const copier_t *copier, const call_t *call, int step)
+{
+    const int lag = pieces_in_heap(copier, call);
+    return step <= lag ? view_address(&copier->heap, call->rank) +
+                             (size_t)(step - 1) * copier_longest_piece(call)
+                       : call->input.address +
+                             piece_of(call, (call->rank + step - lag) % call->ranks).offset;
+}
+
+/*
+ * After the barrier every rank has produced this step's piece. The pulls have a stream of their
+ * own, so that the link does not rest meanwhile. A barrier waits for them only once for each
+ * heapful, which frees the places of the next.
+ */
 void copier_pull_piece(copier_t *copier, const call_t *call, CUstream producer, int step)
 {
     const extent_t own = piece_of(call, call->rank);
     const int from = (call->rank + call->ranks - step) % call->ranks;
+    CUstream copies = copier->api->team->streams.copies;
     view_buffer(copier->api, &call->input, &copier->blocks);
+    if ((step - 1) % pieces_in_heap(copier, call) == 0)
+        await_copies(copier);
     order(copier, producer, copier->stream);
     synchronize(copier);
+    fork_copies(copier, copier->stream);
     copy(copier, landing_of(copier, call, step), view_address(&copier->blocks, from) + own.offset,
-         own.bytes, copier->stream);
+         own.bytes, copies);
 }
 
 /* Its barrier keeps the input as it is until the last pull of it has ended. */
@@ -289,6 +312,7 @@ void copier_sum_pieces(copier_t *copier, const call_t *call, CUstream producer, 
     for (int step = 1; step < call->ranks; step++)
         move.addresses[step] = landing_of(copier, call, step);
     move.addresses[call->ranks] = call->output.address;
+    await_copies(copier);
     order(copier, producer, copier->stream);
     move_and_synchronize(copier, &move);
 }

@@ -18,11 +18,11 @@
 /* After a failure the functions do nothing, and copier_end() reports it. */
 typedef struct {
     stream_call_t *api;
-    CUstream stream; /* It has the kernels and the pulls, and is where a call's output is ready. */
+    CUstream stream; /* It has the kernels, and is where a call's output is ready. */
     view_t heap, blocks;
     shunt_status_t status;
     unsigned windows;
-    bool has_begun, needs_last_barrier;
+    bool has_begun, has_forked, needs_last_barrier;
 } copier_t;
 
 /* The bytes of each copy if the copy engines make the call, or 0 if they cannot. */

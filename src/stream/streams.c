@@ -24,8 +24,8 @@ static shunt_status_t open_gemms(side_streams_t *streams)
             status = CUDA_CALL(StreamCreateWithPriority, &streams->gemms[index],
                                CU_STREAM_NON_BLOCKING, 0);
     }
-    if (status == SHUNT_OK && !streams->pushes)
-        status = gpu_create_stream(&streams->pushes, CU_STREAM_NON_BLOCKING);
+    if (status == SHUNT_OK && !streams->copies)
+        status = gpu_create_stream(&streams->copies, CU_STREAM_NON_BLOCKING);
     if (status == SHUNT_OK && !streams->workspaces)
         status = CUDA_CALL(MemAlloc, &streams->workspaces, GEMM_STREAMS * GEMM_WORKSPACE_BYTES);
     return status == SHUNT_OK ? LT_CALL(Create, &streams->handle) : status;
@@ -48,8 +48,8 @@ void side_streams_close(side_streams_t *streams)
         CUDA_RELEASE(MemFree, streams->workspaces);
     for (int index = 0; index < GEMM_STREAMS && streams->gemms[index]; index++)
         CUDA_RELEASE(StreamDestroy, streams->gemms[index]);
-    if (streams->pushes)
-        CUDA_RELEASE(StreamDestroy, streams->pushes);
+    if (streams->copies)
+        CUDA_RELEASE(StreamDestroy, streams->copies);
     if (streams->event)
         CUDA_RELEASE(EventDestroy, streams->event);
     if (streams->communication)

@@ -12,7 +12,7 @@ enum { GEMM_STREAMS = 2 };
 
 /* Zeroed, they are closed. */
 typedef struct {
-    CUstream communication, pushes, gemms[GEMM_STREAMS];
+    CUstream communication, copies, gemms[GEMM_STREAMS];
     CUevent event;
     lt_handle_t handle;
     CUdeviceptr workspaces;            /* One for each GEMM stream. */

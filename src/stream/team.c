@@ -93,6 +93,8 @@ static shunt_status_t open_route(shunt_team_t *team)
     if (status != SHUNT_OK)
         return status;
     team->multiprocessors = (int)(facts[FACTS] / (uint64_t)team->team.size);
+    team->may_be_partitioned =
+        team->gpu->has_mps || !context_is_primary(team->gpu->context, team->gpu->device);
     for (int fact = 0; fact < FACTS; fact++)
         all[fact] = facts[fact] == (uint64_t)team->team.size;
     if (facts[IS_DETERMINISTIC] > 0 && !all[IS_DETERMINISTIC])

@@ -39,6 +39,7 @@ struct shunt_team {
     bool multicasts_all; /* Every collective goes through the switch, and not only where that is
                             faster. */
     bool is_time_sliced; /* Ranks share a GPU without MPS, and the team has yet to warn of it. */
+    bool may_be_partitioned; /* This rank's context may have only some of its GPU's SMs. */
 
     uint64_t timeout_ns;
     const char *route;

@@ -114,10 +114,11 @@ static size_t scaled(size_t bytes, double scale)
 
 static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
 {
-    if (links && (is_imported(from) || is_imported(to)))
-        return real.MemcpyAsync(is_imported(to) ? links->inbox : to, links->peers,
-                                scaled(bytes, links->scale), stream);
-    return real.MemcpyAsync(to, from, bytes, stream);
+    if (!links || (!is_imported(from) && !is_imported(to)))
+        return real.MemcpyAsync(to, from, bytes, stream);
+    ++*links->copies;
+    return real.MemcpyAsync(is_imported(to) ? links->inbox : to, links->peers,
+                            scaled(bytes, links->scale), stream);
 }
 
 static void disguise(void)

@@ -11,6 +11,7 @@ typedef struct {
     CUdeviceptr inbox;   /* As much device memory. */
     CUdeviceptr barrier; /* EMULATED_BARRIER_BYTES of zeroed device memory. */
     double scale;        /* The part of a copy's bytes that is moved. */
+    long *copies;        /* Counts those that it redirects. */
 } emulated_links_t;
 
 /*

@@ -1,74 +1,84 @@
 /*
  * The reuse of the input in a Reduce_scatter that pulls whole pieces (src/stream/copier.c). Each
- * rank has two streams. One produces the pieces, the rank's own last. In each step the other waits
- * for a piece, passes a barrier, and pulls one: the first into the heap, and each later one to
- * where the last step's piece lay. Afterwards the program overwrites the input.
+ * rank has three streams. One produces the pieces, the rank's own last. In each step another waits
+ * for a piece and passes a barrier, and then the third pulls one: the first LAG into the heap, and
+ * each later one to where the piece of LAG steps before lay. Afterwards the program overwrites the
+ * input. All ranks do the same, so two stand for any number, and each is all the other's peers.
  *
- * Checked: the sum finds every rank's piece for this rank, and no stream waits for ever.
+ * Checked: the sum finds every step's piece, and no stream waits for ever.
  * Each BREAK_* leaves out one part of the protocol, and must make the check fail.
  */
-#define RANKS 3
-#define PIECE(from, to) (1 + (from) * RANKS + (to))
-#define ABOVE(steps) ((me + (steps)) % RANKS)
+#define STEPS 5
+#define LAG 2
+#define PIECE(from, step) (10 * (from) + (step))
 
 typedef Rank {
-    byte input[RANKS], heap;
-    byte produced, barriers
+    byte places[LAG + STEPS]; /* The heap, and then the input's pieces by step. */
+    byte produced, barriers, passed, pulled
 }
 
-Rank ranks[RANKS];
+Rank ranks[2];
 
 #define OWN ranks[me]
-
-#ifdef BREAK_LANDING_IN_THIS_STEPS_PIECE
-#define LANDING(step) OWN.input[ABOVE(step)]
-#else
-#define LANDING(step) OWN.input[ABOVE(step - 1)]
-#endif
+#define PEER ranks[1 - me]
+#define INPUT(step) places[LAG + (step) - 1]
+#define LANDING(step) places[(step) - 1]
 
 inline barrier()
 {
     OWN.barriers++;
-    ranks[ABOVE(1)].barriers >= OWN.barriers && ranks[ABOVE(2)].barriers >= OWN.barriers
+    PEER.barriers >= OWN.barriers
 }
 
 proctype gemms(byte me)
 {
     byte step;
-    for (step : 1 .. RANKS) {
-        OWN.input[ABOVE(step)] = PIECE(me, ABOVE(step));
-        OWN.produced = step
+    for (step : 1 .. STEPS) {
+        atomic { OWN.INPUT(step) = PIECE(me, step); OWN.produced = step }
     }
 }
 
 proctype pulls(byte me)
 {
     byte step;
-    for (step : 1 .. RANKS - 1) {
+    for (step : 1 .. STEPS) {
+        OWN.passed >= step;
+        atomic { OWN.LANDING(step) = PEER.INPUT(step); OWN.pulled = step }
+    }
+}
+
+proctype kernels(byte me)
+{
+    byte step;
+    for (step : 1 .. STEPS) {
+#ifndef BREAK_NO_WAIT_FOR_PULLS
+        (step - 1) % LAG != 0 || OWN.pulled == step - 1;
+#endif
         OWN.produced >= step;
 #ifndef BREAK_NO_BARRIER_BEFORE_PULL
         barrier();
 #endif
-        if
-        :: step == 1 -> OWN.heap = ranks[ABOVE(RANKS - step)].input[me]
-        :: else -> LANDING(step) = ranks[ABOVE(RANKS - step)].input[me]
-        fi
+        OWN.passed = step
     }
-    OWN.produced == RANKS;
-    assert(OWN.input[me] == PIECE(me, me) && OWN.heap == PIECE(ABOVE(2), me) &&
-           LANDING(2) == PIECE(ABOVE(1), me));
+    OWN.pulled == STEPS;
+    atomic {
+        for (step : 1 .. STEPS) {
+            assert(OWN.LANDING(step) == PIECE(1 - me, step))
+        }
+    }
 #ifndef BREAK_NO_LAST_BARRIER
     barrier();
 #endif
-    OWN.input[ABOVE(2)] = 0
+    OWN.INPUT(STEPS) = 0
 }
 
 init {
-    byte rank;
     atomic {
-        for (rank : 0 .. RANKS - 1) {
-            run gemms(rank);
-            run pulls(rank)
-        }
+        run gemms(0);
+        run gemms(1);
+        run pulls(0);
+        run pulls(1);
+        run kernels(0);
+        run kernels(1)
     }
 }

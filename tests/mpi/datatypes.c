@@ -217,7 +217,7 @@ static void deep_types_go_to_the_mpi(void)
         if (depth == DEEPEST)
             EXPECT_COPY_OFFLOADED();
         else
-            EXPECT_ROUTE(fallback_route(), "datatype is too complex");
+            EXPECT_ROUTE("staged", "datatype is too complex");
     }
     MPI_Type_free(&type);
 }

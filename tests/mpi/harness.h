@@ -86,7 +86,7 @@ void expect_error(int code, int class, const char *cause);
 /* The route of a declined call on device buffers: "staged", or "mpi" under a CUDA-aware MPI. */
 const char *fallback_route(void);
 
-/* The same for a reduction that only the CPU can make. */
+/* The same for a reduction that Open MPI would make on the CPU, or crash on. */
 const char *cpu_reduction_route(void);
 
 /* Collective over `comm`. */

@@ -356,7 +356,7 @@ static void the_first_rank_decides(void)
         if (first == 0)
             EXPECT_ROUTE("peer", HOST_SLOTS);
         else
-            EXPECT_ROUTE(rank ? "mpi" : fallback_route(), rank ? "host buffer" : OTHER_RANK);
+            EXPECT_ROUTE(rank ? "mpi" : cpu_reduction_route(), rank ? "host buffer" : OTHER_RANK);
         EXPECT_BYTES(buffer.bytes, &sum, sizeof sum);
         memory_free(buffer);
     }

@@ -72,6 +72,8 @@ check "latency benchmark" api_rows 6 2 bench/latency --calls 3 --bytes 8,1024,26
 check "latency benchmark, a bad size" api_rejects "multiples of 4" 2 bench/latency --bytes 6
 check "solver benchmark, every collective and timing" solver_rows 27 ' arena ' --memory arena --bytes 8,3072 \
     --collectives allreduce,bcast,reduce,reduce_scatter_block,allgather,alltoall --timing solver,barrier,back-to-back
+check "solver benchmark, gathers, scans and nonblocking calls" solver_rows 5 ' exact .* peer ' --memory exact --bytes 3072 \
+    --collectives gather,scatter,scan,iallreduce,overlapped
 check "solver benchmark, every kind of memory" solver_rows 9 '^allreduce .* 8 [0-9.]+ [a-z]' --bytes 8 \
     --memory rounded,exact,arena,pool,vmm,managed,many,large,fresh
 check "solver benchmark, a size that does not fit" solver_rows 1 ' fresh ' --memory fresh --bytes 1048576,1048584

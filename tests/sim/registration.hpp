@@ -26,6 +26,7 @@ struct SimRegistration<FUNCTION, void (*)(Parameters...)> {
 
     explicit SimRegistration(const char *name, unsigned thread_bound = 0,
                              unsigned cluster_size = 1) noexcept
+        // NOLINTNEXTLINE(bugprone-sizeof-expression): a kernel's parameter may be a pointer.
         : kernel{name,         run,    sizeof...(Parameters), {sizeof(Parameters)...}, thread_bound,
                  cluster_size, nullptr}
     {

@@ -217,8 +217,10 @@ static void symmetric_shards_are_pulled_whole(void)
     watch_with(count_chunk);
     rig_t rig = rig_open();
     for (int variant = 0; variant < 4; variant++) {
-        case_t c = symmetric(small_case(GEMM_REDUCE_SCATTER, SHUNT_FP32));
+        case_t c = symmetric(small_case(GEMM_REDUCE_SCATTER, SHUNT_FP64));
         c.options.chunks = 1;
+        c.m = 128;
+        c.count = variant == 3 ? 1030 : variant == 2 ? 700 : 24; /* The heap holds 1, 2 or all. */
         c.beta = variant % 2;
         c.has_gaps = c.transpose_b = variant >= 2;
         EXPECT(usage_of(&rig, c).gemms == ranks);

@@ -106,6 +106,8 @@ static void a_copy_fails(void)
         return;
     for (call_t call = FIRST_GEMM; call < CALLS; call++)
         EXPECT(fail_at_each_point(small_case(call, SHUNT_FP32), "cuMemcpyAsync") > 0);
+    EXPECT(fail_at_each_point(whole_shards_case(), "cuMemcpyAsync") > 0);
+    EXPECT(fail_at_each_point(whole_shards_case(), "cublasLtMatmul") > 0);
 }
 
 static void a_gemm_fails(void)

@@ -29,7 +29,7 @@ static bool chooses(int index, int count, size_t columns, size_t element_bytes, 
 {
     cublaslt.MatmulAlgoConfigGetAttribute = get_attribute;
     const product_t product = {{.m = 8192, .n = columns}, .element_bytes = element_bytes};
-    return algorithm_choose(suggestions, count, &product, (sm_budget_t){SMS, is_shared}) ==
+    return algorithm_choose(suggestions, count, &product, (sm_budget_t){SMS, is_shared, false}) ==
            (index < 0 ? NULL : &suggestions[index].algorithm);
 }
 
@@ -50,7 +50,17 @@ static void large_clusters_come_last_beside_communication(void)
     CU_ASSERT(chooses(-1, 1, 256, 2, true));
 }
 
+static void a_part_of_a_gpu_takes_no_large_cluster(void)
+{
+    cublaslt.MatmulAlgoConfigGetAttribute = get_attribute;
+    const product_t product = {{.m = 8, .n = 4116}, .element_bytes = 2};
+    const sm_budget_t budget = {42, .may_be_partitioned = true};
+    CU_ASSERT(algorithm_choose(suggestions, 3, &product, budget) == &suggestions[2].algorithm);
+    CU_ASSERT(algorithm_choose(suggestions, 2, &product, budget) == NULL);
+}
+
 CU_TestInfo algorithm_tests[] = {
+    TEST(a_part_of_a_gpu_takes_no_large_cluster),
     TEST(large_tiles_must_fill_their_waves),
     TEST(large_clusters_come_last_beside_communication),
     CU_TEST_INFO_NULL,

@@ -231,6 +231,15 @@ int cublasLtMatmulAlgoGetHeuristic(lt_handle_t handle, lt_operation_t operation,
     return LT_SUCCESS;
 }
 
+enum { LARGE_CLUSTER = 8 };
+
+/* On a part of a GPU, the algorithm for aligned operands is one that would skip tiles. */
+static bool has_large_clusters(const algorithm_t *algorithm)
+{
+    return sim_option("SIM_PARTITIONED", 0) && algorithm->alignments[A] >= 16 &&
+           algorithm->alignments[B] >= 16;
+}
+
 int cublasLtMatmulAlgoConfigGetAttribute(const lt_algorithm_t *algorithm, int attribute,
                                          void *value, size_t bytes, size_t *written)
 {
@@ -240,10 +249,12 @@ int cublasLtMatmulAlgoConfigGetAttribute(const lt_algorithm_t *algorithm, int at
     if (algorithm->data[0] != SEAL || (attribute != LT_CLUSTER_SHAPE && attribute != LT_TILE) ||
         bytes != size)
         return misuse(__func__, "an unknown algorithm or attribute, or a wrong size");
+    algorithm_t chosen;
+    memcpy(&chosen, algorithm, sizeof chosen);
     if (attribute == LT_TILE)
         *(uint32_t *)value = LT_TILE_256X128;
     else
-        *(uint16_t *)value = LT_NO_CLUSTER;
+        *(uint16_t *)value = has_large_clusters(&chosen) ? LARGE_CLUSTER : LT_NO_CLUSTER;
     *written = bytes;
     return LT_SUCCESS;
 }
@@ -273,6 +284,8 @@ int cublasLtMatmul(lt_handle_t handle, lt_operation_t operation, const void *alp
         memcpy(&chosen, algorithm, sizeof chosen);
     if (!alpha || !beta || !a || !b || !c || !d || chosen.seal != SEAL)
         return misuse(__func__, "a pointer is NULL, or the algorithm is not from a heuristic");
+    if (has_large_clusters(&chosen))
+        return misuse(__func__, "a kernel with large clusters runs on a part of a GPU");
     const char *rule = describe(&product, handle, operation,
                                 (lt_layout_t[]){a_layout, b_layout, c_layout, d_layout});
     product.alpha = rule ? 0 : scalar(operation, alpha);
