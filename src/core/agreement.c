@@ -363,7 +363,10 @@ static bool offer_or_decline(task_t *task)
     engine_t *engine = task->engine;
     if (task->obstacle == REASON_NONE)
         task->obstacle = rules_exemption(engine_rules(engine), task->offload.call);
-    if (task->obstacle == REASON_NONE && rules_skip_vote(&engine->routes.rules, task->offload.call))
+    /* A sender has to offer, since only then can it leave before late receivers come. */
+    if (task->obstacle == REASON_NONE &&
+        rules_skip_vote(&engine->routes.rules, task->offload.call) &&
+        !(task->may_be_eager && may_leave_early(task)))
         task->obstacle = REASON_MPI_IS_FASTER;
     if (!wants_to_offer(task))
         return decline(task, task->obstacle);

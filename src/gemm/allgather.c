@@ -138,7 +138,7 @@ static void multiply_all(overlap_t *overlap, const gather_t *gather)
         overlap_multiply(overlap, product_of(gather, rank), false);
 }
 
-/* A shorter GEMM reads A too often for its work, and leaves SMs idle. */
+/* A shorter or narrower GEMM reads A too often for its work, and leaves SMs idle. */
 #define SHORTEST_GEMM_SECONDS 10e-6
 
 /* Ranks may differ in m, and so in whether they cut the GEMM. */
@@ -147,7 +147,9 @@ static void gather_by_copy_engines(overlap_t *overlap, const gather_t *gather, c
     const stream_call_t *api = overlap->api;
     const double seconds = (double)gather->gemm->n *
                            cost_of_column(api->team, gather->gemm, api->team->multiprocessors);
-    const bool cuts = api->options.chunks > 0 || seconds >= api->ranks * SHORTEST_GEMM_SECONDS;
+    const bool is_wide = gather->gemm->n >= (size_t)api->ranks * TILE_COLUMNS;
+    const bool cuts =
+        api->options.chunks > 0 || (is_wide && seconds >= api->ranks * SHORTEST_GEMM_SECONDS);
     copier_offer_block(&overlap->copier, call, (unsigned)api->options.sms);
     if (cuts) {
         overlap_delay_gemm(overlap);

@@ -9,6 +9,7 @@ typedef struct {
     check_t check;
     const shunt_gemm_t *gemm;
     const size_t *columns; /* NULL for an allreduce. */
+    size_t widest;         /* The columns of the widest shard, or of C. */
     buffer_t partials;
     chunking_t chunking;
     size_t chunk;     /* The one that is being enqueued. */
@@ -180,10 +181,13 @@ static double gemm_seconds(const reduction_t *reduction, int sms)
 /* The first chunk's GEMM, the last one's transfer, and the sums are not hidden. */
 #define LEAST_SECONDS_FOR_COPY_ENGINES 80e-6
 
-static size_t chunks_for_copy_engines(const stream_call_t *api, const call_t *whole)
+/* Each chunk reads all of A, so it also has columns enough to repay that. */
+static size_t chunks_for_copy_engines(const reduction_t *reduction, const call_t *whole)
 {
-    const double seconds = (double)copier_longest_piece(whole) / api->team->rates.link;
-    return min_size((size_t)(seconds / CHUNK_COPY_SECONDS), MOST_CHUNKS_BY_DEFAULT);
+    const double seconds =
+        (double)copier_longest_piece(whole) / reduction->check.api->team->rates.link;
+    return min_size(min_size((size_t)(seconds / CHUNK_COPY_SECONDS), MOST_CHUNKS_BY_DEFAULT),
+                    reduction->widest / (2 * (size_t)TILE_COLUMNS));
 }
 
 /* Whether all ranks know that the transfer takes so many times as long as the GEMM. */
@@ -209,7 +213,7 @@ static transport_t choose_transport(const reduction_t *reduction, const call_t *
         return transport;
     const bool is_brief =
         transport == TRANSPORT_COPY_ENGINES &&
-        (chunks_for_copy_engines(api, whole) < 2 ||
+        (chunks_for_copy_engines(reduction, whole) < 2 ||
          stream_link_bytes(whole) < LEAST_SECONDS_FOR_COPY_ENGINES * api->team->rates.link);
     const double times = transport != TRANSPORT_COPY_ENGINES ? 4
                          : suits_shards(api, whole)          ? 2.25
@@ -230,12 +234,12 @@ static double ratio_of(const overlap_t *overlap, const reduction_t *reduction, c
 
 /* The sums must keep up with the GEMMs, so with copy engines the chunks are equal. */
 static chunking_t choose_chunks(const overlap_t *overlap, const reduction_t *reduction,
-                                const call_t *whole, size_t widest)
+                                const call_t *whole)
 {
+    const size_t widest = reduction->widest;
     const size_t asked = (size_t)overlap->api->options.chunks;
     if (overlap->transport == TRANSPORT_COPY_ENGINES)
-        return chunking_make(1, asked ? asked : chunks_for_copy_engines(overlap->api, whole),
-                             widest);
+        return chunking_make(1, asked ? asked : chunks_for_copy_engines(reduction, whole), widest);
     return chunking_make(ratio_of(overlap, reduction, whole),
                          overlap->transport == TRANSPORT_SERIAL ? 1 : asked, widest);
 }
@@ -256,7 +260,7 @@ static void run_chunks(overlap_t *overlap, reduction_t *reduction)
     }
 }
 
-static shunt_status_t run(reduction_t *reduction, size_t widest)
+static shunt_status_t run(reduction_t *reduction)
 {
     enum { SMS_BESIDE_COPY_ENGINES = 4 };
     stream_call_t *api = reduction->check.api;
@@ -270,7 +274,7 @@ static shunt_status_t run(reduction_t *reduction, size_t widest)
     if (reduction->is_by_shards) {
         scatter_by_shards(&overlap, reduction, whole);
     } else {
-        reduction->chunking = choose_chunks(&overlap, reduction, &whole, widest);
+        reduction->chunking = choose_chunks(&overlap, reduction, &whole);
         run_chunks(&overlap, reduction);
     }
     return overlap_end(&overlap);
@@ -303,10 +307,10 @@ shunt_status_t shunt_gemm_reduce_scatter(shunt_team_t *team, const shunt_gemm_t 
     if (status != SHUNT_OK)
         return status;
     reduction_t reduction = {gemm_check_begin(&api, gemm), gemm, .columns = columns};
-    size_t widest = overlap_check_shards(&reduction.check, gemm, columns);
+    reduction.widest = overlap_check_shards(&reduction.check, gemm, columns);
     if (reduction.check.status == SHUNT_OK)
         check_buffers(&reduction, partials, columns[api.rank]);
-    return reduction.check.status == SHUNT_OK ? run(&reduction, widest)
+    return reduction.check.status == SHUNT_OK ? run(&reduction)
                                               : stream_call_close(&api, reduction.check.status);
 }
 
@@ -318,8 +322,10 @@ shunt_status_t shunt_gemm_allreduce(shunt_team_t *team, const shunt_gemm_t *gemm
     if (status != SHUNT_OK)
         return status;
     reduction_t reduction = {gemm_check_begin(&api, gemm), .gemm = gemm};
-    if (reduction.check.status == SHUNT_OK)
+    if (reduction.check.status == SHUNT_OK) {
+        reduction.widest = gemm->n;
         check_buffers(&reduction, partials, gemm->n);
-    return reduction.check.status == SHUNT_OK ? run(&reduction, gemm->n)
+    }
+    return reduction.check.status == SHUNT_OK ? run(&reduction)
                                               : stream_call_close(&api, reduction.check.status);
 }

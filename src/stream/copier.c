@@ -303,14 +303,12 @@ void copier_pull_piece(copier_t *copier, const call_t *call, CUstream producer, 
 void copier_sum_pieces(copier_t *copier, const call_t *call, CUstream producer, unsigned sms)
 {
     const extent_t own = piece_of(call, call->rank);
-    local_move_t move = {kernel_for(call->op, call->element),
-                         own.bytes,
-                         sms,
-                         call->ranks,
-                         .destinations = 1,
-                         .addresses = {call->input.address + own.offset}};
+    local_move_t move = {kernel_for(call->op, call->element), own.bytes, sms, call->ranks,
+                         .destinations = 1};
+    move.addresses[call->rank] = call->input.address + own.offset;
     for (int step = 1; step < call->ranks; step++)
-        move.addresses[step] = landing_of(copier, call, step);
+        move.addresses[(call->rank + call->ranks - step) % call->ranks] =
+            landing_of(copier, call, step);
     move.addresses[call->ranks] = call->output.address;
     await_copies(copier);
     order(copier, producer, copier->stream);

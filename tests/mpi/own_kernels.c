@@ -5,6 +5,8 @@
 #include "staged.h"
 #include "trial.h"
 
+#include <unistd.h>
+
 /* Pool memory is never mapped. */
 static trial_t in_pools(trial_t trial)
 {
@@ -182,6 +184,29 @@ static void repeats_that_the_mpi_takes_skip_the_vote(void)
     memory_free(arena);
 }
 
+/* The same on nine ranks, whose blocks are small. In the last call the receivers are late. */
+static void a_sender_never_skips_the_vote(void)
+{
+    enum { COUNT = 2048, REPEATS = 40, MOST_CALLS = 1000 };
+    size_t memory;
+    CUDA(cuDeviceTotalMem(&memory, device));
+    memory_t arena = memory_new(DEVICE, memory / 32), send = ints_new(ranks * COUNT, 7, 0);
+    /* A call in which a receiver happens to be late has no vote, and does not count. */
+    for (int votes = 0, calls = 0; votes <= REPEATS; calls++) {
+        const bool is_last = votes == REPEATS;
+        if (is_last && rank > 0)
+            usleep(500000);
+        MPI_Scatter(send.bytes, COUNT, MPI_FLOAT, arena.bytes, COUNT, MPI_FLOAT, 0, comm);
+        if (is_last && rank == 0)
+            EXPECT_ROUTE("staged", "a sender did not wait");
+        votes += on_all_ranks(is_last || calls > MOST_CALLS || rank > 0 ||
+                              took_route("mpi", "the MPI is faster"));
+        EXPECT_INTS(arena.bytes, COUNT, 7, 0);
+    }
+    memory_free(send);
+    memory_free(arena);
+}
+
 const test_t own_kernel_tests[] = {
     {"repeated_calls_replay_a_graph", .run = repeated_calls_replay_a_graph},
     {"packets_outwait_a_default_stream", .run = packets_outwait_a_default_stream},
@@ -193,6 +218,7 @@ const test_t own_kernel_tests[] = {
     {"an_unlaunched_pipeline_steps_down", an_unlaunched_pipeline_steps_down, .by_name = true},
     {"repeats_that_the_mpi_takes_skip_the_vote", repeats_that_the_mpi_takes_skip_the_vote, 2,
      .by_name = true},
+    {"a_sender_never_skips_the_vote", a_sender_never_skips_the_vote, 9, .by_name = true},
     {"the_mpi_takes_large_exchanges", the_mpi_takes_large_exchanges, 2, .by_name = true},
     {0},
 };

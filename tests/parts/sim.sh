@@ -74,3 +74,5 @@ for name in unlaunched_packets_step_down an_unlaunched_pipeline_steps_down; do
 done
 check "simulated, the MPI takes large exchanges" with SIM_PRELOAD="$build/.libs/libshunt.so $build/tests/mpi/.libs/libaware.so" \
     one_gpu 2 "$suite" the_mpi_takes_large_exchanges repeats_that_the_mpi_takes_skip_the_vote
+check "simulated, a sender beside an MPI that is faster" with SIM_PRELOAD="$build/.libs/libshunt.so $build/tests/mpi/.libs/libaware.so" \
+    SHUNT_HEAP_SIZE=1M one_gpu 9 "$suite" a_sender_never_skips_the_vote

@@ -59,8 +59,9 @@ check "stream, without MPI, fabric and nvls" without_mpi_on_a_fabric
 check "stream, without MPI, nccl" with SHUNT_ROUTES=nccl without_mpi nccl "-n 3"
 check "stream, copy engines" with TEST_CHUNKS=2 on peer "-n 3" gemms replays sequences a_peer_never_comes
 check "stream, copy engines, failures" with TEST_CHUNKS=2 on peer "-n 2" a_gemm_fails a_copy_fails
-check "stream, copy engines, slow copies" with SIM_COPY_DELAY_US=2000 on peer "-n 3" chunks_beyond_the_heap
-check "stream, copy engines, whole shards" with SIM_COPY_DELAY_US=2000 watched on peer "-n 4" symmetric_shards_are_pulled_whole
+check "stream, copy engines, slow copies" with SIM_DEVICE_COPY_DELAY_US=5000 on peer "-n 3" chunks_beyond_the_heap
+check "stream, copy engines, whole shards" with SIM_DEVICE_COPY_DELAY_US=200000 watched on peer "-n 4" \
+    symmetric_shards_are_pulled_whole shards_are_summed_in_rank_order
 check "stream, the choice of transport" watched on peer "-n 2" copy_engines_move_long_transfers what_cannot_gain_is_not_cut \
     a_repeated_gemm_spares_the_heuristic kernels_move_a_shard_beyond_the_heap
 check "stream, chunks on a shared GPU" with SIM_MPS=1 watched on peer "-n 2 --gpus 1" chunks_keep_their_order \

@@ -32,7 +32,8 @@ for ranks in 2 4; do
 done
 check "GPU stream, chunks on a shared GPU" with TEST_CHUNKS=2 launch 2 "$suite" gemms a_peer_never_comes
 check "GPU stream, copy engines" with TEST_CHUNKS=2 TEST_REPLAYS="${TEST_REPLAYS:-1000}" \
-    preload="$build/tests/gpu/.libs/libshunt_emulated.so" launch 3 "$suite" chunks_beyond_the_heap replays a_peer_never_comes gemms
+    preload="$build/tests/gpu/.libs/libshunt_emulated.so" launch 3 "$suite" chunks_beyond_the_heap \
+    shards_are_summed_in_rank_order replays a_peer_never_comes gemms
 check "GPU stream, a GEMM beside other ranks' packets" with TEST_REPLAYS=40000 launch 4 "$suite" replayed_gemm_beside_packets
 check "GPU stream, columns far apart" launch 2 "$suite" columns_2_gib_apart
 check "GPU stream, without MPI" without_mpi_on_gpu 4

@@ -95,6 +95,8 @@ static CUresult enqueue(CUstream stream, const transfer_t *transfer, size_t stag
         queued->from = (CUdeviceptr)queued->staged;
         queued->delay_us = sim_option("SIM_COPY_DELAY_US", 0);
     }
+    if (sim_rank() == 1 && address_is_device(transfer->from) && address_is_device(transfer->to))
+        queued->delay_us = sim_option("SIM_DEVICE_COPY_DELAY_US", 0);
     return stream_enqueue(stream, run, queued);
 }
 

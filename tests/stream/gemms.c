@@ -166,6 +166,33 @@ static void columns_2_gib_apart(void)
     rig_close(&rig);
 }
 
+/* The first two ranks' products cancel. In any other order they would swallow a later one's. */
+static void shards_are_summed_in_rank_order(void)
+{
+    rig_t rig = rig_open();
+    size_t columns[MAX_RANKS];
+    float ones[MAX_RANKS];
+    for (int r = 0; r < rig.ranks; r++) {
+        columns[r] = 1;
+        ones[r] = 1;
+    }
+    const float factor = rig.rank == 0 ? 1e8F : rig.rank == 1 ? -1e8F : 1;
+    memory_t a = memory_with(&factor, sizeof factor), b = memory_with(ones, sizeof ones);
+    memory_t c = memory_new(DEVICE, sizeof(float));
+    const shunt_gemm_t gemm = {
+        SHUNT_FP32,   .m = 1,   .n = (size_t)rig.ranks, .k = 1,  .alpha = 1, .a = a.bytes, .lda = 1,
+        .b = b.bytes, .ldb = 1, .c = c.bytes,           .ldc = 1};
+    OK(shunt_gemm_reduce_scatter(rig.team, &gemm, columns,
+                                 rig_lend(&rig, IN_SYMMETRIC, sizeof ones),
+                                 &(shunt_options_t){SHUNT_SYMMETRIC, .chunks = 1}, rig.streams[0]));
+    OK(shunt_team_synchronize(rig.team, rig.streams[0]));
+    EXPECT_BYTES(c.bytes, &(float){(float)rig.ranks - 2}, sizeof(float));
+    memory_free(a);
+    memory_free(b);
+    memory_free(c);
+    rig_close(&rig);
+}
+
 /* Where the cuBLASLt that Shunt should load has "/nowhere" in its path, and is no library. */
 static void cublaslt_is_missing(void)
 {
@@ -204,6 +231,7 @@ const test_t gemm_cases[] = {
     {"gemms_in_place", .run = gemms_in_place},
     {"wide_padded_and_transposed", .run = wide_padded_and_transposed},
     {"chunks_beyond_the_heap", chunks_beyond_the_heap, .by_name = true},
+    {"shards_are_summed_in_rank_order", shards_are_summed_in_rank_order, .by_name = true},
     {"columns_2_gib_apart", columns_2_gib_apart, .by_name = true},
     {"cublaslt_is_missing", cublaslt_is_missing, .by_name = true},
     {"nccl_is_not_deterministic", nccl_is_not_deterministic, .by_name = true},
