@@ -424,7 +424,7 @@ static void try_call(function_t function, form_t form, int comm_kind, bool in_pl
         memory_free(actual[i]);
     }
     if (c.form != BLOCKING && !start_is_offloaded && has_equal_counts(function) && ranks > 1 &&
-        on_all_ranks(is_on_device))
+        strcmp(fallback_route(), "staged") == 0 && on_all_ranks(is_on_device))
         EXPECT(!on_all_ranks(!was_staged));
     MPI_Comm_free(&c.comm);
 }

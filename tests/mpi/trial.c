@@ -352,10 +352,13 @@ static expectation_t expectation_of(const run_t *run, const char *reason)
     const bool on_device =
         (!trial->in_place && needs_staging(trial->input_kind) && run->inputs > 0) ||
         ((trial->in_place || has_output(run)) && needs_staging(trial->output_kind));
+    const bool open_mpi_crashes = trial->collective == REDUCE_SCATTER ||
+                                  (trial->is_nonblocking && reduces(trial->collective));
+    const char *fallback = open_mpi_crashes ? cpu_reduction_route() : fallback_route();
     if (*reason && strcmp(reason, HEAP) != 0)
-        return adding_host_slots(
-            run, (expectation_t){on_device ? fallback_route() : "mpi", .reason = reason},
-            bytes_of(run, run->inputs));
+        return adding_host_slots(run,
+                                 (expectation_t){on_device ? fallback : "mpi", .reason = reason},
+                                 bytes_of(run, run->inputs));
     expectation_t expectation = expect_with_volume(
         run->request.comm, trial->collective, trial->type->handle, trial->operation->handle,
         overwrites_input(run) ? HEAP : reason, volume_of(run));
