@@ -6,6 +6,8 @@
  * - Calls that are never offloaded. Run it with SHUNT_MPI_CUDA_AWARE=yes and =no to compare a
  *   CUDA-aware MPI with staging.
  *
+ * One rank makes only the first two. Its kernels wait for nobody, so a profiler can replay them.
+ *
  * Usage: mpiexec -n 4 datatypes [--rounds N] [--largest BYTES] [--blocks N]
  */
 #include "common.h"
@@ -191,8 +193,6 @@ int main(int argc, char **argv)
     if (arguments_parse(argc, argv, options,
                         "datatypes [--rounds N] [--largest BYTES] [--blocks N]") > 0)
         arguments_reject("it takes no operands");
-    if (ranks < 2)
-        arguments_reject("it needs 2 ranks or more");
     const size_t spread = (size_t)blocks * BLOCK_STRIDE * sizeof(float);
     const size_t half = (((spread > (size_t)largest ? spread : (size_t)largest) - 1) | 0xff) + 1;
     CUdeviceptr memory = 0;
@@ -208,8 +208,10 @@ int main(int argc, char **argv)
             "  GPU MiB");
     for (int i = 0; i < 4; i++)
         time_first_use(i % 2 ? blocks : blocks / 10, i / 2);
-    heading("\nMicroseconds with the MPI\n     bytes      user op  long double    intercomm");
-    time_sizes(time_fallbacks, largest);
+    if (ranks > 1) {
+        heading("\nMicroseconds with the MPI\n     bytes      user op  long double    intercomm");
+        time_sizes(time_fallbacks, largest);
+    }
     CUDA(cuMemFree(memory));
     bench_end();
     return EXIT_SUCCESS;

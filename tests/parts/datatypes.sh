@@ -32,3 +32,5 @@ check "an MPI that reduces arrays" with TEST_MPI_REDUCES_ARRAYS=1 SHUNT_MPI_CUDA
     one_gpu 2 "$suite" arrays_are_reduced_if_the_mpi_does
 check "the benchmark of datatypes" matches '^ +1000 indexed ' \
     one_gpu_under_mps 2 "$build/bench/datatypes" --rounds 1 --largest 32768 --blocks 1000
+check "the benchmark of datatypes, one rank" with SIM_LOG_LAUNCHES=1 matches 'launch by rank 0: shunt_pipeline_layouts' \
+    one_gpu 1 "$build/bench/datatypes" --rounds 1 --largest 1048576 --blocks 10
