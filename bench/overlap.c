@@ -26,7 +26,7 @@ static const char usage[] =
     "  --calls N        in a sample; 0, the default, fills about 12 ms\n"
     "  --partition 1    gives ranks that share a GPU under MPS disjoint SMs, as green contexts\n"
     "  --emulate 1      times rank 0 alone on the GPU, with links emulated over PCIe\n"
-    "  --traffic SMS    then also moves the links' bytes through its memory, on so many SMs\n"
+    "  --traffic SMS    then also moves the links' bytes through its memory, on SMs of their own\n"
     "  --fp64 1         in place of BF16\n"
     "  --tokens N       (8192)\n"
     "  --hidden N       (8192)\n"
@@ -265,7 +265,7 @@ static void print_row(const char *name, const int setting[PARAMETERS], const tim
 static void measure(layer_t *layer, timings_t *timings)
 {
     if (emulates)
-        emulation_begin(layer->saved_exchanged, rounds > 0 ? 1e9 * rate : 0, traffic_sms);
+        emulation_begin(layer->saved_exchanged, rounds > 0 ? 1e9 * rate : 0);
     CUgraphExec graph = work_capture(layer_overlapped(layer), 1);
     work_enqueue(layer_serial(layer), 1);
     work_enqueue(work_of_graph(graph), 1);
@@ -329,6 +329,8 @@ static void check_arguments(char **names, int count)
         arguments_reject("one rank has no communication to hide; start 2 or more");
     if (tokens % ranks != 0 || hidden % ranks != 0)
         arguments_reject("--tokens and --hidden must be multiples of the %d ranks", ranks);
+    if (traffic_sms > 0 && (!emulates || traffic_sms % 2 != 0))
+        arguments_reject("--traffic needs --emulate and an even number of SMs");
     if (timeline && (count != 1 || rounds == 0 || setting_at(1, (int[PARAMETERS]){0})))
         arguments_reject("--timeline needs one case, one setting and a round");
 }
@@ -350,6 +352,8 @@ int main(int argc, char **argv)
     check_arguments(argv, count);
     if (timeline)
         timeline_open(timeline);
+    if (traffic_sms > 0)
+        emulation_add_traffic(traffic_sms);
     harness_open(partitions);
     tensors_open(is_fp64 ? SHUNT_FP64 : SHUNT_BF16);
     whole_gemm_is_partitioned = partitions || getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");

@@ -13,17 +13,35 @@ static bool is_on;
 static long copies;
 static emulated_links_t links;
 static tensor_t ends[2]; /* Of the copies that no call of Shunt's makes. */
-static int traffic_blocks;
+static int traffic_sms;
+static double link_rate;
 static CUstream traffic;
 static CUevent event;
+
+static void *find_in_emulator(const char *name)
+{
+    void *function = dlsym(RTLD_DEFAULT, name);
+    if (!function)
+        fail("--emulate needs tests/gpu/.libs/libshunt_emulated.so in LD_PRELOAD");
+    return function;
+}
 
 static void set_links(const emulated_links_t *wanted)
 {
     emulate_links_t *emulate;
-    *(void **)&emulate = dlsym(RTLD_DEFAULT, EMULATE_LINKS);
-    if (!emulate)
-        fail("--emulate needs tests/gpu/.libs/libshunt_emulated.so in LD_PRELOAD");
+    *(void **)&emulate = find_in_emulator(EMULATE_LINKS);
     emulate(wanted);
+}
+
+void emulation_add_traffic(int sms)
+{
+    if (sms >= harness_sms())
+        fail("--traffic must leave some of the GPU's %d SMs", harness_sms());
+    hide_sms_t *hide;
+    *(void **)&hide = find_in_emulator(HIDE_SMS);
+    hide(sms);
+    harness_hide_sms(sms);
+    traffic_sms = sms;
 }
 
 static void pull(void *unused)
@@ -40,7 +58,7 @@ static double scale_of(work_t copy, double bytes_per_second)
     return fmin(1, (double)tensor_bytes(ends[0]) / seconds / bytes_per_second);
 }
 
-void emulation_begin(tensor_t data, double bytes_per_second, int traffic_sms)
+void emulation_begin(tensor_t data, double bytes_per_second)
 {
     void *pinned = NULL;
     for (int i = 0; i < 2; i++)
@@ -58,7 +76,7 @@ void emulation_begin(tensor_t data, double bytes_per_second, int traffic_sms)
     links.scale = scale_of((work_t){.enqueue = pull}, bytes_per_second);
     links.copies = &copies;
     copies = 0;
-    traffic_blocks = traffic_sms;
+    link_rate = bytes_per_second;
     set_links(&links);
     is_on = true;
 }
@@ -69,7 +87,6 @@ void emulation_end(void)
     harness_rest(false);
     set_links(NULL);
     is_on = false;
-    traffic_blocks = 0;
     CUDA(cuEventDestroy(event));
     CUDA(cuStreamDestroy(traffic));
     CUDA(cuMemFree(links.barrier));
@@ -104,14 +121,14 @@ static void order(CUstream earlier, CUstream later)
 
 void emulation_start_traffic(double bytes)
 {
-    if (traffic_blocks == 0)
+    if (!is_on || traffic_sms == 0)
         return;
     order(stream, traffic);
-    tensor_copy_slowly(ends[1], ends[0], (size_t)bytes, traffic_blocks, traffic);
+    tensor_copy_paced(ends[1], ends[0], (size_t)bytes, link_rate, traffic_sms, traffic);
 }
 
 void emulation_join_traffic(void)
 {
-    if (traffic_blocks > 0)
+    if (is_on && traffic_sms > 0)
         order(traffic, stream);
 }

@@ -9,11 +9,14 @@
 #include "tensor.h"
 
 /*
- * Collective. `data` is random, and as long as any copy. A rate of 0 leaves the copies whole. With
- * `traffic_sms`, a kernel on so many SMs copies all the bytes within the GPU during each overlapped
- * call, as the link would.
+ * During each overlapped call, a kernel will copy all the bytes within the GPU, at the link's rate.
+ * It gets so many SMs, which are hidden from every GEMM: a GEMM that has to wait for an SM takes
+ * twice as long, and a link takes none. This comes before harness_open().
  */
-void emulation_begin(tensor_t data, double bytes_per_second, int traffic_sms);
+void emulation_add_traffic(int sms);
+
+/* Collective. `data` is random, and as long as any copy. A rate of 0 leaves the copies whole. */
+void emulation_begin(tensor_t data, double bytes_per_second);
 void emulation_end(void);
 bool emulation_is_on(void);
 
@@ -23,7 +26,7 @@ bool emulation_has_seen_copies(void);
 /* Enqueues one copy that lasts as long as these bytes would take on the link. */
 void emulation_transfer(double bytes);
 
-/* These go before and after an overlapped call, and do nothing without `traffic_sms`. */
+/* These go before and after an overlapped call, and do nothing unless traffic was added. */
 void emulation_start_traffic(double bytes);
 void emulation_join_traffic(void);
 

@@ -14,7 +14,7 @@ shunt_team_t *team;
 CUstream stream;
 static CUevent before, after;
 static bool is_resting;
-static int partition_sms;
+static int partition_sms, hidden_sms;
 static CUgreenCtx green;
 static CUcontext primary;
 
@@ -104,7 +104,12 @@ int harness_sms(void)
 {
     int sms = 0;
     CUDA(cuDeviceGetAttribute(&sms, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, current_device()));
-    return partition_sms ? partition_sms : sms;
+    return partition_sms ? partition_sms : sms - hidden_sms;
+}
+
+void harness_hide_sms(int sms)
+{
+    hidden_sms = sms;
 }
 
 void harness_print_machine(void)

@@ -25,6 +25,7 @@ void *find_function(void *library, const char *name);
 
 /* Returns how many SMs this rank may use. Under MPS that is only its share of the GPU. */
 int harness_sms(void);
+void harness_hide_sms(int sms);
 
 /* Starts rank 0's first line of output. */
 void harness_print_machine(void);

@@ -85,13 +85,14 @@ void tensor_copy(tensor_t to, tensor_t from)
                            stream));
 }
 
-void tensor_copy_slowly(tensor_t to, tensor_t from, size_t bytes, int blocks,
-                        shunt_stream_t on_stream)
+void tensor_copy_paced(tensor_t to, tensor_t from, size_t bytes, double bytes_per_second, int sms,
+                       shunt_stream_t on_stream)
 {
     enum { WIDE_BLOCK = 1024 };
     size_t length = tensor_bytes(from);
-    CUDA(cuLaunchKernel(copy_kernel, (unsigned)blocks, 1, 1, WIDE_BLOCK, 1, 1, 0, on_stream,
-                        (void *[]){&to.data, &from.data, &length, &bytes}, NULL));
+    float ns_per_byte = bytes_per_second > 0 ? (float)(1e9 / bytes_per_second) : 0;
+    CUDA(cuLaunchKernel(copy_kernel, (unsigned)sms, 1, 1, WIDE_BLOCK, 1, 1, 0, on_stream,
+                        (void *[]){&to.data, &from.data, &length, &bytes, &ns_per_byte}, NULL));
 }
 
 size_t tensor_mismatches(tensor_t tensor, tensor_t expected, float tolerance)

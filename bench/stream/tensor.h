@@ -29,9 +29,12 @@ void tensor_randomize(tensor_t tensor, unsigned seed, double deviation);
 void tensor_poison(tensor_t tensor);
 void tensor_copy(tensor_t to, tensor_t from);
 
-/* Copies so many bytes, from the start again if need be, at the pace of a few blocks. */
-void tensor_copy_slowly(tensor_t to, tensor_t from, size_t bytes, int blocks,
-                        shunt_stream_t on_stream);
+/*
+ * Copies so many bytes, from the start again if need be, on an even number of SMs. It keeps to the
+ * rate unless that is 0. An H100's SM copies at most 40 GB/s.
+ */
+void tensor_copy_paced(tensor_t to, tensor_t from, size_t bytes, double bytes_per_second, int sms,
+                       shunt_stream_t on_stream);
 
 /* Waits for the stream, and counts the elements that differ. A NaN matches nothing. */
 size_t tensor_mismatches(tensor_t tensor, tensor_t expected, float tolerance);

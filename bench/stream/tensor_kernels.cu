@@ -1,5 +1,6 @@
-/* The kernels of tensor.c, on doubles or on BF16 numbers as bits. Any grid will do for each. */
+/* The kernels of tensor.c, on doubles or on BF16 numbers as bits. */
 #include <math.h>
+#include <primitives.cuh>
 #include <stdint.h>
 #include <string.h>
 
@@ -63,14 +64,35 @@ struct alignas(16) tensor_vector {
     uint64_t words[2];
 };
 
-extern "C" __global__ void tensor_move(tensor_vector *__restrict__ to,
-                                       const tensor_vector *__restrict__ from, size_t length,
-                                       size_t bytes)
+/* Blocks that come in pairs leave no lone SMs, which a GEMM's clusters of two could not use. */
+#if defined __CUDA_ARCH__ && __CUDA_ARCH__ >= 900
+#define IN_PAIRS __cluster_dims__(2) __launch_bounds__(1024)
+#else
+#define IN_PAIRS
+#endif
+
+/* The loads in flight also take so many registers that two blocks of 1,024 cannot share an SM. */
+extern "C" __global__ void IN_PAIRS tensor_move(tensor_vector *to, const tensor_vector *from,
+                                                size_t length, size_t bytes, float ns_per_byte)
 {
+    constexpr size_t in_flight = 8;
+    const size_t threads = size_t(gridDim.x) * blockDim.x;
+    const uint64_t start = time_ns();
     for (size_t done = 0; done < bytes; done += length) {
         const size_t count = (bytes - done < length ? bytes - done : length) / sizeof *to;
-        for (size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count;
-             i += size_t(gridDim.x) * blockDim.x)
-            to[i] = from[i];
+        for (size_t first = size_t(blockIdx.x) * blockDim.x + threadIdx.x; first < count;
+             first += in_flight * threads) {
+            while (float(time_ns() - start) < float(done + first * sizeof *to) * ns_per_byte)
+                relax();
+            tensor_vector vectors[in_flight] = {};
+            for (size_t i = 0; i < in_flight; i++) {
+                if (first + i * threads < count)
+                    vectors[i] = from[first + i * threads];
+            }
+            for (size_t i = 0; i < in_flight; i++) {
+                if (first + i * threads < count)
+                    to[first + i * threads] = vectors[i];
+            }
+        }
     }
 }

@@ -19,11 +19,13 @@ barrier_t real_barrier(const heap_t *heap, bool multicast,
 barrier_t make_barrier(const heap_t *heap, bool multicast,
                        uint64_t timeout_ns) __asm__("__wrap_heap_barrier");
 emulate_links_t shunt_emulate_links;
+hide_sms_t shunt_hide_sms;
 
 enum { H100_LINKS = 18, MOST_MAPPINGS = 1024 };
 
 static cuda_t real;
 static const emulated_links_t *links;
+static int hidden_sms;
 
 /* The other ranks' memory: each imported handle, and where it is mapped. */
 static struct {
@@ -35,6 +37,11 @@ static struct {
 void shunt_emulate_links(const emulated_links_t *wanted)
 {
     links = wanted;
+}
+
+void shunt_hide_sms(int sms)
+{
+    hidden_sms = sms;
 }
 
 int count_links(const char *bus_id)
@@ -62,6 +69,14 @@ static CUresult get_uuid(CUuuid *uuid, CUdevice device)
     const pid_t pid = getpid();
     const CUresult result = real.DeviceGetUuid(uuid, device);
     memcpy(uuid, &pid, sizeof pid);
+    return result;
+}
+
+static CUresult get_attribute(int *value, CUdevice_attribute attribute, CUdevice device)
+{
+    const CUresult result = real.DeviceGetAttribute(value, attribute, device);
+    if (result == CUDA_SUCCESS && attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+        *value -= hidden_sms;
     return result;
 }
 
@@ -125,6 +140,7 @@ static void disguise(void)
 {
     real = cuda;
     cuda.DeviceGetUuid = get_uuid;
+    cuda.DeviceGetAttribute = get_attribute;
     cuda.MemImportFromShareableHandle = import;
     cuda.MemMap = map;
     cuda.MemUnmap = unmap;

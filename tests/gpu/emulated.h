@@ -23,4 +23,8 @@ typedef struct {
 typedef void emulate_links_t(const emulated_links_t *links);
 #define EMULATE_LINKS "shunt_emulate_links"
 
+/* The GPU has so many SMs fewer, if this is called before Shunt first uses it. */
+typedef void hide_sms_t(int sms);
+#define HIDE_SMS "shunt_hide_sms"
+
 #endif

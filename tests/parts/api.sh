@@ -61,8 +61,10 @@ check "overlap benchmark, every case" api_rows 7 2 bench/overlap --tokens 32 --h
 check "overlap benchmark, a sweep" api_rows 8 4 bench/overlap --tokens 32 --hidden 16 --sms 1,2 --chunks 1,2 \
     ag-qkv rs-mlp
 check "overlap benchmark, FP64" api_rows 7 2 bench/overlap --tokens 32 --hidden 32 --fp64 1 --chunks 2
-check "overlap benchmark, emulated links" matches '^rs-mlp .* ok$' with SIM_MPS=1 SIM_PRELOAD="$build/tests/gpu/.libs/libshunt_emulated.so" \
-    simulate -n 2 --gpus 1 -- "$build/bench/overlap" --tokens 32 --hidden 32 --chunks 2 --emulate 1 --traffic 1 --rounds 0 \
+check "overlap benchmark, odd SMs for traffic" api_rejects "an even number" 2 bench/overlap --emulate 1 --traffic 3
+check "overlap benchmark, emulated links" matches '^rs-mlp .* ok$' \
+    with SIM_SMS=6 SIM_MPS=1 SIM_PRELOAD="$build/tests/gpu/.libs/libshunt_emulated.so" \
+    simulate -n 2 --gpus 1 -- "$build/bench/overlap" --tokens 32 --hidden 32 --chunks 2 --emulate 1 --traffic 2 --rounds 0 \
     ag-qkv rs-mlp
 check "overlap benchmark, a bad case" api_rejects "no case 'qkv'" 2 bench/overlap qkv
 check "overlap benchmark, a bad list" api_rejects "not '1,,2'" 2 bench/overlap --chunks 1,,2
@@ -72,8 +74,9 @@ check "latency benchmark" api_rows 6 2 bench/latency --calls 3 --bytes 8,1024,26
 check "latency benchmark, a bad size" api_rejects "multiples of 4" 2 bench/latency --bytes 6
 check "solver benchmark, every collective and timing" solver_rows 27 ' arena ' --memory arena --bytes 8,3072 \
     --collectives allreduce,bcast,reduce,reduce_scatter_block,allgather,alltoall --timing solver,barrier,back-to-back
-check "solver benchmark, gathers, scans and nonblocking calls" solver_rows 5 ' exact .* peer ' --memory exact --bytes 3072 \
-    --collectives gather,scatter,scan,iallreduce,overlapped
+# A sender that left early would change the route of its call.
+check "solver benchmark, gathers, scans and nonblocking calls" with SHUNT_EAGER_SIZE=0 solver_rows 5 ' exact .* peer ' \
+    --memory exact --bytes 3072 --collectives gather,scatter,scan,iallreduce,overlapped
 check "solver benchmark, every kind of memory" solver_rows 9 '^allreduce .* 8 [0-9.]+ [a-z]' --bytes 8 \
     --memory rounded,exact,arena,pool,vmm,managed,many,large,fresh
 check "solver benchmark, a size that does not fit" solver_rows 1 ' fresh ' --memory fresh --bytes 1048576,1048584
