@@ -3,7 +3,9 @@
 #include "base/log.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void *find_in_library(const char *path, const char *symbol)
 {
@@ -29,11 +31,32 @@ static int fail_as_missing(void)
     return MPI_ERR_UNSUPPORTED_OPERATION;
 }
 
+/*
+ * mpi4py takes a function to exist if Shunt exports it, and otherwise makes do without. So those
+ * that Open MPI 4.1 lacks must work where they can. An MPI may ignore any hint.
+ */
+static int idup_without_info(MPI_Comm parent, MPI_Info info, MPI_Comm *child, MPI_Request *request)
+{
+    (void)info;
+    return NEXT(Comm_idup)(parent, child, request);
+}
+
+static any_function_t *find_substitute(const char *name)
+{
+    if (strcmp(name, "MPI_Comm_idup_with_info") == 0)
+        return (any_function_t *)idup_without_info;
+    char extension[64];
+    snprintf(extension, sizeof extension, "MPIX%s", name + strlen("MPI"));
+    return find_next(extension);
+}
+
 any_function_t *next_function(const char *name, any_function_t *otherwise)
 {
     any_function_t *function = find_next(name);
-    if (function || otherwise)
-        return function ? function : otherwise;
+    if (!function)
+        function = otherwise ? otherwise : find_substitute(name);
+    if (function)
+        return function;
     log_at(LOG_ERROR, "this MPI has no %s", name);
     return (any_function_t *)fail_as_missing;
 }

@@ -43,7 +43,8 @@ typedef void any_function_t(void);
 
 /*
  * Returns the definition in the next library, or `otherwise` if no library after Shunt has one. If
- * that is NULL too, as in an older version of the MPI, it returns a function that only fails.
+ * that is NULL too, as in an older version of the MPI, it returns a substitute or a function that
+ * only fails.
  */
 any_function_t *next_function(const char *name, any_function_t *otherwise);
 

@@ -138,6 +138,20 @@ check("Alltoallv", lambda a, b: comm.Alltoallv([a, mine, MPI.INT], [b, uneven, M
 # Pickled objects travel in collectives on host buffers.
 if comm.allgather(rank) != list(range(ranks)) or last_route() != "mpi":
     sys.exit("FAIL allgather of objects")
+
+# Shunt may export these although the MPI lacks them, and mpi4py then calls them.
+child, request = comm.Idup(MPI.INFO_ENV)
+request.Wait()
+check("Allreduce after Idup", child.Allreduce, sums(0, N * ranks))
+child.Free()
+if hasattr(ctypes.CDLL(None), "MPI_Allreduce_init"):
+    total = (ctypes.c_int * 1)(1)
+    request = comm.Allreduce_init(MPI.IN_PLACE, [total, MPI.INT])
+    request.Start()
+    request.Wait()
+    request.Free()
+    if total[0] != ranks:
+        sys.exit("FAIL Allreduce_init")
 comm.Free()
 gpu.close()
 if rank == 0:
