@@ -159,7 +159,7 @@ static void release(const matmul_t *matmul)
         log_at(LOG_INFO, "cuBLASLt failed to destroy a descriptor");
 }
 
-/* If no suggestion can run, it asks again for operands that are too ill aligned for a cluster. */
+/* If no suggestion can run, it asks again with an alignment of 8, which rules out clusters. */
 static shunt_status_t ask_heuristic(matmul_t *matmul, lt_handle_t handle, const product_t *product,
                                     sm_budget_t budget)
 {
@@ -186,7 +186,8 @@ static shunt_status_t ask_heuristic(matmul_t *matmul, lt_handle_t handle, const 
                        matmul->matrices[D].rows, matmul->matrices[D].columns);
 }
 
-/* All that the choice of an algorithm depends on. It has no padding, and is compared as bytes. */
+/* All that a team's choice of an algorithm depends on. It has no padding, and is compared as bytes.
+ */
 typedef struct {
     matrix_t matrices[MATRICES]; /* With their alignments in place of their starts. */
     uint64_t workspace_bytes, type, transposes, batch, sms, is_shared;

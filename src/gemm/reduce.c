@@ -215,6 +215,7 @@ static transport_t choose_transport(const reduction_t *reduction, const call_t *
         transport == TRANSPORT_COPY_ENGINES &&
         (chunks_for_copy_engines(reduction, whole) < 2 ||
          stream_link_bytes(whole) < LEAST_SECONDS_FOR_COPY_ENGINES * api->team->rates.link);
+    /* The link may take this many times as long as the GEMM, before overlap stops paying. */
     const double times = transport != TRANSPORT_COPY_ENGINES ? 4
                          : suits_shards(api, whole)          ? 2.25
                                                              : 1.25;

@@ -12,7 +12,7 @@ typedef struct {
     CUstream stream;
     const memory_t *memory; /* The allocation that holds all runs, or else zeroed. */
     direction_t direction;
-    bool is_concurrent; /* No other process's turn on the GPU can delay this one's. */
+    bool is_concurrent; /* The GPU is not time-sliced with another process. */
     shunt_status_t status;
     /* The rest describes the runs that have not been enqueued yet, and starts out zeroed. */
     uintptr_t address, staged;

@@ -58,7 +58,8 @@ static void choose_stream(staged_buffer_t *buffer, direction_t direction)
         buffer->stream = gpu ? gpu->stream : CU_STREAM_LEGACY;
 }
 
-/* Then a small upload is a plain one, which takes 3 microseconds less than a copy engine's. */
+/* Where the GPU is not time-sliced, a plain small upload is 3 microseconds faster than a 2-D one.
+ */
 static bool is_concurrent(const gpu_t *gpu)
 {
     if (!gpu || gpu->has_mps)

@@ -209,7 +209,7 @@ bool rules_prefer_mpi(const offload_t *offload);
 
 /*
  * A vote adds a sixth to the time of such a call. So if the same call on the same allocations keeps
- * going to the MPI, the second function has this rank decline most of its repeats at once.
+ * going to the MPI, rules_skip_vote() has this rank decline most of its repeats at once.
  */
 void rules_note_vote(rules_t *rules, const call_t *call, bool prefers_mpi);
 bool rules_skip_vote(rules_t *rules, const call_t *call);

@@ -93,8 +93,11 @@ static uint64_t hash_of_call(const call_t *call)
 
 static uint64_t *find_repeats(rules_t *rules, const call_t *call)
 {
+    if (rules->forwarded_count == 0)
+        return NULL;
+    const uint64_t hash = hash_of_call(call);
     for (size_t i = 0; i < min_size(rules->forwarded_count, COUNT_OF(rules->forwarded)); i++) {
-        if (rules->forwarded[i].call == hash_of_call(call))
+        if (rules->forwarded[i].call == hash)
             return &rules->forwarded[i].repeats;
     }
     return NULL;

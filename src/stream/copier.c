@@ -281,8 +281,8 @@ static uint64_t landing_of(const copier_t *copier, const call_t *call, int step)
 
 /*
  * After the barrier every rank has produced this step's piece. The pulls have a stream of their
- * own, so that the link does not rest meanwhile. A barrier waits for them only once for each
- * heapful, which frees the places of the next.
+ * own, so that the link does not rest meanwhile. A barrier waits for them only after as many
+ * steps as the heap holds pieces, which frees the places where the next ones land.
  */
 void copier_pull_piece(copier_t *copier, const call_t *call, CUstream producer, int step)
 {
