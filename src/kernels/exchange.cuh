@@ -32,12 +32,6 @@ DEVICE unsigned rotated(const exchange_t &x, unsigned index, unsigned count)
  */
 using Progress = uint32_t;
 
-/* Returns how much of a flow of `bytes` lies in the `most` bytes from `offset`. */
-DEVICE unsigned bytes_in(uint64_t offset, unsigned most, uint64_t bytes)
-{
-    return offset >= bytes ? 0 : bytes - offset < most ? unsigned(bytes - offset) : most;
-}
-
 /* Returns a bit for each byte of the vector at `offset` that is data and lies within `bytes`. */
 DEVICE unsigned bytes_at(const exchange_t &x, uint64_t offset, uint64_t bytes)
 {

@@ -14,6 +14,8 @@ void tiling_init(tiling_t *tiling, const call_t *call, size_t row_bytes, size_t 
         buffer->address = list ? call_buffer(call, space)->address : 0;
         buffer->table = list ? list->table : 0;
         buffer->block_count = list ? (uint32_t)list->count : 0;
+        buffer->blocks_per_byte =
+            (float)buffer->block_count / (float)(list ? call_buffer(call, space)->bytes + 1 : 1);
         buffer->address_bits = list ? (uint8_t)list->address_bits : 0;
         buffer->is_transposed = list && list->row_bytes == tiling->row_bytes;
     }

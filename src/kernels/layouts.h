@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     uint64_t address, table;
     uint32_t block_count;
+    float blocks_per_byte;
     uint8_t address_bits;  /* The lowest bits of all addresses, strides and sizes, ORed. */
     uint8_t is_transposed; /* A column of a tile lies in consecutive bytes. */
 } buffer_table_t;

@@ -246,39 +246,39 @@ DEVICE uint32_t delay_of(const pipeline_shape_t &shape, unsigned stage)
 
 /*
  * The stages of a copy in which some rank has a layout. A slot then holds whole tiles, which all
- * ranks cut alike. The three share one loop, since the code for a tile is large.
+ * ranks cut alike. The three share one loop, since the code for a tile is large, and since a warp
+ * that took a tile of each would hold up the step.
  */
 DEVICE void run_step_with_layouts(const exchange_t &x, unsigned lane, uint32_t step,
                                   uint32_t chunks)
 {
     const pipeline_shape_t &shape = x.pipeline;
     const unsigned others = shape.entry_count - has_own_entry(x);
-    ROLLED
-    for (unsigned stage = 0; stage < 3; stage++) {
+    for_each_tile(x, 2 * others + 1, [&](unsigned index, unsigned start) {
+        const unsigned stage = (index >= others) + (index > others);
         const uint32_t number = step - delay_of(shape, stage);
         if (number >= chunks)
-            continue;
+            return;
         const Chunk chunk = chunk_number(x, lane, number);
-        for_each_tile(x, stage == 1 ? 1 : others, [&](unsigned index, unsigned start) {
-            const unsigned i =
-                stage == 1 ? x.rank : shape.first_entry + rotated(x, index, shape.entry_count);
-            const TileCopy copy = tile_copy(x, chunk, stage, i);
-            const Tile tile = tile_number(
-                x.tiling, uint32_t((chunk.offset + start) / WARP_TILE_BYTES), copy.bytes);
-            if (tile.left == 0)
-                return;
-            if (copy.from_slot)
-                move_slot<TO_SHARED>(tile, copy.from_slot + start);
-            else
-                move_tile<TO_SHARED>(tile, x.tiling.buffers[SPACE_INPUT], x.entries[i].input);
-            warp_sync(); /* Orders the warp's stores to shared memory before its loads. */
-            if (copy.to_slot)
-                move_slot<FROM_SHARED>(tile, copy.to_slot + start);
-            if (copy.writes_output)
-                move_tile<FROM_SHARED>(tile, x.tiling.buffers[SPACE_OUTPUT], x.entries[i].output);
-            warp_sync(); /* Orders those loads before the next tile's stores. */
-        });
-    }
+        const unsigned other = stage == 0 ? index : index - others - 1;
+        const unsigned i =
+            stage == 1 ? x.rank : shape.first_entry + rotated(x, other, shape.entry_count);
+        const TileCopy copy = tile_copy(x, chunk, stage, i);
+        const Tile tile =
+            tile_number(x.tiling, uint32_t((chunk.offset + start) / WARP_TILE_BYTES), copy.bytes);
+        if (tile.span == 0)
+            return;
+        if (copy.from_slot)
+            move_slot<TO_SHARED>(tile, copy.from_slot + start);
+        else
+            move_tile<TO_SHARED>(tile, x.tiling, SPACE_INPUT, x.entries[i].input);
+        warp_sync(); /* Orders the warp's stores to shared memory before its loads. */
+        if (copy.to_slot)
+            move_slot<FROM_SHARED>(tile, copy.to_slot + start);
+        if (copy.writes_output)
+            move_tile<FROM_SHARED>(tile, x.tiling, SPACE_OUTPUT, x.entries[i].output);
+        warp_sync(); /* Orders those loads before the next tile's stores. */
+    });
 }
 
 /* Returns the lane's number of chunks in a flow of this length. */
@@ -388,6 +388,8 @@ DEVICE Progress run_pipeline(const exchange_t &x, Progress progress)
     /* After a failure the input may be garbage, which a partner would accept. */
     if (!x.is_voted && !block_all(!was_broken(x.barrier)))
         return 1;
+    if (HAS_LAYOUTS)
+        forget_blocks();
     unsigned lane = block_index();
     ROLLED
     do
