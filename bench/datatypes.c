@@ -1,7 +1,8 @@
 /*
  * Collectives with derived datatypes, and those that stay with the MPI. It prints three tables:
  *
- * - An MPI_Alltoall that transposes single doubles on one side or both, beside a plain one.
+ * - An MPI_Alltoall that transposes single doubles on one side or both, beside a plain one and one
+ * of whole rows.
  * - The first and the second use of a type of many blocks, and the memory that the first takes.
  * - Calls that are never offloaded. Run it with SHUNT_MPI_CUDA_AWARE=yes and =no to compare a
  *   CUDA-aware MPI with staging.
@@ -87,13 +88,14 @@ static void time_transposes(int bytes)
     column = spaced(column, 1);
     const arguments_t cases[] = {
         {{MPI_DOUBLE, MPI_DOUBLE}, {square, square}, .comm = MPI_COMM_WORLD},
+        {{rows, rows}, {1, 1}, .comm = MPI_COMM_WORLD},
         {{rows, column}, {1, edge}, .comm = MPI_COMM_WORLD},
         {{column, column}, {edge, edge}, .comm = MPI_COMM_WORLD}};
-    double times[3];
-    for (int i = 0; i < 3; i++)
+    double times[4];
+    for (int i = 0; i < 4; i++)
         times[i] = time_median(alltoall, cases[i]);
     if (rank == 0)
-        printf("%10d %12.1f %12.1f %12.1f\n", bytes, times[0], times[1], times[2]);
+        printf("%10d %12.1f %12.1f %12.1f %12.1f\n", bytes, times[0], times[1], times[2], times[3]);
     MPI_Type_free(&rows);
     MPI_Type_free(&column);
 }
@@ -201,8 +203,8 @@ int main(int argc, char **argv)
     input = (void *)memory;
     output = (void *)(memory + half);
 
-    heading("Microseconds for an MPI_Alltoall that transposes\n     bytes        plain     one "
-            "side   both sides");
+    heading("Microseconds for an MPI_Alltoall that transposes\n     bytes        plain    only rows"
+            "     one side   both sides");
     time_sizes(time_transposes, largest);
     heading("\nAn MPI_Bcast of one item\n    blocks type         first us    second us   host MiB  "
             "  GPU MiB");

@@ -3,6 +3,18 @@
 
 #include "base/util.h"
 
+/*
+ * The reciprocal of n is off by at most 2^shift / n if it is rounded the nearer way. Rounded up it
+ * gives exact quotients as it is, and rounded down it does so with the increment.
+ */
+divisor_t divisor_of(uint32_t n)
+{
+    const uint16_t shift = (uint16_t)(31 - __builtin_clz(n));
+    const uint64_t scale = (uint64_t)1 << (32 + shift), below = (scale - 1) / n;
+    const bool rounds_down = scale - below * n <= (uint64_t)1 << shift;
+    return (divisor_t){(uint32_t)(below + !rounds_down), rounds_down, shift};
+}
+
 void tiling_init(tiling_t *tiling, const call_t *call, size_t row_bytes, size_t longest)
 {
     const bool has_rows = row_bytes > 0 && longest / LAYOUT_TILE_ROWS >= row_bytes;

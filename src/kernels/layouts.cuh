@@ -42,15 +42,12 @@ DEVICE table_block_t find_block(const buffer_table_t &buffer, uint64_t position)
     }
 }
 
-/*
- * Returns the level's gaps before a position of its block, which is shorter than 2^32 bytes. Then
- * (position + 1) * reciprocal / 2^64 is the exact quotient, and takes two multiplications where a
- * division takes dozens.
- */
+/* Returns the level's gaps before a position in its block. */
 DEVICE uint64_t gaps_before(const table_level_t &level, uint32_t position)
 {
-    const uint64_t next = position + 1U, low = next * uint32_t(level.reciprocal) >> 32U;
-    return ((low + next * (level.reciprocal >> 32U)) >> 32U) * uint64_t(level.gap);
+    const divisor_t &n = level.bytes;
+    const uint32_t count = multiply_high(position + n.increment, n.multiplier) >> n.shift;
+    return count * uint64_t(level.gap);
 }
 
 /* Returns where the byte lies that would be at `packed`, if the buffer held its packed data. */
@@ -307,8 +304,8 @@ DEVICE void move_strided(const Tile &tile, const buffer_table_t &buffer, const t
         UNROLLED
         for (unsigned i = 0; i < count; i++)
             offsets[i] = cells.offset(i, tile.pitch);
-        ROLLED
-        for (unsigned n = 0; n < STRIDE_LEVELS && block.levels[n].reciprocal; n++) {
+        UNROLLED
+        for (unsigned n = 0; n < STRIDE_LEVELS && block.levels[n].bytes.multiplier; n++) {
             const table_level_t level = block.levels[n];
             UNROLLED
             for (unsigned i = 0; i < count; i++)

@@ -12,9 +12,20 @@
 /* A warp moves a tile of this many rows at a time. */
 enum { LAYOUT_TILE_ROWS = 16, LAYOUT_ROW_BYTES = WARP_TILE_BYTES / LAYOUT_TILE_ROWS };
 
-/* After every n packed bytes, the address jumps by `gap`. `reciprocal` is (2^64 - 1) / n, or 0. */
+/*
+ * For x below 2^32 - 1, x / n is (x + increment) * multiplier >> 32 + shift. That takes a GPU three
+ * instructions, and a division twenty.
+ */
 typedef struct {
-    uint64_t reciprocal;
+    uint32_t multiplier;
+    uint16_t increment, shift;
+} divisor_t;
+
+divisor_t divisor_of(uint32_t n);
+
+/* After every so many packed bytes, the address jumps by `gap`. An unused level is zeroed. */
+typedef struct {
+    divisor_t bytes;
     int64_t gap;
 } table_level_t;
 

@@ -113,7 +113,7 @@ static size_t set_levels(table_block_t *block, const strides_t *strides)
     int64_t span = (int64_t)strides->run;
     for (int i = 0; i < strides->level_count; i++) {
         const struct stride_level level = strides->levels[i];
-        block->levels[i] = (table_level_t){UINT64_MAX / bytes, level.stride - span};
+        block->levels[i] = (table_level_t){divisor_of((uint32_t)bytes), level.stride - span};
         if (level.stride == (int64_t)strides->run && strides->run <= VECTOR_BYTES &&
             bytes >= LAYOUT_ROW_BYTES && level.count >= LAYOUT_TILE_ROWS)
             row_bytes = bytes;

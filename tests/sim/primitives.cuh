@@ -70,6 +70,11 @@ unsigned char *warp_shared_memory()
     return memory[thread_index() / 32];
 }
 
+inline uint32_t multiply_high(uint32_t a, uint32_t b)
+{
+    return uint32_t(uint64_t{a} * b >> 32U);
+}
+
 template <class Word>
 Word load(uint64_t address)
 {

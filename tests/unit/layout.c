@@ -1,5 +1,6 @@
 #include "base/layout.h"
 
+#include "kernels/layouts.h"
 #include "unit.h"
 
 typedef struct {
@@ -77,7 +78,33 @@ static void a_regular_list_becomes_a_stride(void)
     layout_free(&layout);
 }
 
+/* A reciprocal's error is greatest on either side of the last multiple. */
+static bool divides_exactly(uint32_t n)
+{
+    const divisor_t divisor = divisor_of(n);
+    const uint32_t most = UINT32_MAX - 1, multiple = most / n * n;
+    const uint32_t cases[] = {0, n - 1, n, multiple - 1, multiple, most};
+    bool is_exact = true;
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const uint64_t product = (uint64_t)(cases[i] + divisor.increment) * divisor.multiplier;
+        is_exact &= product >> (32 + divisor.shift) == cases[i] / n;
+    }
+    return is_exact;
+}
+
+static void multiplications_give_exact_quotients(void)
+{
+    bool are_exact = true;
+    for (uint64_t n = 1; n < UINT32_MAX; n += 1 + n / 5000)
+        are_exact &= divides_exactly((uint32_t)n);
+    for (uint32_t power = 2; power != 0; power *= 2)
+        are_exact &=
+            divides_exactly(power - 1) && divides_exactly(power) && divides_exactly(power + 1);
+    CU_ASSERT(are_exact && divides_exactly(UINT32_MAX - 1));
+}
+
 CU_TestInfo layout_tests[] = {
+    TEST(multiplications_give_exact_quotients),
     TEST(runs_merge_only_in_order),
     TEST(repeats_take_no_memory),
     TEST(a_regular_list_becomes_a_stride),

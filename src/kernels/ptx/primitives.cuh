@@ -62,6 +62,12 @@ DEVICE unsigned char *warp_shared_memory()
     return memory[threadIdx.x / 32];
 }
 
+/* The upper half of the product. */
+DEVICE uint32_t multiply_high(uint32_t a, uint32_t b)
+{
+    return __umulhi(a, b);
+}
+
 /* A weak load of an aligned word. */
 template <class Word>
 DEVICE Word load(uint64_t address)
