@@ -197,6 +197,24 @@ static shunt_status_t reset_own_state(const heap_t *heap, const team_t *team, gp
 }
 
 /*
+ * A large memset is a kernel that is not in a graph. After one, each wait for the default stream
+ * takes a microsecond longer until the program synchronizes the context.
+ */
+static shunt_status_t upload_zeros(const heap_t *heap, const team_t *team)
+{
+    const size_t bytes = heap->data_offset - STATE;
+    void *zeros = calloc(1, bytes);
+    if (!zeros)
+        return log_no_memory("a heap's state");
+    const shunt_status_t status =
+        gpu_copy(heap->segment.slab->request.gpu,
+                 segment_address(&heap->segment, heap->segment.own_slot) + STATE, (uintptr_t)zeros,
+                 bytes, &team->progress);
+    free(zeros);
+    return status;
+}
+
+/*
  * This happens once for each slab. Every team's block barriers count on from where the last one's
  * stopped, and the exchange kernels leave their state zeroed.
  */
@@ -205,7 +223,7 @@ static shunt_status_t reset_shared_state(const heap_t *heap, const team_t *team)
     slab_t *slab = heap->segment.slab;
     if (slab->has_barrier_state)
         return SHUNT_OK;
-    shunt_status_t status = fill(heap, STATE, heap->data_offset, 0);
+    shunt_status_t status = upload_zeros(heap, team);
     if (status == SHUNT_OK)
         status = segment_barrier_reset(&heap->segment, BARRIER, team);
     slab->has_barrier_state = status == SHUNT_OK;
