@@ -136,7 +136,7 @@ static void intercommunicator(void)
     copy(recv.bytes, blank, sizeof blank);
     MPI_Reduce_scatter(send.bytes, recv.bytes, rank ? (int[]){1, 1} : (int[]){2}, MPI_INT, MPI_SUM,
                        inter);
-    EXPECT_ROUTE(fallback_route(), "intercommunicator");
+    EXPECT_ROUTE(cpu_reduction_route(), "intercommunicator");
     EXPECT_BYTES(recv.bytes, ((int[][2]){{5, 50}, {1, 0}, {10, 0}})[rank], sizeof blank);
 
     across_groups(inter, send, recv);
