@@ -204,6 +204,11 @@ typedef struct {
        int *found)) \
     X(MatmulAlgoConfigGetAttribute, int, \
       (const lt_algorithm_t *algorithm, int attribute, void *value, size_t bytes, size_t *written)) \
+    X(MatmulAlgoConfigSetAttribute, int, \
+      (lt_algorithm_t *algorithm, int attribute, const void *value, size_t bytes)) \
+    X(MatmulAlgoCheck, int, \
+      (lt_handle_t handle, lt_operation_t operation, lt_layout_t a, lt_layout_t b, lt_layout_t c, \
+       lt_layout_t d, const lt_algorithm_t *algorithm, lt_heuristic_t *result)) \
     X(Matmul, int, \
       (lt_handle_t handle, lt_operation_t operation, const void *alpha, const void *a, \
        lt_layout_t a_layout, const void *b, lt_layout_t b_layout, const void *beta, const void *c, \

@@ -159,7 +159,28 @@ static void release(const matmul_t *matmul)
         log_at(LOG_INFO, "cuBLASLt failed to destroy a descriptor");
 }
 
-/* If no suggestion can run, it asks again with an alignment of 8, which rules out clusters. */
+/*
+ * Takes a suggestion with clusters of two blocks, if cuBLASLt has it so. As a rule it is as fast as
+ * before. The two lie side by side, unless the result may be too narrow for two tiles.
+ */
+static bool take_in_pairs(matmul_t *matmul, lt_handle_t handle, const lt_heuristic_t *suggestion)
+{
+    const uint16_t shape = matmul->matrices[D].columns < 256 ? LT_CLUSTER_2X1 : LT_CLUSTER_1X2;
+    const lt_layout_t *layouts = matmul->layouts;
+    lt_heuristic_t checked;
+    matmul->algorithm = suggestion->algorithm;
+    return suggestion->status == LT_SUCCESS &&
+           cublaslt.MatmulAlgoConfigSetAttribute(&matmul->algorithm, LT_CLUSTER_SHAPE, &shape,
+                                                 sizeof shape) == LT_SUCCESS &&
+           cublaslt.MatmulAlgoCheck(handle, matmul->operation, layouts[A], layouts[B], layouts[C],
+                                    layouts[D], &matmul->algorithm, &checked) == LT_SUCCESS &&
+           checked.workspace_bytes <= matmul->workspace_bytes;
+}
+
+/*
+ * On an H100, every suggestion has large clusters for about half of all shapes. If none can run in
+ * pairs either, this asks again with an alignment of 8, which gives slow kernels without clusters.
+ */
 static shunt_status_t ask_heuristic(matmul_t *matmul, lt_handle_t handle, const product_t *product,
                                     sm_budget_t budget)
 {
@@ -180,6 +201,10 @@ static shunt_status_t ask_heuristic(matmul_t *matmul, lt_handle_t handle, const 
         if (best) {
             matmul->algorithm = *best;
             return SHUNT_OK;
+        }
+        for (int n = 0; n < listed; n++) {
+            if (take_in_pairs(matmul, handle, &results[n]))
+                return SHUNT_OK;
         }
     }
     return log_failure(SHUNT_ERROR_DRIVER, "cuBLASLt has no kernel for a result of %zu x %zu",

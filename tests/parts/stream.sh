@@ -67,6 +67,7 @@ check "stream, the choice of transport" watched on peer "-n 2" copy_engines_move
 check "stream, chunks on a shared GPU" with SIM_MPS=1 watched on peer "-n 2 --gpus 1" chunks_keep_their_order \
     a_shared_gpu_overlaps_only_on_request chunk_counts
 check "stream, a part of a GPU" with SIM_MPS=1 SIM_PARTITIONED=1 on peer "-n 2" every_type_and_transpose
+check "stream, a part of a GPU, without pairs" with SIM_MPS=1 SIM_PARTITIONED=2 on peer "-n 2" every_type_and_transpose
 check "stream, chunks on nccl" watched on nccl "-n 2 --nodes 2" any_budget_overlaps_on_nccl
 check "stream, columns far apart" on peer "-n 2" columns_2_gib_apart
 check "stream, no cuBLASLt" with SHUNT_CUBLASLT_LIBRARY=/nowhere on peer "-n 2" cublaslt_is_missing

@@ -9,7 +9,15 @@
 #define DECLARE(name, result, parameters) result cublasLt##name parameters;
 CUBLASLT_FUNCTIONS(DECLARE)
 
-enum { NOT_INITIALIZED = 1, ALLOC_FAILED = 3, INVALID_VALUE = 7, EXECUTION_FAILED = 13 };
+enum {
+    NOT_INITIALIZED = 1,
+    ALLOC_FAILED = 3,
+    INVALID_VALUE = 7,
+    EXECUTION_FAILED = 13,
+    NOT_SUPPORTED = 15
+};
+enum { LARGE_CLUSTER = 8 };
+enum { WHOLE_GPU, HAS_PAIRS, HAS_UNALIGNED_KERNEL }; /* The values of SIM_PARTITIONED. */
 enum { DEFAULT_ALIGNMENT = 256, WANTED_WORKSPACE = 4096, SEAL = 0x5ea1ed };
 
 struct cublasLtContext {
@@ -26,7 +34,10 @@ struct lt_preference {
 };
 
 static const algorithm_t default_algorithm = {
-    SEAL, 0, {DEFAULT_ALIGNMENT, DEFAULT_ALIGNMENT, DEFAULT_ALIGNMENT, DEFAULT_ALIGNMENT}};
+    SEAL,
+    0,
+    {DEFAULT_ALIGNMENT, DEFAULT_ALIGNMENT, DEFAULT_ALIGNMENT, DEFAULT_ALIGNMENT},
+    LT_NO_CLUSTER};
 
 #define FAILS() service_should_fail(__func__, __builtin_return_address(0))
 
@@ -225,19 +236,47 @@ int cublasLtMatmulAlgoGetHeuristic(lt_handle_t handle, lt_operation_t operation,
     algorithm_t algorithm = preference->limits;
     if (algorithm.workspace_bytes > WANTED_WORKSPACE)
         algorithm.workspace_bytes = WANTED_WORKSPACE;
+    const long partitioned = sim_option("SIM_PARTITIONED", WHOLE_GPU);
+    const bool is_aligned = algorithm.alignments[A] >= 16 && algorithm.alignments[B] >= 16;
+    if (partitioned == HAS_PAIRS || (partitioned == HAS_UNALIGNED_KERNEL && is_aligned))
+        algorithm.cluster_shape = LARGE_CLUSTER;
     results[0] = (lt_heuristic_t){.workspace_bytes = algorithm.workspace_bytes, .waves = 1};
     memcpy(&results[0].algorithm, &algorithm, sizeof algorithm);
     *found = 1;
     return LT_SUCCESS;
 }
 
-enum { LARGE_CLUSTER = 8 };
-
-/* On a part of a GPU, the algorithm for aligned operands is one that would skip tiles. */
-static bool has_large_clusters(const algorithm_t *algorithm)
+static bool is_supported(const algorithm_t *algorithm)
 {
-    return sim_option("SIM_PARTITIONED", 0) && algorithm->alignments[A] >= 16 &&
-           algorithm->alignments[B] >= 16;
+    const uint16_t shape = algorithm->cluster_shape;
+    return (shape != LT_CLUSTER_2X1 && shape != LT_CLUSTER_1X2) ||
+           sim_option("SIM_PARTITIONED", WHOLE_GPU) == HAS_PAIRS;
+}
+
+int cublasLtMatmulAlgoCheck(lt_handle_t handle, lt_operation_t operation, lt_layout_t a,
+                            lt_layout_t b, lt_layout_t c, lt_layout_t d,
+                            const lt_algorithm_t *algorithm, lt_heuristic_t *result)
+{
+    if (FAILS())
+        return injected();
+    algorithm_t chosen;
+    memcpy(&chosen, algorithm, sizeof chosen);
+    const char *rule = describe(&(product_t){0}, handle, operation, (lt_layout_t[]){a, b, c, d});
+    if (rule || chosen.seal != SEAL)
+        return misuse(__func__, rule ? rule : "the algorithm is not from a heuristic");
+    *result = (lt_heuristic_t){.workspace_bytes = chosen.workspace_bytes, .waves = 1};
+    return is_supported(&chosen) ? LT_SUCCESS : NOT_SUPPORTED;
+}
+
+int cublasLtMatmulAlgoConfigSetAttribute(lt_algorithm_t *algorithm, int attribute,
+                                         const void *value, size_t bytes)
+{
+    if (FAILS())
+        return injected();
+    if (algorithm->data[0] != SEAL || attribute != LT_CLUSTER_SHAPE || bytes != sizeof(uint16_t))
+        return misuse(__func__, "an unknown algorithm or attribute, or a wrong size");
+    memcpy((char *)algorithm + offsetof(algorithm_t, cluster_shape), value, bytes);
+    return LT_SUCCESS;
 }
 
 int cublasLtMatmulAlgoConfigGetAttribute(const lt_algorithm_t *algorithm, int attribute,
@@ -254,7 +293,7 @@ int cublasLtMatmulAlgoConfigGetAttribute(const lt_algorithm_t *algorithm, int at
     if (attribute == LT_TILE)
         *(uint32_t *)value = LT_TILE_256X128;
     else
-        *(uint16_t *)value = has_large_clusters(&chosen) ? LARGE_CLUSTER : LT_NO_CLUSTER;
+        *(uint16_t *)value = chosen.cluster_shape;
     *written = bytes;
     return LT_SUCCESS;
 }
@@ -284,7 +323,9 @@ int cublasLtMatmul(lt_handle_t handle, lt_operation_t operation, const void *alp
         memcpy(&chosen, algorithm, sizeof chosen);
     if (!alpha || !beta || !a || !b || !c || !d || chosen.seal != SEAL)
         return misuse(__func__, "a pointer is NULL, or the algorithm is not from a heuristic");
-    if (has_large_clusters(&chosen))
+    if (!is_supported(&chosen))
+        return NOT_SUPPORTED;
+    if (chosen.cluster_shape == LARGE_CLUSTER)
         return misuse(__func__, "a kernel with large clusters runs on a part of a GPU");
     const char *rule = describe(&product, handle, operation,
                                 (lt_layout_t[]){a_layout, b_layout, c_layout, d_layout});

@@ -10,6 +10,7 @@ enum { A, B, C, D, OPERANDS };
 typedef struct {
     uint64_t seal, workspace_bytes;
     uint32_t alignments[OPERANDS];
+    uint16_t cluster_shape;
 } algorithm_t;
 
 typedef struct {
