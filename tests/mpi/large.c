@@ -1,4 +1,4 @@
-/* Counts past 2^31. Each rank needs a little over 2 GiB. */
+/* Counts past 2^31, which take a little over 2 GiB on each rank, and types of 4 GiB. */
 #include "trial.h"
 
 #include <stdlib.h>
@@ -54,7 +54,46 @@ static void past_two_to_the_31(void)
 
 #endif
 
+static char byte_of_row(size_t row)
+{
+    return (char)(1 + row % 251);
+}
+
+static void pack_rows(int rows)
+{
+    enum { RUN = (1 << 20) - 16, STRIDE = 1 << 20 };
+    memory_t send = memory_new(DEVICE, (size_t)rows * STRIDE),
+             recv = memory_new(DEVICE, (size_t)rows * RUN);
+    CUDA(cuMemsetD8((CUdeviceptr)send.bytes, 0, (size_t)rows * STRIDE));
+    CUDA(cuMemsetD8((CUdeviceptr)recv.bytes, 0, (size_t)rows * RUN));
+    for (size_t row = 0; row < (size_t)rows; row++)
+        CUDA(cuMemsetD8((CUdeviceptr)send.bytes + row * STRIDE, (unsigned char)byte_of_row(row),
+                        RUN));
+    MPI_Datatype strided, packed;
+    MPI_Type_vector(rows, RUN, STRIDE, MPI_BYTE, &strided);
+    MPI_Type_contiguous(RUN, MPI_BYTE, &packed);
+    MPI_Type_commit(&strided);
+    MPI_Type_commit(&packed);
+    EXPECT(MPI_Alltoall(send.bytes, 1, strided, recv.bytes, rows, packed, comm) == MPI_SUCCESS);
+    EXPECT(is_offloaded(last_route()));
+    for (size_t row = 1; row < (size_t)rows; row++)
+        EXPECT_BYTES(recv.bytes + row * RUN - 1, ((char[]){byte_of_row(row - 1), byte_of_row(row)}),
+                     2);
+    MPI_Type_free(&strided);
+    MPI_Type_free(&packed);
+    memory_free(send);
+    memory_free(recv);
+}
+
+/* Below that size, the kernels find a word's place with 32-bit arithmetic. */
+static void types_around_4_gib(void)
+{
+    pack_rows(4096);
+    pack_rows(4100);
+}
+
 const test_t large_tests[] = {
+    {"types_around_4_gib", types_around_4_gib, .ranks = 1, .by_name = true},
     {"past_two_to_the_31", past_two_to_the_31, .ranks = 2},
     {0},
 };

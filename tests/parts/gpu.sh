@@ -16,7 +16,7 @@ sanitize() {
         --report-api-errors no --target-processes all env LD_PRELOAD="$build/.libs/libshunt.so" "$suite" "${@:2}"
 }
 
-# Of the kernels, only the bulk movers use shared memory.
+# The bulk movers use shared memory, as only the kernels for datatypes do besides.
 sanitize_movers() {
     limited compute-sanitizer --tool "$1" --error-exitcode 1 "$build/bench/movers" brief
 }
@@ -76,6 +76,7 @@ check "GPU, relinked" relinked
 check "GPU, the example" under_mps 4 "$build/examples/cg"
 check "GPU, counts past 2^31" under_mps 2 "$suite" large
 check "GPU, counts past 2^31, mapped" with SHUNT_MAPPINGS=keep under_mps 2 "$suite" large
+check "GPU, types of 4 GiB" on_gpu 1 "$suite" types_around_4_gib
 check "GPU, contexts and children" on_gpu 2 "$suite" pool_memory_in_another_context isolation
 check "GPU, movers" limited "$build/bench/movers" check
 for mover in plain bulk cluster2 cluster4 cluster8; do
@@ -100,6 +101,7 @@ check "GPU, random calls without MPS" with TEST_CALLS=10000 SHUNT_HEAP_SIZE=2M o
 check "GPU, switchless nvls, a soak" with TEST_CALLS=20000 switchless 4 soak
 check "GPU, switchless nvls, the suite" switchless 3 sizes uneven_pieces any_alignment every_operation \
     private_memory larger_than_the_heap symmetric
+check "GPU, switchless nvls, random calls" with TEST_CALLS=3000 switchless 3 differential
 # NCCL's kernels wait for each other too.
 if has_nccl; then
     for hosts in 2 4; do
@@ -107,14 +109,16 @@ if has_nccl; then
             nan_and_signed_zero same_bits_on_all_ranks private_memory larger_than_the_heap unfinished_copies \
             exchanges inside_the_programs_nccl_group
     done
+    datatype_suite "GPU, nccl" as_hosts 2 under_mps 4
+    check "GPU, nccl, random calls" with TEST_CALLS=1000 SHUNT_NCCL_COMMUNICATORS=32 as_hosts 2 under_mps 4 "$suite" differential
     check "GPU, nccl, progress and a reset" as_hosts 2 under_mps 2 "$suite" messages_progress half_float_extremes device_reset
 else
     skip "GPU, nccl" "it needs libnccl.so.2"
 fi
 if command -v compute-sanitizer >/dev/null; then
-    check "GPU, memcheck" sanitize memcheck shapes exchanges types memory symmetric packing halos
+    check "GPU, memcheck" sanitize memcheck shapes exchanges types memory symmetric packing halos transposes
     for tool in racecheck synccheck; do
-        check "GPU, $tool" sanitize "$tool" sizes any_alignment larger_than_the_heap
+        check "GPU, $tool" sanitize "$tool" sizes any_alignment larger_than_the_heap transposes
         check "GPU, $tool of the movers" sanitize_movers "$tool"
     done
 else
