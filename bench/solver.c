@@ -395,7 +395,8 @@ static bool run_cell(const cell_t *cell, double *host)
 /* ---- The command line ---- */
 
 static list_t collectives = {1, {ALLREDUCE}};
-static list_t kinds = {6, {ROUNDED, EXACT, ARENA, POOL, VMM, MANAGED}};
+/* The arena is last, since small copies are slow for a while after so much memory is freed. */
+static list_t kinds = {6, {ROUNDED, EXACT, POOL, VMM, MANAGED, ARENA}};
 static list_t sizes = {6, {8, KIB, 64 * KIB, MIB, 16 * MIB, 64 * MIB}};
 static list_t timings = {1, {SOLVER}};
 
