@@ -40,12 +40,14 @@ void log_at(log_level_t level, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    /* One fprintf is one write, so that ranks' lines do not interleave. */
+    /* One write keeps ranks' lines apart. Since glibc 2.37, fprintf writes 128 bytes at a time. */
+    char line[sizeof text + 64];
     int rank = world_rank;
     if (rank < 0)
-        fprintf(stderr, "shunt: %s: %s\n", labels[level], text);
+        snprintf(line, sizeof line, "shunt: %s: %s\n", labels[level], text);
     else
-        fprintf(stderr, "shunt[%d]: %s: %s\n", rank, labels[level], text);
+        snprintf(line, sizeof line, "shunt[%d]: %s: %s\n", rank, labels[level], text);
+    fputs(line, stderr);
 }
 
 shunt_status_t log_failure(shunt_status_t status, const char *format, ...)

@@ -14,10 +14,11 @@ int die_status = EXIT_FAILURE;
 /* The line goes out in one write, so that the lines of several ranks do not mix. */
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
 {
-    char text[8192];
+    char text[8192], line[sizeof text + 16];
     vsnprintf(text, sizeof text, format, arguments);
+    snprintf(line, sizeof line, "shunt: %s\n", text);
     fflush(stdout);
-    fprintf(stderr, "shunt: %s\n", text);
+    fputs(line, stderr);
 }
 
 void complain(const char *format, ...)

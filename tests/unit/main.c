@@ -24,6 +24,7 @@ int main(void)
         {"shape", .pTests = shape_tests},
         {"algorithm", .pTests = algorithm_tests},
         {"report", .pTests = report_tests},
+        {"log", .pTests = log_tests},
         {"vote", .pTests = vote_tests},
         {"mailbox", .pTests = mailbox_tests},
         {"host memory", .pTests = host_memory_tests},

@@ -9,7 +9,7 @@
 extern CU_TestInfo settings_tests[], layout_tests[], catalog_tests[], plan_tests[], report_tests[],
     vote_tests[], mailbox_tests[], host_memory_tests[], config_tests[], fuzz_tests[],
     comparison_tests[], crossover_tests[], chunks_tests[], algorithm_tests[], shape_tests[],
-    other_user_tests[], process_tests[], host_reduce_tests[], kernel_timing_tests[];
+    other_user_tests[], process_tests[], host_reduce_tests[], kernel_timing_tests[], log_tests[];
 
 enum { NOBODY = 65534 }; /* A user that the tests pose as. */
 
