@@ -10,7 +10,7 @@
 static const char *first_write_of_error(int rank, const char *text)
 {
     static char written[2048];
-    int ends[2], saved = dup(STDERR_FILENO);
+    int ends[2] = {-1, -1}, saved = dup(STDERR_FILENO);
     CU_ASSERT_FATAL(saved >= 0 && socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
     CU_ASSERT_FATAL(dup2(ends[0], STDERR_FILENO) >= 0);
     log_set_level(LOG_ERROR);
