@@ -41,8 +41,8 @@ extern const test_t shape_tests[], type_tests[], memory_tests[], host_slot_tests
     exchange_tests[], large_tests[], nccl_tests[], mismatch_tests[], absence_tests[], sweep_tests[],
     isolation_tests[], differential_tests[], host_call_tests[], gpu_work_tests[], tolerance_tests[],
     waiting_tests[], eager_tests[], own_kernel_tests[], link_tests[], staged_collective_tests[],
-    staged_message_tests[], staged_local_tests[], datatype_tests[], sparse_tests[],
-    nonblocking_tests[], progress_thread_tests[], open_call_tests[];
+    staged_message_tests[], staged_request_tests[], staged_local_tests[], datatype_tests[],
+    sparse_tests[], nonblocking_tests[], progress_thread_tests[], open_call_tests[];
 
 /* The running test's own communicator. */
 extern MPI_Comm comm;

@@ -38,6 +38,7 @@ static const group_t groups[] = {
     {"waiting", waiting_tests},
     {"staged_collectives", staged_collective_tests},
     {"staged_messages", staged_message_tests},
+    {"staged_requests", staged_request_tests},
     {"staged_local", staged_local_tests},
     {"nonblocking", nonblocking_tests},
     {"progress_thread", progress_thread_tests},

@@ -57,7 +57,8 @@ harmless_runs() {
 staging_runs() {
     local label=$1 launch=$2 suite=$build/tests/mpi/suite
     local -x SHUNT_MPI_CUDA_AWARE=no
-    check "$label, staged calls" "$launch" 3 "$suite" staged_collectives staged_messages staged_local requests_outlive_a_reset
+    check "$label, staged calls" "$launch" 3 "$suite" staged_collectives staged_messages staged_requests staged_local \
+        requests_outlive_a_reset
     check "$label, staged requests of collectives" with SHUNT_ROUTES=mpi "$launch" 3 "$suite" every_nonblocking_collective \
         every_persistent_collective null_neighbors_are_left_alone a_communicator_freed_meanwhile
     check "$label, little pinned memory" with SHUNT_STAGING_SIZE=100000 TEST_STAGED_CALLS=20 "$launch" 2 "$suite" \
