@@ -25,7 +25,7 @@ static const char usage[] =
     "  --rounds N       samples of each variant (8); 0 only checks the results\n"
     "  --calls N        in a sample; 0, the default, fills about 12 ms\n"
     "  --partition 1    gives ranks that share a GPU under MPS disjoint SMs, as green contexts\n"
-    "  --emulate 1      times rank 0 alone on the GPU, with links emulated over PCIe\n"
+    "  --emulate 1      times one rank alone on the GPU, with links emulated over PCIe\n"
     "  --traffic SMS    then also moves the links' bytes through its memory, on SMs of their own\n"
     "  --fp64 1         in place of BF16\n"
     "  --tokens N       (8192)\n"

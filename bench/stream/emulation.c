@@ -9,7 +9,7 @@
 
 enum { COPIES_TO_TIME = 4 };
 
-static bool is_on;
+static bool is_on, has_seen_copies;
 static long copies;
 static emulated_links_t links;
 static tensor_t ends[2]; /* Of the copies that no call of Shunt's makes. */
@@ -70,7 +70,7 @@ void emulation_begin(tensor_t data, double bytes_per_second)
     CUDA(cuStreamCreateWithPriority(&traffic, CU_STREAM_NON_BLOCKING, -1));
     CUDA(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
     harness_drain();
-    harness_rest(rank != 0);
+    harness_rest(rank != harness_middle_rank());
     links.peers = (CUdeviceptr)pinned;
     links.inbox = (CUdeviceptr)ends[0].data;
     links.scale = scale_of((work_t){.enqueue = pull}, bytes_per_second);
@@ -84,6 +84,7 @@ void emulation_begin(tensor_t data, double bytes_per_second)
 void emulation_end(void)
 {
     harness_drain();
+    has_seen_copies = !on_all_ranks(copies == 0);
     harness_rest(false);
     set_links(NULL);
     is_on = false;
@@ -102,7 +103,7 @@ bool emulation_is_on(void)
 
 bool emulation_has_seen_copies(void)
 {
-    return copies > 0;
+    return has_seen_copies;
 }
 
 void emulation_transfer(double bytes)

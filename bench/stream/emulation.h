@@ -20,7 +20,10 @@ void emulation_begin(tensor_t data, double bytes_per_second);
 void emulation_end(void);
 bool emulation_is_on(void);
 
-/* Only the copy engines' link is emulated. If the calls made no copy, their times mean nothing. */
+/*
+ * After emulation_end(). Only the copy engines' link is emulated, so if the calls made no copy,
+ * their times mean nothing.
+ */
 bool emulation_has_seen_copies(void);
 
 /* Enqueues one copy that lasts as long as these bytes would take on the link. */

@@ -132,6 +132,11 @@ bool on_all_ranks(bool holds)
     return all;
 }
 
+int harness_middle_rank(void)
+{
+    return ranks / 2;
+}
+
 void harness_rest(bool rests)
 {
     is_resting = rests;

@@ -41,6 +41,9 @@ typedef struct {
     void *context;
 } work_t;
 
+/* The rank that is emulated or traced. The first and the last may have a GEMM fewer. */
+int harness_middle_rank(void);
+
 /* While a rank rests, it enqueues no work. */
 void harness_rest(bool rests);
 

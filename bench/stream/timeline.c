@@ -169,8 +169,8 @@ static void draw(const layer_t *layer, const trace_t traces[TRACES])
 
     svg_begin(file, WIDTH, height, INK, NULL);
     svg_text(file, MARGIN, TITLE_HEIGHT / 2.0, "font-size='14'",
-             "%s on rank 0 of %d: %s, m = %zu, n = %zu, k = %zu, on %d SMs%s", layer->kind->name,
-             ranks, tensor_type == SHUNT_BF16 ? "BF16" : "FP64", layer->gemm.m, layer->gemm.n,
+             "%s on rank %d of %d: %s, m = %zu, n = %zu, k = %zu, on %d SMs%s", layer->kind->name,
+             rank, ranks, tensor_type == SHUNT_BF16 ? "BF16" : "FP64", layer->gemm.m, layer->gemm.n,
              layer->gemm.k, harness_sms(), emulation_is_on() ? ", with emulated links" : "");
     for (int i = 0; i < TRACES; i++) {
         draw_panel(&axis, &traces[i], y);
@@ -187,7 +187,7 @@ static void draw(const layer_t *layer, const trace_t traces[TRACES])
 
 void timeline_open(const char *path)
 {
-    if (rank != 0)
+    if (rank != harness_middle_rank())
         return;
     trace_load_cupti();
     file = fopen(path, "w");
@@ -209,19 +209,20 @@ static void run_marked(layer_t *layer, work_t work)
 static void record(layer_t *layer, work_t work, const char *name, trace_t *trace)
 {
     run_marked(layer, work);
-    if (rank != 0)
+    if (rank != harness_middle_rank())
         return;
     if (!trace_take(trace, MARKER))
         fail("CUPTI recorded no kernels of the call (%s)", name);
     trace->name = name;
     trace_print(trace);
+    fflush(stdout); /* Rank 0's row comes after it. */
 }
 
 void timeline_record(layer_t *layer)
 {
     static trace_t traces[TRACES];
     harness_drain();
-    if (rank == 0)
+    if (rank == harness_middle_rank())
         trace_start();
     /* The graph is captured anew, so that CUPTI sees it being made. */
     CUgraphExec graph = work_capture(layer_overlapped(layer), 1);
@@ -229,7 +230,7 @@ void timeline_record(layer_t *layer)
     record(layer, layer_overlapped(layer), "Overlapped, eager", &traces[1]);
     record(layer, work_of_graph(graph), "Overlapped, replayed from a graph", &traces[2]);
     CUDA(cuGraphExecDestroy(graph));
-    if (rank == 0) {
+    if (rank == harness_middle_rank()) {
         trace_stop();
         draw(layer, traces);
     }

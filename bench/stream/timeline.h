@@ -1,4 +1,4 @@
-/* Rank 0's kernels in a serial, an eager and a replayed call, as text and as a picture. */
+/* One rank's kernels in a serial, an eager and a replayed call, as text and as a picture. */
 #ifndef BENCH_STREAM_TIMELINE_H
 #define BENCH_STREAM_TIMELINE_H
 
