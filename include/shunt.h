@@ -206,8 +206,9 @@ typedef struct {
      */
     int sms;
     /**
-     * For the GEMM calls: into how many parts each shard, or C, is cut. If this is 0, Shunt
-     * overlaps only where that should pay, which it does not on a GPU that ranks share.
+     * For the GEMM calls: into how many parts each shard, or C, is cut. A part may take a GEMM for
+     * each rank. If this is 0, Shunt overlaps only where that should pay, which it does not on a
+     * GPU that ranks share.
      */
     int chunks;
     int reserved[5]; /**< 0. */
@@ -317,7 +318,8 @@ typedef struct {
 /**
  * Allgather, then GEMM. `gemm->b` is only this rank's shard, of columns[rank] columns of op(B), and
  * `columns` adds up to n. The rank's own shard is multiplied first, and each other as it arrives.
- * A, C and m are each rank's own, and `transpose_b` is the same on all.
+ * A, C and m are each rank's own, and `transpose_b` is the same on all. Ranks may cut their GEMMs
+ * differently, so even with the same A their Cs may round differently.
  *
  * `gathered` has k x n elements. Unless B is transposed, it ends up holding all of B with leading
  * dimension k, and a `gemm->b` of that leading dimension may be its own place there. Symmetric:

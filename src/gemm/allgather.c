@@ -141,6 +141,33 @@ static void multiply_all(overlap_t *overlap, const gather_t *gather)
 /* A shorter or narrower GEMM reads A too often for its work, and leaves SMs idle. */
 #define SHORTEST_GEMM_SECONDS 10e-6
 
+static bool has_equal_shards(const gather_t *gather)
+{
+    bool are_equal = true;
+    for (int rank = 1; rank < gather->check.api->ranks; rank++)
+        are_equal &= gather->columns[rank] == gather->columns[0];
+    return are_equal;
+}
+
+/* Shards that share a GEMM are neighbours in `gathered`, so rank 0's ends a group. */
+static void pull_and_multiply(overlap_t *overlap, const gather_t *gather, const call_t *call)
+{
+    const stream_call_t *api = overlap->api;
+    const shunt_gemm_t *gemm = gather->gemm;
+    const double ratio = !gemm->transpose_b && has_equal_shards(gather)
+                             ? cost_of_shard(overlap, gemm, gemm->k * gather->check.element_bytes)
+                             : 1;
+    for (int first = 1, last; first < api->ranks; first = last + 1) {
+        last = last_gathered_with(first, first <= api->rank ? api->rank + 1 : api->ranks, ratio);
+        for (int step = first; step <= last; step++)
+            copier_pull_block(&overlap->copier, call, sender_in(api, step));
+        overlap->calls++;
+        product_t product = product_of(gather, sender_in(api, last));
+        product.gemm.n *= (size_t)(last - first + 1);
+        multiply_on_whole_gpu(overlap, product);
+    }
+}
+
 /* Ranks may differ in m, and so in whether they cut the GEMM. */
 static void gather_by_copy_engines(overlap_t *overlap, const gather_t *gather, const call_t *call)
 {
@@ -148,21 +175,17 @@ static void gather_by_copy_engines(overlap_t *overlap, const gather_t *gather, c
     const double seconds = (double)gather->gemm->n *
                            cost_of_column(api->team, gather->gemm, api->team->multiprocessors);
     const bool is_wide = gather->gemm->n >= (size_t)api->ranks * TILE_COLUMNS;
-    const bool cuts =
-        api->options.chunks > 0 || (is_wide && seconds >= api->ranks * SHORTEST_GEMM_SECONDS);
     copier_offer_block(&overlap->copier, call, (unsigned)api->options.sms);
-    if (cuts) {
+    if (api->options.chunks > 0 || (is_wide && seconds >= api->ranks * SHORTEST_GEMM_SECONDS)) {
         overlap_delay_gemm(overlap);
         overlap_multiply(overlap, product_of(gather, api->rank), false);
+        pull_and_multiply(overlap, gather, call);
+        return;
     }
-    for (int step = 1; step < api->ranks; step++) {
+    for (int step = 1; step < api->ranks; step++)
         copier_pull_block(&overlap->copier, call, sender_in(api, step));
-        overlap->calls++;
-        if (cuts)
-            multiply_on_whole_gpu(overlap, product_of(gather, sender_in(api, step)));
-    }
-    if (!cuts)
-        multiply_all(overlap, gather);
+    overlap->calls++;
+    multiply_all(overlap, gather);
 }
 
 /* A shard with gaps first takes its own place, and is sent from there. */

@@ -48,3 +48,21 @@ extent_t chunk_columns(chunking_t chunking, size_t columns, size_t chunk)
     size_t from_here = columns_from(chunking, columns, chunk);
     return (extent_t){columns - from_here, from_here - columns_from(chunking, columns, chunk + 1)};
 }
+
+/* The GEMM starts after `first` others, when first / ratio shards have arrived. */
+int last_gathered_with(int first, int ranks, double ratio)
+{
+    int last = first;
+    while (last + 1 < ranks && (last + 1) * ratio <= first)
+        last++;
+    return last;
+}
+
+/* The GEMMs that follow must hide the transfers of this one's shards, and of all later ones. */
+int last_scattered_with(int first, int ranks, double ratio)
+{
+    int last = first;
+    while (last + 1 < ranks && (ranks - first) * ratio <= ranks - (last + 1))
+        last++;
+    return last;
+}

@@ -287,3 +287,15 @@ double cost_of_column(const shunt_team_t *team, const shunt_gemm_t *gemm, int sm
                                                              : PRECISION_HALF;
     return 2 * (double)gemm->m * (double)gemm->k / (team->rates.sm_operations[precision] * sms);
 }
+
+/* A copy starts late and the link rests after it, and a GEMM may be faster than its rate says. */
+#define TRANSFER_MARGIN 1.15
+
+double cost_of_shard(const overlap_t *overlap, const shunt_gemm_t *gemm, size_t column_bytes)
+{
+    const shunt_team_t *team = overlap->api->team;
+    const double multiplying = cost_of_column(team, gemm, team->multiprocessors);
+    if (overlap->api->options.chunks > 0 || multiplying == 0)
+        return 1;
+    return TRANSFER_MARGIN * (double)column_bytes / team->rates.link / multiplying;
+}

@@ -84,6 +84,20 @@ double cost_of_communication(const overlap_t *overlap, double link_bytes);
 double cost_of_column(const shunt_team_t *team, const shunt_gemm_t *gemm, int sms);
 
 /*
+ * A shard's time on the link over that of its GEMM, with a margin. It is 1, which gives each
+ * shard its own GEMM, if the caller has chosen the chunks or the GEMM is empty.
+ */
+double cost_of_shard(const overlap_t *overlap, const shunt_gemm_t *gemm, size_t column_bytes);
+
+/*
+ * Each cut costs the GEMM some microseconds, so shards share one as far as no transfer comes too
+ * late by that. Given the `ratio` of cost_of_shard(), these return the last step that can join step
+ * `first`. A gather's step 0 is the rank's own shard, and so is a scatter's step `ranks`.
+ */
+int last_gathered_with(int first, int ranks, double ratio);
+int last_scattered_with(int first, int ranks, double ratio);
+
+/*
  * How a GEMM is cut when each chunk's reduction runs under the next chunk. Each is narrower than
  * the one before by the ratio of communication to multiplying, so that it just hides that one's.
  * The last, whose reduction nothing hides, is then small. It is a pure function of what all ranks

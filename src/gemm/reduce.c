@@ -1,7 +1,8 @@
 /*
  * GEMM, then reduce-scatter or allreduce. A chunk's products lie together in `partials`, and are
- * reduced while the next chunk is multiplied. Where copy engines can pull whole shards, each shard
- * is a chunk instead, and the rank's own comes last, to hide the last transfer.
+ * reduced while the next chunk is multiplied. Where copy engines can pull whole shards, a chunk is
+ * multiplied shard by shard instead, and the rank's own comes last, to hide the last transfer. A
+ * reduce-scatter then has one chunk. An allreduce has up to two, and cuts each into equal shards.
  */
 #include "gemm/overlap.h"
 
@@ -14,7 +15,6 @@ typedef struct {
     chunking_t chunking;
     size_t chunk;     /* The one that is being enqueued. */
     unsigned sum_sms; /* With copy engines. Given all, a sum takes those that a GEMM leaves. */
-    bool is_by_shards;
 } reduction_t;
 
 static size_t column_bytes(const reduction_t *reduction)
@@ -46,28 +46,40 @@ static buffer_t partials_at(const reduction_t *reduction, size_t first, size_t c
                       columns * column_bytes(reduction), reduction->partials.memory};
 }
 
+static uintptr_t column_of_c(const reduction_t *reduction, size_t column)
+{
+    const shunt_gemm_t *gemm = reduction->gemm;
+    return (uintptr_t)gemm->c + column * gemm->ldc * reduction->check.element_bytes;
+}
+
+/* Fills some columns of C from a result without gaps, unless that is there already. */
+static void copy_to_c(overlap_t *overlap, const reduction_t *reduction, uintptr_t result,
+                      extent_t of_c)
+{
+    const uintptr_t c = column_of_c(reduction, of_c.offset);
+    const size_t bytes = column_bytes(reduction);
+    if (result != c)
+        overlap_copy(overlap, c, reduction->gemm->ldc * reduction->check.element_bytes, result,
+                     bytes, bytes, of_c.bytes);
+}
+
 /*
  * Reduces into some columns of C: directly if possible, and otherwise in place and then by a copy.
  */
 static void reduce_into(overlap_t *overlap, const reduction_t *reduction, call_t *call,
                         buffer_t in_place, extent_t of_c, bool may_go_straight)
 {
-    const shunt_gemm_t *gemm = reduction->gemm;
-    size_t leading = gemm->ldc * reduction->check.element_bytes, bytes = column_bytes(reduction);
-    uintptr_t c = (uintptr_t)gemm->c + of_c.offset * leading;
     call->bytes = call->input.bytes;
     call->output = in_place;
-    if (may_go_straight && gemm->ldc == gemm->m)
-        call->output.address = c;
+    if (may_go_straight && reduction->gemm->ldc == reduction->gemm->m)
+        call->output.address = column_of_c(reduction, of_c.offset);
     if (overlap->transport != TRANSPORT_COPY_ENGINES) {
         overlap_communication_awaits_gemm(overlap);
         overlap_communicate(overlap, call);
     } else if (overlap->status == SHUNT_OK) {
-        (reduction->is_by_shards ? copier_sum_pieces : copier_reduce)(
-            &overlap->copier, call, overlap->gemms[overlap->index], reduction->sum_sms);
+        copier_reduce(&overlap->copier, call, overlap->gemms[overlap->index], reduction->sum_sms);
     }
-    if (call->output.address != c)
-        overlap_copy(overlap, c, leading, in_place.address, bytes, bytes, of_c.bytes);
+    copy_to_c(overlap, reduction, call->output.address, of_c);
 }
 
 /* Small GEMMs are slow, so the parts of equal shards are one batch. */
@@ -136,21 +148,64 @@ static size_t allreduce_chunk(overlap_t *overlap, const reduction_t *reduction)
     return part.bytes;
 }
 
-static void scatter_by_shards(overlap_t *overlap, const reduction_t *reduction, call_t whole)
+/*
+ * Multiplies and pulls the shards of `call`, which start at column `start`. Those that share a GEMM
+ * are neighbours, so the last rank's is the last of its GEMM.
+ */
+static void multiply_shards(overlap_t *overlap, const reduction_t *reduction, const call_t *call,
+                            size_t start)
 {
     const stream_call_t *api = overlap->api;
-    const size_t columns = reduction->columns[0];
-    for (int step = 1; step <= api->ranks; step++) {
-        const size_t first = (size_t)((api->rank + step) % api->ranks) * columns;
-        const bool is_own = step == api->ranks;
-        overlap_multiply(overlap, product_of(reduction, columns, first, 0, first, is_own),
-                         step > 1);
-        if (is_own)
-            reduce_into(overlap, reduction, &whole, partials_at(reduction, first, columns),
-                        (extent_t){0, columns}, true);
-        else if (overlap->status == SHUNT_OK)
-            copier_pull_piece(&overlap->copier, &whole, overlap->gemms[overlap->index], step);
+    const bool is_for_all = !reduction->columns;
+    const size_t columns = copier_longest_piece(call) / column_bytes(reduction);
+    const double ratio = cost_of_shard(overlap, reduction->gemm, column_bytes(reduction));
+    const int to_last_rank = api->ranks - 1 - api->rank;
+    for (int first = 1, last; first <= api->ranks; first = last + 1) {
+        last = last_scattered_with(first, api->ranks, ratio);
+        last = first <= to_last_rank && to_last_rank < last ? to_last_rank : last;
+        const size_t column = start + (size_t)((api->rank + first) % api->ranks) * columns;
+        overlap_multiply(overlap,
+                         product_of(reduction, (size_t)(last - first + 1) * columns, column,
+                                    is_for_all ? column : 0, column,
+                                    is_for_all ? api->rank == 0 : first == api->ranks),
+                         first > 1);
+        for (int step = first; step <= last && step < api->ranks && overlap->status == SHUNT_OK;
+             step++)
+            copier_pull_piece(&overlap->copier, call, overlap->gemms[overlap->index], step);
     }
+}
+
+/* One of so many equal parts of the call. */
+static call_t part_of(const call_t *whole, size_t chunk, size_t chunks)
+{
+    call_t call = *whole;
+    call.bytes = call.input.bytes = whole->bytes / chunks;
+    call.input.address += chunk * call.bytes;
+    call.output.address += chunk * call.bytes;
+    return call;
+}
+
+/* A chunk's GEMMs wait for the previous sum, since it would be slow on the few SMs beside them. */
+static void run_shards(overlap_t *overlap, const reduction_t *reduction, call_t whole,
+                       size_t chunks)
+{
+    const shunt_gemm_t *gemm = reduction->gemm;
+    const size_t columns = reduction->widest;
+    whole.output =
+        partials_at(reduction, reduction->columns ? (size_t)whole.rank * columns : 0, columns);
+    if (gemm->ldc == gemm->m)
+        whole.output.address = column_of_c(reduction, 0);
+    for (size_t chunk = 0; chunk < chunks; chunk++) {
+        const call_t call = part_of(&whole, chunk, chunks);
+        if (chunk > 0)
+            overlap_gemm_awaits_communication(overlap);
+        multiply_shards(overlap, reduction, &call, chunk * (gemm->n / chunks));
+        if (overlap->status == SHUNT_OK)
+            copier_sum_pieces(&overlap->copier, &call, overlap->gemms[overlap->index],
+                              reduction->sum_sms);
+    }
+    copier_await_copies(&overlap->copier);
+    copy_to_c(overlap, reduction, whole.output.address, (extent_t){0, columns});
 }
 
 static call_t whole_call(const reduction_t *reduction)
@@ -199,9 +254,23 @@ static bool link_outlasts_gemm(const reduction_t *reduction, const call_t *whole
                stream_link_bytes(whole);
 }
 
-static bool suits_shards(const stream_call_t *api, const call_t *whole)
+/*
+ * Into how many chunks the call is cut if whole shards are pulled, or 0 if they are not. Shards
+ * hide neither an allreduce's sums nor the return of its second half. So they pay only where the
+ * other way's copies would be too short for the most chunks.
+ */
+static size_t chunks_of_shards(const reduction_t *reduction, const call_t *whole)
 {
-    return api->options.chunks <= 1 && copier_can_pull_pieces(api, whole);
+    const stream_call_t *api = reduction->check.api;
+    const size_t asked = (size_t)api->options.chunks, n = reduction->gemm->n;
+    if (reduction->columns)
+        return asked <= 1 && copier_can_pull_pieces(api, whole);
+    const size_t chunks = asked ? asked : 2, shards = chunks * (size_t)api->ranks;
+    const bool pays = asked ? asked <= 2
+                            : chunks_for_copy_engines(reduction, whole) < MOST_CHUNKS_BY_DEFAULT &&
+                                  n >= shards * 2 * TILE_COLUMNS;
+    const call_t first = part_of(whole, 0, chunks);
+    return pays && n % shards == 0 && copier_can_pull_pieces(api, &first) ? chunks : 0;
 }
 
 /* Beside a much shorter GEMM, the copies and barriers would cost more than there is to gain. */
@@ -216,9 +285,9 @@ static transport_t choose_transport(const reduction_t *reduction, const call_t *
         (chunks_for_copy_engines(reduction, whole) < 2 ||
          stream_link_bytes(whole) < LEAST_SECONDS_FOR_COPY_ENGINES * api->team->rates.link);
     /* The link may take this many times as long as the GEMM, before overlap stops paying. */
-    const double times = transport != TRANSPORT_COPY_ENGINES ? 4
-                         : suits_shards(api, whole)          ? 2.25
-                                                             : 1.25;
+    const double times = transport != TRANSPORT_COPY_ENGINES  ? 4
+                         : chunks_of_shards(reduction, whole) ? 2.25
+                                                              : 1.25;
     return is_brief || link_outlasts_gemm(reduction, whole, times) ? TRANSPORT_SERIAL : transport;
 }
 
@@ -271,9 +340,9 @@ static shunt_status_t run(reduction_t *reduction)
     const bool has_copy_engines = overlap.transport == TRANSPORT_COPY_ENGINES;
     if (has_copy_engines && api->options.sms == 0)
         api->options.sms = SMS_BESIDE_COPY_ENGINES;
-    reduction->is_by_shards = has_copy_engines && suits_shards(api, &whole);
-    if (reduction->is_by_shards) {
-        scatter_by_shards(&overlap, reduction, whole);
+    const size_t chunks = has_copy_engines ? chunks_of_shards(reduction, &whole) : 0;
+    if (chunks > 0) {
+        run_shards(&overlap, reduction, whole, chunks);
     } else {
         reduction->chunking = choose_chunks(&overlap, reduction, &whole);
         run_chunks(&overlap, reduction);

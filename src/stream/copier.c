@@ -102,7 +102,7 @@ static void fork_copies(copier_t *copier, CUstream earlier)
 }
 
 /* The copies' stream is joined even after a failure, since a capture can end only so. */
-static void await_copies(copier_t *copier)
+void copier_await_copies(copier_t *copier)
 {
     const side_streams_t *streams = &copier->api->team->streams;
     const shunt_status_t joined = copier->has_forked
@@ -152,7 +152,7 @@ static void synchronize(copier_t *copier)
 shunt_status_t copier_end(copier_t *copier)
 {
     if (copier->has_forked && copier->status != SHUNT_OK)
-        await_copies(copier);
+        copier_await_copies(copier);
     if (copier->needs_last_barrier)
         synchronize(copier);
     return copier->status;
@@ -244,7 +244,7 @@ void copier_reduce(copier_t *copier, const call_t *call, CUstream producer, unsi
     fork_copies(copier, producer);
     do {
         push_window(copier, call, window);
-        await_copies(copier);
+        copier_await_copies(copier);
         synchronize(copier);
         sum_window(copier, call, window, sms);
         if (call->collective == ALLREDUCE)
@@ -257,8 +257,7 @@ void copier_reduce(copier_t *copier, const call_t *call, CUstream producer, unsi
 bool copier_can_pull_pieces(const stream_call_t *api, const call_t *call)
 {
     const size_t bytes = copier_longest_piece(call);
-    return call->collective == REDUCE_SCATTER && bytes > 0 &&
-           bytes * (size_t)call->ranks == call->input.bytes &&
+    return bytes > 0 && bytes * (size_t)call->ranks == call->input.bytes &&
            bytes <= heap_data_bytes(api->team->heap) &&
            view_buffer(api, &call->input, &(view_t){0});
 }
@@ -290,8 +289,8 @@ void copier_pull_piece(copier_t *copier, const call_t *call, CUstream producer, 
     const int from = (call->rank + call->ranks - step) % call->ranks;
     CUstream copies = copier->api->team->streams.copies;
     view_buffer(copier->api, &call->input, &copier->blocks);
-    if ((step - 1) % pieces_in_heap(copier, call) == 0)
-        await_copies(copier);
+    if (step > 1 && (step - 1) % pieces_in_heap(copier, call) == 0)
+        copier_await_copies(copier);
     order(copier, producer, copier->stream);
     synchronize(copier);
     fork_copies(copier, copier->stream);
@@ -299,18 +298,40 @@ void copier_pull_piece(copier_t *copier, const call_t *call, CUstream producer, 
          own.bytes, copies);
 }
 
-/* Its barrier keeps the input as it is until the last pull of it has ended. */
+/* These go before the next chunk's pieces, and keep the link busy while those are produced. */
+static void pull_sums(copier_t *copier, const call_t *call)
+{
+    fork_copies(copier, copier->stream);
+    for (int step = 1; step < call->ranks; step++) {
+        const int from = (call->rank + call->ranks - step) % call->ranks;
+        const extent_t piece = piece_of(call, from);
+        copy(copier, call->output.address + piece.offset,
+             view_address(&copier->blocks, from) + piece.offset, piece.bytes,
+             copier->api->team->streams.copies);
+    }
+    copier->needs_last_barrier = true;
+}
+
+/*
+ * Its barrier keeps the input as it is until the last pull of it has ended. An Allreduce's sum
+ * also replaces the rank's own piece, where the others can reach it.
+ */
 void copier_sum_pieces(copier_t *copier, const call_t *call, CUstream producer, unsigned sms)
 {
     const extent_t own = piece_of(call, call->rank);
+    const bool is_for_all = call->collective == ALLREDUCE;
     local_move_t move = {kernel_for(call->op, call->element), own.bytes, sms, call->ranks,
-                         .destinations = 1};
+                         .destinations =
+                             1 + (is_for_all && call->output.address != call->input.address)};
     move.addresses[call->rank] = call->input.address + own.offset;
     for (int step = 1; step < call->ranks; step++)
         move.addresses[(call->rank + call->ranks - step) % call->ranks] =
             landing_of(copier, call, step);
-    move.addresses[call->ranks] = call->output.address;
-    await_copies(copier);
+    move.addresses[call->ranks] = call->output.address + (is_for_all ? own.offset : 0);
+    move.addresses[call->ranks + 1] = call->input.address + own.offset;
+    copier_await_copies(copier);
     order(copier, producer, copier->stream);
     move_and_synchronize(copier, &move);
+    if (is_for_all)
+        pull_sums(copier, call);
 }

@@ -5,7 +5,7 @@
  *
  * A gather pulls each block from its owner. A reduction goes a window at a time: each rank pushes
  * its input into slots of the receivers' heaps, and a receiver sums its slots while the next window
- * fills the other half of them. A Reduce_scatter of symmetric input can instead pull whole pieces.
+ * fills the other half of them. A reduction of symmetric input can instead pull whole pieces.
  * No rank writes to another's buffers. tests/model/copier.pml and pieces.pml check the reuse of
  * memory.
  */
@@ -54,12 +54,14 @@ void copier_pull_block(copier_t *copier, const call_t *call, int from);
 void copier_reduce(copier_t *copier, const call_t *call, CUstream producer, unsigned sms);
 
 /*
- * A Reduce_scatter that overwrites its input, whose pieces are equal and are produced in turn. Step
- * s, from 1, follows the piece for the rank s above this one, and the sum follows its own piece.
- * That takes few and long copies, and no sum runs beside the producer.
+ * A reduction that overwrites its input, whose pieces are equal and are produced in turn. Step s,
+ * from 1, follows the piece for the rank s above this one, and the sum follows its own piece. That
+ * takes few and long copies, and no sum runs beside the producer. An Allreduce then pulls the other
+ * ranks' sums, which `stream` does not wait for before copier_await_copies().
  */
 bool copier_can_pull_pieces(const stream_call_t *api, const call_t *call);
 void copier_pull_piece(copier_t *copier, const call_t *call, CUstream producer, int step);
 void copier_sum_pieces(copier_t *copier, const call_t *call, CUstream producer, unsigned sms);
+void copier_await_copies(copier_t *copier);
 
 #endif

@@ -62,6 +62,10 @@ check "stream, copy engines, failures" with TEST_CHUNKS=2 on peer "-n 2" a_gemm_
 check "stream, copy engines, slow copies" with SIM_DEVICE_COPY_DELAY_US=5000 on peer "-n 3" chunks_beyond_the_heap
 check "stream, copy engines, whole shards" with SIM_DEVICE_COPY_DELAY_US=200000 watched on peer "-n 4" \
     symmetric_shards_are_pulled_whole shards_are_summed_in_rank_order
+check "stream, copy engines, an allreduce of whole shards" with SIM_DEVICE_COPY_DELAY_US=50000 watched on peer "-n 4" \
+    an_allreduce_pulls_whole_shards
+check "stream, copy engines, shards that share a GEMM" with SIM_DEVICE_COPY_DELAY_US=200000 watched on peer "-n 4" \
+    shards_share_gemms_on_a_fast_link
 check "stream, the choice of transport" watched on peer "-n 2" copy_engines_move_long_transfers what_cannot_gain_is_not_cut \
     a_repeated_gemm_spares_the_heuristic kernels_move_a_shard_beyond_the_heap
 check "stream, chunks on a shared GPU" with SIM_MPS=1 watched on peer "-n 2 --gpus 1" chunks_keep_their_order \

@@ -34,10 +34,12 @@ case_t symmetric(case_t c)
     return c;
 }
 
-case_t whole_shards_case(void)
+case_t whole_shards_case(call_t call)
 {
-    case_t c = symmetric(large_case(GEMM_REDUCE_SCATTER, SHUNT_FP32));
-    c.options.chunks = 1;
+    case_t c = symmetric(small_case(call, SHUNT_FP32));
+    c.m = 128;
+    c.count = 140;
+    c.options.chunks = call == GEMM_ALLREDUCE ? 2 : 1;
     return c;
 }
 
@@ -106,11 +108,12 @@ const char *case_text(const case_t *c)
         "ring",           "pairs",       "chain",          "allgather_gemm", "gemm_reduce_scatter",
         "gemm_allreduce", "gemm_overlap"};
     static char text[300];
-    snprintf(text, sizeof text,
-             "%s of %zu %s, op %d, shape %d, data %d, arena %d, in place %d, misaligned %d, "
-             "gaps %d, flags %d, sms %d, chunks %d, m %zu, transposes %d%d, alpha %g, beta %g",
-             calls[c->call], c->count, element_name(c->type), c->op, c->shape, c->data, c->arena,
-             c->in_place, c->is_misaligned, c->has_gaps, c->options.flags, c->options.sms,
-             c->options.chunks, c->m, c->transpose_a, c->transpose_b, c->alpha, c->beta);
+    snprintf(
+        text, sizeof text,
+        "%s of %zu %s, op %d, shape %d, data %d, arena %d, in place %d, misaligned %d, "
+        "gaps %d, flags %d, sms %d, chunks %d, m %zu, k %zu, transposes %d%d, alpha %g, beta %g",
+        calls[c->call], c->count, element_name(c->type), c->op, c->shape, c->data, c->arena,
+        c->in_place, c->is_misaligned, c->has_gaps, c->options.flags, c->options.sms,
+        c->options.chunks, c->m, c->k, c->transpose_a, c->transpose_b, c->alpha, c->beta);
     return text;
 }

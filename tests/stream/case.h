@@ -45,6 +45,8 @@ typedef struct {
     bool spells_out_places;        /* An allgather has displacements even without gaps. */
     bool transpose_a, transpose_b; /* These and the rest are for GEMMs. */
     size_t m;
+    size_t k;      /* If 0, one that suits the shape and keeps every sum exact in BF16. */
+    size_t k_step; /* Otherwise each rank has so much less than the one before. */
     double alpha, beta;
 } case_t;
 
@@ -55,8 +57,8 @@ case_t large_case(call_t call, shunt_type_t type);
 /* The same case, in shunt_malloc() memory and with the flag. */
 case_t symmetric(case_t c);
 
-/* A reduce-scatter whose shards the copy engines pull whole. */
-case_t whole_shards_case(void);
+/* A GEMM and a reduction whose shards the copy engines pull whole. An allreduce has two chunks. */
+case_t whole_shards_case(call_t call);
 
 bool case_reduces(const case_t *c);
 bool case_is_symmetric(const case_t *c);

@@ -230,6 +230,69 @@ static void symmetric_shards_are_pulled_whole(void)
     rig_close(&rig);
 }
 
+static void an_allreduce_pulls_whole_shards(void)
+{
+    watch_with(count_chunk);
+    rig_t rig = rig_open();
+    for (int variant = 0; variant < 4; variant++) {
+        case_t c = whole_shards_case(GEMM_ALLREDUCE);
+        c.type = SHUNT_FP64;
+        c.options.chunks = variant == 3 ? 1 : 2;
+        /* The heap holds all pieces, then two, and then one. */
+        c.count = variant == 3 ? 1030 : variant == 2 ? 1400 : 24;
+        c.has_gaps = c.transpose_b = variant == 1;
+        c.in_place = variant >= 2;
+        c.beta = variant != 3;
+        EXPECT(usage_of(&rig, c).gemms == c.options.chunks * ranks);
+    }
+    case_t by_default = whole_shards_case(GEMM_ALLREDUCE);
+    by_default.options.chunks = 0;
+    by_default.count = 2000;
+    EXPECT(usage_of(&rig, by_default).gemms == 2 * ranks);
+    /* Shards that are unequal, or no multiple of 256 bytes, are not pulled whole. */
+    case_t odd = whole_shards_case(GEMM_ALLREDUCE), short_columns = odd;
+    odd.count++;
+    short_columns.m = 3;
+    EXPECT(usage_of(&rig, odd).gemms == 2);
+    EXPECT(usage_of(&rig, short_columns).gemms == 2);
+    rig_close(&rig);
+}
+
+/*
+ * On 4 ranks, where a transfer takes about a quarter of its GEMM's time. Then all other ranks'
+ * shards can share a GEMM, unless the rank's own lies between them.
+ */
+static void shards_share_gemms_on_a_fast_link(void)
+{
+    watch_with(count_chunk);
+    rig_t rig = rig_open();
+    const int gemms = rank == 0 || rank == ranks - 1 ? 2 : 3;
+    case_t gather = small_case(ALLGATHER_GEMM, SHUNT_FP64);
+    gather.m = 512;
+    gather.k = 64;
+    gather.count = 1000;
+    EXPECT(usage_of(&rig, gather).gemms == gemms);
+    case_t transposed = gather, unequal = gather;
+    transposed.transpose_b = true;
+    unequal.shape = UNEVEN;
+    EXPECT(usage_of(&rig, transposed).gemms == ranks);
+    EXPECT(usage_of(&rig, unequal).gemms == ranks);
+    case_t sum = symmetric(small_case(GEMM_REDUCE_SCATTER, SHUNT_FP64));
+    sum.m = 128;
+    sum.k = 512;
+    sum.count = 700;
+    sum.beta = 1;
+    EXPECT(usage_of(&rig, sum).gemms == gemms);
+    sum.call = GEMM_ALLREDUCE;
+    EXPECT(usage_of(&rig, sum).gemms == 2 * gemms);
+    sum.in_place = true;
+    sum.k_step = 160; /* The last rank's GEMM is too short for any shards to share one. */
+    const int own = usage_of(&rig, sum).gemms;
+    EXPECT(rank > 0 || own == 2 * gemms);
+    EXPECT(rank < ranks - 1 || own == 2 * ranks);
+    rig_close(&rig);
+}
+
 static void what_cannot_gain_is_not_cut(void)
 {
     watch_with(count_chunk);
@@ -309,6 +372,9 @@ const test_t chunk_cases[] = {
      .by_name = true},
     {"a_repeated_gemm_spares_the_heuristic", a_repeated_gemm_spares_the_heuristic, .by_name = true},
     {"symmetric_shards_are_pulled_whole", symmetric_shards_are_pulled_whole, .by_name = true},
+    {"an_allreduce_pulls_whole_shards", an_allreduce_pulls_whole_shards, .by_name = true},
+    {"shards_share_gemms_on_a_fast_link", shards_share_gemms_on_a_fast_link, .ranks = 4,
+     .by_name = true},
     {"what_cannot_gain_is_not_cut", what_cannot_gain_is_not_cut, .ranks = 2, .by_name = true},
     {"kernels_move_a_shard_beyond_the_heap", kernels_move_a_shard_beyond_the_heap, .ranks = 2,
      .by_name = true},

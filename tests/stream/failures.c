@@ -106,8 +106,10 @@ static void a_copy_fails(void)
         return;
     for (call_t call = FIRST_GEMM; call < CALLS; call++)
         EXPECT(fail_at_each_point(small_case(call, SHUNT_FP32), "cuMemcpyAsync") > 0);
-    EXPECT(fail_at_each_point(whole_shards_case(), "cuMemcpyAsync") > 0);
-    EXPECT(fail_at_each_point(whole_shards_case(), "cublasLtMatmul") > 0);
+    for (call_t call = GEMM_REDUCE_SCATTER; call <= GEMM_ALLREDUCE; call++) {
+        EXPECT(fail_at_each_point(whole_shards_case(call), "cuMemcpyAsync") > 0);
+        EXPECT(fail_at_each_point(whole_shards_case(call), "cublasLtMatmul") > 0);
+    }
 }
 
 static void a_gemm_fails(void)
@@ -165,7 +167,8 @@ static void a_peer_never_comes(void)
     wait_in_vain(large_case(GEMM_REDUCE_SCATTER, SHUNT_BF16), true);
     wait_in_vain(symmetric(large_case(ALLGATHER_GEMM, SHUNT_BF16)), true);
     wait_in_vain(large_case(GEMM_ALLREDUCE, SHUNT_BF16), false);
-    wait_in_vain(whole_shards_case(), false);
+    wait_in_vain(whole_shards_case(GEMM_REDUCE_SCATTER), false);
+    wait_in_vain(whole_shards_case(GEMM_ALLREDUCE), true);
 }
 
 static int refuse_block(void *state, int from, const void *block, size_t count, CUstream stream)

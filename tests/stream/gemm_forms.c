@@ -23,6 +23,8 @@ static size_t m_of(const trial_t *t)
 
 static size_t k_of(const trial_t *t, int owner)
 {
+    if (t->c.k > 0)
+        return t->c.k - (size_t)owner * t->c.k_step;
     if (t->c.shape == EVEN || t->c.call == ALLGATHER_GEMM)
         return t->c.shape == UNEVEN ? 11 : 16;
     return t->c.shape == MIXED && owner == t->rig->ranks - 1 ? 0 : 9 + (size_t)owner;

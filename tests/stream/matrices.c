@@ -64,12 +64,11 @@ void write_nans(const matrix_t *matrix)
 
 static void add_term(double *sum, size_t m, term_t term, double alpha)
 {
-    EXPECT(term.k <= PERIOD);
     double *a = entries(term.a_seed, m), *b = entries(term.b_seed, term.k);
     for (size_t j = 0; j < PERIOD; j++) {
         for (size_t l = 0; l < term.k; l++) {
             for (size_t i = 0; i < m; i++)
-                sum[j * m + i] += alpha * a[l * m + i] * b[j * term.k + l];
+                sum[j * m + i] += alpha * a[l % PERIOD * m + i] * b[j * term.k + l];
         }
     }
     free(a);

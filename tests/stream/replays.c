@@ -37,7 +37,8 @@ static void replayed_gemms(void)
             replay(&rig, type == SHUNT_BF16 ? symmetric(c) : c);
         }
     }
-    replay(&rig, whole_shards_case());
+    replay(&rig, whole_shards_case(GEMM_REDUCE_SCATTER));
+    replay(&rig, whole_shards_case(GEMM_ALLREDUCE));
     rig_close(&rig);
 }
 
