@@ -273,21 +273,28 @@ static size_t chunks_of_shards(const reduction_t *reduction, const call_t *whole
     return pays && n % shards == 0 && copier_can_pull_pieces(api, &first) ? chunks : 0;
 }
 
-/* Beside a much shorter GEMM, the copies and barriers would cost more than there is to gain. */
+/*
+ * Beside a much shorter GEMM, the copies and barriers would cost more than there is to gain. So
+ * they would in an allreduce of few chunks, whose link waits for the first GEMM and for each sum.
+ */
 static transport_t choose_transport(const reduction_t *reduction, const call_t *whole)
 {
     const stream_call_t *api = reduction->check.api;
     const transport_t transport = overlap_choose_transport(api, whole);
     if (api->options.chunks > 0 || api->team->comm)
         return transport;
+    const bool is_by_shards =
+        transport == TRANSPORT_COPY_ENGINES && chunks_of_shards(reduction, whole) > 0;
+    const size_t least_chunks = reduction->columns || is_by_shards ? 2 : 4;
     const bool is_brief =
         transport == TRANSPORT_COPY_ENGINES &&
-        (chunks_for_copy_engines(reduction, whole) < 2 ||
+        (chunks_for_copy_engines(reduction, whole) < least_chunks ||
          stream_link_bytes(whole) < LEAST_SECONDS_FOR_COPY_ENGINES * api->team->rates.link);
     /* The link may take this many times as long as the GEMM, before overlap stops paying. */
-    const double times = transport != TRANSPORT_COPY_ENGINES  ? 4
-                         : chunks_of_shards(reduction, whole) ? 2.25
-                                                              : 1.25;
+    const double times = transport != TRANSPORT_COPY_ENGINES ? 4
+                         : !is_by_shards                     ? 1.25
+                         : reduction->columns                ? 2.25
+                                                             : 1.5;
     return is_brief || link_outlasts_gemm(reduction, whole, times) ? TRANSPORT_SERIAL : transport;
 }
 

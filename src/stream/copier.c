@@ -280,20 +280,24 @@ static uint64_t landing_of(const copier_t *copier, const call_t *call, int step)
 
 /*
  * After the barrier every rank has produced this step's piece. The pulls have a stream of their
- * own, so that the link does not rest meanwhile. A barrier waits for them only after as many
- * steps as the heap holds pieces, which frees the places where the next ones land.
+ * own, so that the link does not rest meanwhile. A piece lands in the input only after a barrier
+ * that follows the pull of what lay there. If the heap holds two pieces or more, that pull is not
+ * the latest, and so the barrier runs beside the latest.
  */
 void copier_pull_piece(copier_t *copier, const call_t *call, CUstream producer, int step)
 {
     const extent_t own = piece_of(call, call->rank);
     const int from = (call->rank + call->ranks - step) % call->ranks;
+    const int lag = pieces_in_heap(copier, call);
     CUstream copies = copier->api->team->streams.copies;
     view_buffer(copier->api, &call->input, &copier->blocks);
-    if (step > 1 && (step - 1) % pieces_in_heap(copier, call) == 0)
+    if (lag == 1 && step > 1)
         copier_await_copies(copier);
     order(copier, producer, copier->stream);
     synchronize(copier);
     fork_copies(copier, copier->stream);
+    if (lag > 1 && step >= lag)
+        copier_await_copies(copier);
     copy(copier, landing_of(copier, call, step), view_address(&copier->blocks, from) + own.offset,
          own.bytes, copies);
 }

@@ -74,7 +74,7 @@ proctype kernels(byte me)
     for (chunk : 0 .. CHUNKS - 1) {
         for (step : 1 .. STEPS) {
 #ifndef BREAK_NO_WAIT_FOR_PULLS
-            step == 1 || (step - 1) % LAG != 0 || OWN.pulled == TURN(step - 1);
+            step <= LAG || OWN.pulled >= TURN(step - 2);
 #endif
             OWN.produced >= TURN(step);
 #ifndef BREAK_NO_BARRIER_BEFORE_PULL

@@ -313,6 +313,18 @@ static void what_cannot_gain_is_not_cut(void)
     shallow.m *= 2;
     shallow.options.flags = SHUNT_EQUAL_K;
     EXPECT(usage_of(&rig, shallow).gemms == 1);
+    /* Three chunks do not pay, and halves only if the link takes less than 1.5 GEMMs. */
+    case_t three = long_case(GEMM_ALLREDUCE);
+    three.m = 512;
+    three.count = 500;
+    EXPECT(usage_of(&rig, three).gemms == 1);
+    case_t halves = symmetric(long_case(GEMM_ALLREDUCE));
+    halves.count = 1024;
+    halves.options.flags |= SHUNT_EQUAL_K;
+    halves.k = 66;
+    EXPECT(usage_of(&rig, halves).gemms == 1);
+    halves.k = 88;
+    EXPECT(usage_of(&rig, halves).gemms == 4);
     rig_close(&rig);
 }
 
