@@ -10,8 +10,8 @@
 
 /*
  * During each overlapped call, a kernel will copy all the bytes within the GPU, at the link's rate.
- * It gets so many SMs, which are hidden from every GEMM: a GEMM that has to wait for an SM takes
- * twice as long, and a link takes none. This comes before harness_open().
+ * It gets so many SMs, which no GEMM is planned for: a GEMM that has to wait for an SM takes twice
+ * as long, and a link takes none. This comes before harness_open().
  */
 void emulation_add_traffic(int sms);
 
