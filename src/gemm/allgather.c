@@ -51,17 +51,12 @@ static void place_own_shard(overlap_t *overlap, const gather_t *gather)
                      gemm->transpose_b ? gemm->k : gather->columns[rank]);
 }
 
-static int sender_in(const stream_call_t *api, int step)
-{
-    return (api->rank + api->ranks - step) % api->ranks;
-}
-
 static void take_step(overlap_t *overlap, const gather_t *gather, int step)
 {
     const stream_call_t *api = overlap->api;
     portion_t *portions = api->team->portions;
     extent_t own = shard_of(gather, api->rank);
-    int from = sender_in(api, step);
+    int from = stream_call_sender(api, step);
     call_t call = check_new_call(&gather->check, ALLTOALLV, OP_COPY);
     portions[api->rank].output.offset = own.offset; /* Where it lands on a symmetric buffer. */
     portions[(api->rank + step) % api->ranks].input.bytes = own.bytes;
@@ -100,7 +95,7 @@ static void multiply_shards(overlap_t *overlap, gather_t *gather, size_t beside)
 {
     const stream_call_t *api = overlap->api;
     for (int step = 0; step < api->ranks; step++) {
-        product_t product = product_of(gather, sender_in(api, step));
+        product_t product = product_of(gather, stream_call_sender(api, step));
         size_t columns = product.gemm.n;
         product.gemm.n = step + 1 < api->ranks ? min_size(columns, beside) : 0;
         beside -= product.gemm.n;
@@ -141,28 +136,21 @@ static void multiply_all(overlap_t *overlap, const gather_t *gather)
 /* A shorter or narrower GEMM reads A too often for its work, and leaves SMs idle. */
 #define SHORTEST_GEMM_SECONDS 10e-6
 
-static bool has_equal_shards(const gather_t *gather)
-{
-    bool are_equal = true;
-    for (int rank = 1; rank < gather->check.api->ranks; rank++)
-        are_equal &= gather->columns[rank] == gather->columns[0];
-    return are_equal;
-}
-
-/* Shards that share a GEMM are neighbours in `gathered`, so rank 0's ends a group. */
+/* One GEMM's shards are contiguous in `gathered`, so it cannot wrap around past rank 0. */
 static void pull_and_multiply(overlap_t *overlap, const gather_t *gather, const call_t *call)
 {
     const stream_call_t *api = overlap->api;
     const shunt_gemm_t *gemm = gather->gemm;
-    const double ratio = !gemm->transpose_b && has_equal_shards(gather)
-                             ? cost_of_shard(overlap, gemm, gemm->k * gather->check.element_bytes)
-                             : 1;
+    const double ratio =
+        !gemm->transpose_b && overlap_has_equal_shards(api, gather->columns)
+            ? link_to_gemm_ratio(overlap, gemm, gemm->k * gather->check.element_bytes)
+            : 1;
     for (int first = 1, last; first < api->ranks; first = last + 1) {
         last = last_gathered_with(first, first <= api->rank ? api->rank + 1 : api->ranks, ratio);
         for (int step = first; step <= last; step++)
-            copier_pull_block(&overlap->copier, call, sender_in(api, step));
+            copier_pull_block(&overlap->copier, call, stream_call_sender(api, step));
         overlap->calls++;
-        product_t product = product_of(gather, sender_in(api, last));
+        product_t product = product_of(gather, stream_call_sender(api, last));
         product.gemm.n *= (size_t)(last - first + 1);
         multiply_on_whole_gpu(overlap, product);
     }
@@ -183,7 +171,7 @@ static void gather_by_copy_engines(overlap_t *overlap, const gather_t *gather, c
         return;
     }
     for (int step = 1; step < api->ranks; step++)
-        copier_pull_block(&overlap->copier, call, sender_in(api, step));
+        copier_pull_block(&overlap->copier, call, stream_call_sender(api, step));
     overlap->calls++;
     multiply_all(overlap, gather);
 }

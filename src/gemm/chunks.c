@@ -50,10 +50,10 @@ extent_t chunk_columns(chunking_t chunking, size_t columns, size_t chunk)
 }
 
 /* The GEMM starts after `first` others, when first / ratio shards have arrived. */
-int last_gathered_with(int first, int ranks, double ratio)
+int last_gathered_with(int first, int end, double ratio)
 {
     int last = first;
-    while (last + 1 < ranks && (last + 1) * ratio <= first)
+    while (last + 1 < end && (last + 1) * ratio <= first)
         last++;
     return last;
 }

@@ -218,6 +218,14 @@ size_t overlap_check_shards(check_t *check, const shunt_gemm_t *gemm, const size
     return widest;
 }
 
+bool overlap_has_equal_shards(const stream_call_t *api, const size_t columns[])
+{
+    bool are_equal = true;
+    for (int rank = 1; rank < api->ranks; rank++)
+        are_equal &= columns[rank] == columns[0];
+    return are_equal;
+}
+
 /*
  * As much as hides the kernels' work runs beside it, and the rest after it on the whole GPU. Copy
  * engines need no cut, but only room for their barriers.
@@ -291,7 +299,7 @@ double cost_of_column(const shunt_team_t *team, const shunt_gemm_t *gemm, int sm
 /* A copy starts late and the link rests after it, and a GEMM may be faster than its rate says. */
 #define TRANSFER_MARGIN 1.15
 
-double cost_of_shard(const overlap_t *overlap, const shunt_gemm_t *gemm, size_t column_bytes)
+double link_to_gemm_ratio(const overlap_t *overlap, const shunt_gemm_t *gemm, size_t column_bytes)
 {
     const shunt_team_t *team = overlap->api->team;
     const double multiplying = cost_of_column(team, gemm, team->multiprocessors);

@@ -78,6 +78,7 @@ void overlap_copy(overlap_t *overlap, uintptr_t to, size_t to_leading, uintptr_t
 
 /* Checks that the shards are the GEMM's n columns, and returns the widest's. */
 size_t overlap_check_shards(check_t *check, const shunt_gemm_t *gemm, const size_t columns[]);
+bool overlap_has_equal_shards(const stream_call_t *api, const size_t columns[]);
 
 /* Rough seconds, by the team's rates: of so many bytes on the link, and of one column of C. */
 double cost_of_communication(const overlap_t *overlap, double link_bytes);
@@ -87,14 +88,15 @@ double cost_of_column(const shunt_team_t *team, const shunt_gemm_t *gemm, int sm
  * A shard's time on the link over that of its GEMM, with a margin. It is 1, which gives each
  * shard its own GEMM, if the caller has chosen the chunks or the GEMM is empty.
  */
-double cost_of_shard(const overlap_t *overlap, const shunt_gemm_t *gemm, size_t column_bytes);
+double link_to_gemm_ratio(const overlap_t *overlap, const shunt_gemm_t *gemm, size_t column_bytes);
 
 /*
- * Each cut costs the GEMM some microseconds, so shards share one as far as no transfer comes too
- * late by that. Given the `ratio` of cost_of_shard(), these return the last step that can join step
- * `first`. A gather's step 0 is the rank's own shard, and so is a scatter's step `ranks`.
+ * Each extra GEMM costs some microseconds, so the shards of several steps go into one, as long as
+ * no transfer is then exposed. Given link_to_gemm_ratio(), these return the last step that can join
+ * step `first`. In a gather the rank's own shard is step 0, and only steps below `end` may join. In
+ * a scatter its own is step `ranks`, which stays alone.
  */
-int last_gathered_with(int first, int ranks, double ratio);
+int last_gathered_with(int first, int end, double ratio);
 int last_scattered_with(int first, int ranks, double ratio);
 
 /*

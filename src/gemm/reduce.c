@@ -85,10 +85,8 @@ static void reduce_into(overlap_t *overlap, const reduction_t *reduction, call_t
 /* Small GEMMs are slow, so the parts of equal shards are one batch. */
 static bool is_one_batch(const reduction_t *reduction)
 {
-    bool are_equal = true;
-    for (int rank = 1; rank < reduction->check.api->ranks; rank++)
-        are_equal &= reduction->columns[rank] == reduction->columns[0];
-    return are_equal && reduction->gemm->beta == 0;
+    return overlap_has_equal_shards(reduction->check.api, reduction->columns) &&
+           reduction->gemm->beta == 0;
 }
 
 /* A chunk has a part of every rank's shard, so that all links carry it. It starts at `first`. */
@@ -149,8 +147,8 @@ static size_t allreduce_chunk(overlap_t *overlap, const reduction_t *reduction)
 }
 
 /*
- * Multiplies and pulls the shards of `call`, which start at column `start`. Those that share a GEMM
- * are neighbours, so the last rank's is the last of its GEMM.
+ * Multiplies and pulls the shards of `call`, which start at column `start`. One GEMM's shards are
+ * contiguous, so it cannot wrap around past the last rank.
  */
 static void multiply_shards(overlap_t *overlap, const reduction_t *reduction, const call_t *call,
                             size_t start)
@@ -158,7 +156,7 @@ static void multiply_shards(overlap_t *overlap, const reduction_t *reduction, co
     const stream_call_t *api = overlap->api;
     const bool is_for_all = !reduction->columns;
     const size_t columns = copier_longest_piece(call) / column_bytes(reduction);
-    const double ratio = cost_of_shard(overlap, reduction->gemm, column_bytes(reduction));
+    const double ratio = link_to_gemm_ratio(overlap, reduction->gemm, column_bytes(reduction));
     const int to_last_rank = api->ranks - 1 - api->rank;
     for (int first = 1, last; first <= api->ranks; first = last + 1) {
         last = last_scattered_with(first, api->ranks, ratio);

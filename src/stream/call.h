@@ -17,6 +17,12 @@ typedef struct {
     bool has_begun; /* It has enqueued work that other ranks count on, or that writes an output. */
 } stream_call_t;
 
+/* In step s of an exchange, a rank receives from the one s below it. */
+static inline int stream_call_sender(const stream_call_t *api, int step)
+{
+    return (api->rank + api->ranks - step) % api->ranks;
+}
+
 /* Makes the team's context current. stream_call_close() must follow a success. */
 shunt_status_t stream_call_open(stream_call_t *api, const char *function, shunt_team_t *team,
                                 const shunt_options_t *options, CUstream stream);

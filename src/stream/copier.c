@@ -220,7 +220,7 @@ static void sum_window(copier_t *copier, const call_t *call, extent_t window, un
 static void pull_results(copier_t *copier, const call_t *call, extent_t window)
 {
     for (int step = 1; step < call->ranks; step++) {
-        const int from = (call->rank + call->ranks - step) % call->ranks;
+        const int from = stream_call_sender(copier->api, step);
         const extent_t part = part_of(call, from, window);
         copy(copier, call->output.address + part.offset, result_slot(copier, from), part.bytes,
              copier->stream);
@@ -287,7 +287,7 @@ static uint64_t landing_of(const copier_t *copier, const call_t *call, int step)
 void copier_pull_piece(copier_t *copier, const call_t *call, CUstream producer, int step)
 {
     const extent_t own = piece_of(call, call->rank);
-    const int from = (call->rank + call->ranks - step) % call->ranks;
+    const int from = stream_call_sender(copier->api, step);
     const int lag = pieces_in_heap(copier, call);
     CUstream copies = copier->api->team->streams.copies;
     view_buffer(copier->api, &call->input, &copier->blocks);
@@ -307,7 +307,7 @@ static void pull_sums(copier_t *copier, const call_t *call)
 {
     fork_copies(copier, copier->stream);
     for (int step = 1; step < call->ranks; step++) {
-        const int from = (call->rank + call->ranks - step) % call->ranks;
+        const int from = stream_call_sender(copier->api, step);
         const extent_t piece = piece_of(call, from);
         copy(copier, call->output.address + piece.offset,
              view_address(&copier->blocks, from) + piece.offset, piece.bytes,
@@ -329,8 +329,7 @@ void copier_sum_pieces(copier_t *copier, const call_t *call, CUstream producer, 
                              1 + (is_for_all && call->output.address != call->input.address)};
     move.addresses[call->rank] = call->input.address + own.offset;
     for (int step = 1; step < call->ranks; step++)
-        move.addresses[(call->rank + call->ranks - step) % call->ranks] =
-            landing_of(copier, call, step);
+        move.addresses[stream_call_sender(copier->api, step)] = landing_of(copier, call, step);
     move.addresses[call->ranks] = call->output.address + (is_for_all ? own.offset : 0);
     move.addresses[call->ranks + 1] = call->input.address + own.offset;
     copier_await_copies(copier);

@@ -48,11 +48,6 @@ typedef struct {
     void *context;
 } pipeline_t;
 
-static int sender_in(const stream_call_t *api, int step)
-{
-    return (api->rank + api->ranks - step) % api->ranks;
-}
-
 static uintptr_t block_of(const pipeline_t *pipeline, int step)
 {
     if (step == 0)
@@ -65,7 +60,7 @@ static shunt_status_t transfer(const pipeline_t *pipeline, int step, CUstream st
     stream_call_t *api = pipeline->check.api;
     portion_t *portions = api->team->portions;
     size_t element_bytes = pipeline->check.element_bytes;
-    int to = (api->rank + step) % api->ranks, from = sender_in(api, step);
+    int to = (api->rank + step) % api->ranks, from = stream_call_sender(api, step);
     call_t call = check_new_call(&pipeline->check, ALLTOALLV, OP_COPY);
     portions[to].input =
         (extent_t){pipeline->send_offsets[to], pipeline->send_counts[to] * element_bytes};
@@ -78,7 +73,7 @@ static shunt_status_t transfer(const pipeline_t *pipeline, int step, CUstream st
 static shunt_status_t unpack_block(const pipeline_t *pipeline, int step)
 {
     stream_call_t *api = pipeline->check.api;
-    int from = sender_in(api, step);
+    int from = stream_call_sender(api, step);
     if (pipeline->recv_counts[from] == 0)
         return SHUNT_OK;
     api->has_begun = true;
